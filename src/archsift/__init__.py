@@ -1,0 +1,43 @@
+"""Find a good neural architecture in very few trainings."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from archsift.errors import ArchsiftError, InputError, SpaceExhausted
+    from archsift.predictors import Model, fit
+    from archsift.runners import Trial
+    from archsift.spaces import NodeCellSpace, Space, load_space
+    from archsift.strategies import select
+    from archsift.study import Study
+
+__all__ = [
+    "ArchsiftError",
+    "InputError",
+    "Model",
+    "NodeCellSpace",
+    "Space",
+    "SpaceExhausted",
+    "Study",
+    "Trial",
+    "fit",
+    "load_space",
+    "select",
+]
+
+# Names load on first use, so that `--help` and each trial's own process start at once.
+_PACKAGES = ("errors", "spaces", "runners", "optimizers", "predictors", "strategies", "study")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for package in _PACKAGES:
+            module = importlib.import_module(f"archsift.{package}")
+            if hasattr(module, name):
+                globals()[name] = getattr(module, name)
+                return globals()[name]
+    raise AttributeError(f"module 'archsift' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

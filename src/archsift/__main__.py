@@ -1,0 +1,3 @@
+from archsift.cli import main
+
+main()

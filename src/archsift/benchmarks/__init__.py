@@ -1,0 +1,1 @@
+"""The official files, and the experiments behind the figures in the docs."""

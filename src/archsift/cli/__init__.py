@@ -1,0 +1,37 @@
+"""The command line. Commands import the library when they run, so that `--help` starts at once."""
+
+import logging
+import sys
+
+import typer
+
+from archsift.cli import bench, predict, search, studies
+from archsift.errors import ArchsiftError
+
+app = typer.Typer(
+    help="Find a good neural architecture in very few trainings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (search.search, predict.select, predict.predict, studies.trials):
+    app.command()(command)
+app.add_typer(bench.app, name="bench")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a live display replaces the stream while it runs.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("archsift")
+    log.handlers, log.level = [_Messages()], logging.INFO
+    try:
+        app(arguments, prog_name="archsift")
+    except (ArchsiftError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

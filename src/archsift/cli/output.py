@@ -1,0 +1,65 @@
+"""Results go to standard output, and progress to standard error."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+def show(rows: Rows, as_json: bool = False, columns: Sequence[str] = ()) -> None:
+    """A table on a terminal, CSV in a pipe, or JSON."""
+    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    rows = [{name: _plain(value) for name, value in row.items()} for row in rows]
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    elif sys.stdout.isatty():
+        _show_table(names, rows)
+    else:
+        from archsift.tables.writing import write_csv
+
+        write_csv(sys.stdout, names, rows)
+
+
+def _plain(value: object) -> object:
+    """Counts such as parameters are stored as floats, and read better without `.0`."""
+    if isinstance(value, float) and value.is_integer() and 1000 <= abs(value) < 1e15:
+        return int(value)
+    return value
+
+
+def _show_table(names: Sequence[str], rows: Rows) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in names:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(readable(row.get(name))) for name in names))
+    Console().print(table)
+
+
+def readable(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "" if value is None else str(value)
+
+
+@contextlib.contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal. Call what it yields with (done, total)."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

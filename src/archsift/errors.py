@@ -1,0 +1,74 @@
+"""The errors that archsift raises on purpose, and helpers that word them."""
+
+import difflib
+import importlib
+import numbers
+from collections.abc import Collection, Iterable
+from types import ModuleType
+
+
+class ArchsiftError(Exception):
+    """Base class. The command line prints these without a traceback."""
+
+
+class InputError(ArchsiftError, ValueError):
+    """An argument, a file or a setting breaks a rule."""
+
+
+class ArchError(InputError):
+    """An architecture cannot be read. `index` is its place in the batch."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class SpaceExhausted(ArchsiftError):
+    """Every distinct architecture has been tried."""
+
+
+class StoreError(ArchsiftError):
+    """A study's files cannot be read or written."""
+
+
+class MissingExtra(ArchsiftError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtra(
+            f"{purpose} needs {module}, which cannot be imported ({error}). "
+            f"In archsift's folder, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def quoted(value: object, width: int = 200) -> str:
+    text = repr(value)
+    return text if len(text) <= width else f"{text[:width]}..."
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name and lists the others."""
+    names = [str(option) for option in known]
+    lowered = {option.lower(): option for option in names}
+    close = difflib.get_close_matches(str(name)[:100].lower(), lowered, n=1)
+    hint = f"Did you mean {lowered[close[0]]!r}? " if close else ""
+    more = ", ..." if len(names) > 20 else ""
+    return f"{hint}Choose from: {', '.join(names[:20])}{more}."
+
+
+def check_option(what: str, name: object, known: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise InputError(f"Unknown {what} {quoted(name)}. {suggest(name, known)}")
+
+
+def check_count(what: str, value: object, least: int = 1, most: int | None = None) -> int:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        count = int(value)
+        if count >= least and (most is None or count <= most):
+            return count
+    bounds = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
+    raise InputError(f"{what} must be a whole number {bounds}, not {quoted(value)}.")

@@ -1,0 +1,8 @@
+"""Annealing, the genetic algorithm and regularized evolution, as batch ask and tell."""
+
+from archsift.optimizers.annealing import Annealing
+from archsift.optimizers.base import Optimizer, explore
+from archsift.optimizers.evolution import RegularizedEvolution
+from archsift.optimizers.genetic import GeneticAlgorithm
+
+__all__ = ["Annealing", "GeneticAlgorithm", "Optimizer", "RegularizedEvolution", "explore"]

@@ -1,0 +1,20 @@
+"""What a predictor is."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from archsift.predictors.encoder import Encoder
+from archsift.spaces import Array
+
+
+class Predictor(Protocol):
+    """Fitted on features (n, d) and standardized targets (n,)."""
+
+    def mean(self, x: Array) -> Array: ...
+
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """The mean, and the deviation of a new measurement from it."""
+
+
+Fitter = Callable[[Encoder, Array, Array, int], Predictor]
+"""Takes the encoder, features, targets and a seed."""

@@ -1,0 +1,70 @@
+"""A space's features on one scale, learned from unlabelled architectures."""
+
+import weakref
+
+import numpy as np
+
+from archsift.spaces import Array, Genes, Space
+
+_UNLABELLED = 3000
+_CLIP = 4.0
+_CHUNK = 4096
+
+
+class Encoder:
+    """Standardizes and clips features, and drops those that are constant or repeated."""
+
+    def __init__(self, space: Space) -> None:
+        # A proxy, or the cache below would keep every space alive.
+        self.space: Space = weakref.proxy(space)
+        self.unlabelled_genes = space.distinct(space.sample(_UNLABELLED, np.random.default_rng(0)))
+        genes = space.canonical(self.unlabelled_genes)
+        # Sizes and costs span orders of magnitude, so they count by their logarithm.
+        self._floors = {
+            name: values.min() / 10
+            for name, values in space.facts(genes).items()
+            if values.min() > 0
+        }
+        features = self._features(genes)
+        raw = np.concatenate(list(features.values()), dtype=float)
+        groups = np.repeat(list(features), [len(block) for block in features.values()])
+        centre, deviation = raw.mean(1, keepdims=True), raw.std(1, keepdims=True)
+        varying = np.flatnonzero(deviation > 1e-6 * np.abs(centre))
+        standard = (raw[varying] - centre[varying]) / deviation[varying]
+        fingerprints = np.abs(standard @ np.random.default_rng(0).normal(size=(len(genes), 2)))
+        first = np.unique(fingerprints.round(3), axis=0, return_index=True)[1]
+        self._kept = varying[np.sort(first)] if len(varying) else np.zeros(1, int)
+        self._centre = centre[self._kept].astype(np.float32)
+        self._scale = (1 / np.maximum(deviation[self._kept], 1e-30)).astype(np.float32)
+        self.groups: Array = groups[self._kept]
+        self.unlabelled = self(genes)
+
+    def __call__(self, genes: Genes) -> Array:
+        """Shape (n, features)."""
+        return self.of_canonical(self.space.canonical(genes))
+
+    def of_canonical(self, genes: Genes) -> Array:
+        encoded = np.empty((len(self._kept), len(genes)), np.float32)
+        for start in range(0, len(genes), _CHUNK):
+            blocks = list(self._features(genes[start : start + _CHUNK]).values())
+            raw = np.concatenate(blocks, dtype=np.float32)[self._kept]
+            raw -= self._centre
+            raw *= self._scale
+            np.clip(raw, -_CLIP, _CLIP, out=encoded[:, start : start + _CHUNK])
+        return encoded.T
+
+    def _features(self, genes: Genes) -> dict[str, Array]:
+        facts = [
+            np.log(np.maximum(values, self._floors[name])) if name in self._floors else values
+            for name, values in self.space.facts(genes).items()
+        ]
+        return ({"facts": np.array(facts)} if facts else {}) | self.space.features(genes)
+
+
+_ENCODERS: weakref.WeakKeyDictionary[Space, Encoder] = weakref.WeakKeyDictionary()
+
+
+def encoder_for(space: Space) -> Encoder:
+    if space not in _ENCODERS:
+        _ENCODERS[space] = Encoder(space)
+    return _ENCODERS[space]

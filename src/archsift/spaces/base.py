@@ -1,0 +1,216 @@
+"""What every space offers. Architectures travel as rows of an integer array of genes."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from archsift.errors import ArchError, InputError, quoted
+from archsift.spaces.facts import FactSource, PerArchFacts
+
+Array = NDArray[Any]
+Genes = NDArray[np.integer[Any]]
+Config = dict[str, Any]
+Features = dict[str, Array]
+"""Named groups of features, each of shape (features, architectures)."""
+
+MAX_TEXT_LENGTH = 100_000
+_REPAIR_ROUNDS = 12
+
+
+class Space(ABC):
+    """A set of architectures. Every method on genes takes and returns a batch."""
+
+    sizes: Array
+    """How many values each gene takes."""
+    dtype: type[np.integer[Any]] = np.uint8
+    fact_sources: tuple[FactSource, ...] = ()
+
+    # What a new kind of space must define.
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The space as plain data, in the layout of a space file."""
+
+    @abstractmethod
+    def format(self, genes: Genes) -> list[str]:
+        """The text form of each architecture."""
+
+    @abstractmethod
+    def configs(self, genes: Genes) -> list[Config]:
+        """Each architecture as a dict that is fit for JSON."""
+
+    @abstractmethod
+    def features(self, genes: Genes) -> Features:
+        """Numbers that describe canonical genes to a predictor."""
+
+    @abstractmethod
+    def _parse(self, texts: Sequence[str]) -> Genes:
+        """Read text forms, or raise `ArchError` with the reason and the index."""
+
+    # What it may redefine.
+
+    def canonical(self, genes: Genes) -> Genes:
+        """The one spelling that stands for all equivalent ones."""
+        return genes
+
+    def is_valid(self, genes: Genes) -> Array:
+        """Which architectures may be proposed."""
+        return np.ones(len(genes), bool)
+
+    def sample(self, n: int, rng: Generator) -> Genes:
+        """Draw `n` valid architectures, with replacement."""
+        return rng.integers(self.sizes, size=(n, len(self.sizes))).astype(self.dtype)
+
+    def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
+        """Another value for each of the given genes."""
+        sizes = self.sizes[columns]
+        return (values + 1 + (rng.random(len(values)) * (sizes - 1)).astype(int)) % sizes
+
+    def list_all(self, limit: int) -> Genes | None:
+        """Every distinct valid architecture, or None if there are too many to list."""
+        if math.prod(self.sizes.tolist()) > limit:
+            return None
+        return all_combinations(self.sizes).astype(self.dtype)
+
+    # What all spaces share.
+
+    def parse(self, archs: Iterable[str]) -> Genes:
+        """Read any spelling of each architecture."""
+        if isinstance(archs, str):
+            raise InputError(f"Expected a list of architectures, not one: write [{archs!r}].")
+        texts = list(archs)
+        try:
+            for index, text in enumerate(texts):
+                if not isinstance(text, str) or len(text) > MAX_TEXT_LENGTH:
+                    raise ArchError(
+                        f"expected text of up to {MAX_TEXT_LENGTH:,} characters.", index
+                    )
+            return self._parse(texts) if texts else np.zeros((0, len(self.sizes)), self.dtype)
+        except ArchError as error:
+            message = f"Cannot read the architecture {quoted(texts[error.index])}: {error}"
+            raise ArchError(message, error.index) from None
+
+    def keys(self, genes: Genes) -> NDArray[np.bytes_]:
+        """Byte strings that are equal exactly for equivalent architectures."""
+        return spellings(self.canonical(genes))
+
+    def key(self, arch: str) -> str:
+        """The text form that all equivalent spellings of `arch` share."""
+        return self.format(self.canonical(self.parse([arch])))[0]
+
+    def distinct(self, genes: Genes) -> Genes:
+        """The first spelling of each architecture, in the order given."""
+        return genes[np.sort(np.unique(self.keys(genes), return_index=True)[1])]
+
+    def mutate(self, genes: Genes, rng: Generator) -> Genes:
+        """A valid, different neighbour of each architecture; the parent if none turns up."""
+        children, walkers = genes.copy(), genes.copy()
+        parent_keys = self.keys(genes)
+        waiting = np.arange(len(genes))
+        for _ in range(_REPAIR_ROUNDS):
+            walkers = self._change_one_gene(walkers, rng)
+            valid = self.is_valid(walkers)
+            done = valid & (self.keys(walkers) != parent_keys[waiting])
+            children[waiting[done]] = walkers[done]
+            # Silent changes pile up, and so do some invalid ones: moving an edge takes two.
+            restart = ~valid & (rng.random(len(valid)) < 0.5)
+            walkers[restart] = genes[waiting[restart]]
+            walkers, waiting = walkers[~done], waiting[~done]
+            if not len(waiting):
+                break
+        return children
+
+    def mutate_each_gene(self, genes: Genes, rate: float, rng: Generator) -> Genes:
+        """Redraw every gene with probability `rate`."""
+
+        def attempt(rows: Array | slice) -> Genes:
+            children = genes[rows].copy()
+            flat = children.reshape(-1)
+            hits = rng.choice(flat.size, rng.binomial(flat.size, rate), replace=False)
+            flat[hits] = self.redraw(flat[hits], hits % len(self.sizes), rng)
+            return children
+
+        return self._until_valid(attempt, fallback=genes)
+
+    def cross(
+        self,
+        mothers: Genes,
+        fathers: Genes,
+        rng: Generator,
+        masks: Callable[[int, int, Generator], Array] | None = None,
+    ) -> Genes:
+        """Take the father's gene where `masks(rows, genes, rng)` is true; by default, at random."""
+
+        def attempt(rows: Array | slice) -> Genes:
+            mother = mothers[rows]
+            mask = (masks or uniform_masks)(len(mother), len(self.sizes), rng)
+            return mother ^ ((mother ^ fathers[rows]) * mask)
+
+        return self._until_valid(attempt, fallback=mothers)
+
+    def with_facts(self, facts: Callable[[Any], Mapping[str, Any]], *, batch: bool = False) -> Self:
+        """A copy of the space that also knows cheap facts, such as a parameter count.
+
+        `facts(config)` returns a dict of numbers. With `batch=True` it takes canonical genes
+        instead, and returns a dict of arrays.
+        """
+        extended = copy.copy(self)
+        source = facts if batch else PerArchFacts(facts, self.configs)
+        extended.fact_sources = (*self.fact_sources, source)
+        return extended
+
+    def facts(self, genes: Genes) -> dict[str, Array]:
+        """The cheap facts of canonical genes, by name."""
+        return {
+            name: np.asarray(values, float)
+            for source in self.fact_sources
+            for name, values in source(genes).items()
+        }
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.describe()})"
+
+    def _change_one_gene(self, genes: Genes, rng: Generator) -> Genes:
+        children = genes.copy()
+        rows = np.arange(len(genes))
+        columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
+        children[rows, columns] = self.redraw(genes[rows, columns], columns, rng)
+        return children
+
+    def _until_valid(self, attempt: Callable[[Array | slice], Genes], fallback: Genes) -> Genes:
+        children = attempt(slice(None))
+        broken = np.flatnonzero(~self.is_valid(children))
+        for _ in range(_REPAIR_ROUNDS):
+            if not len(broken):
+                return children
+            children[broken] = attempt(broken)
+            broken = broken[~self.is_valid(children[broken])]
+        children[broken] = fallback[broken]
+        return children
+
+
+def spellings(genes: Genes) -> NDArray[np.bytes_]:
+    """Each row as one byte string, so that rows can be sorted, compared and hashed."""
+    return np.ascontiguousarray(genes).view(f"S{genes.shape[1] * genes.itemsize}")[:, 0]
+
+
+def all_combinations(sizes: Sequence[int] | Array) -> Array:
+    """Every row whose gene `i` is below `sizes[i]`."""
+    rows = np.arange(math.prod(map(int, sizes)))
+    strides = np.cumprod([1, *sizes[::-1]])[-2::-1]
+    return rows[:, None] // strides % np.asarray(sizes, int)
+
+
+def uniform_masks(rows: int, genes: int, rng: Generator) -> Array:
+    return rng.integers(2, size=(rows, genes), dtype=bool)
+
+
+def one_hot(values: Array, count: int) -> Array:
+    """Shape (..., n) to (..., count, n)."""
+    return values[..., None, :] == np.arange(count, dtype=values.dtype)[:, None]

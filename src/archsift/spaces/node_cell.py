@@ -1,0 +1,222 @@
+"""Cells with an operation on each node, as in NAS-Bench-101."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.errors import ArchError, check_count, check_option
+from archsift.spaces import graphs, node_cell_text
+from archsift.spaces.base import Array, Config, Features, Genes, Space, all_combinations, one_hot
+from archsift.spaces.cell_features import cell_features
+from archsift.spaces.operations import check_operations
+
+_CHUNK = 4096
+
+
+class NodeCellSpace(Space):
+    """Acyclic cells of at most `max_nodes` nodes, counting input and output.
+
+    The genes are one bit for each possible edge, then each inner node's operation.
+    `aliases` maps other accepted names to operations.
+    """
+
+    def __init__(
+        self,
+        ops: Iterable[str],
+        max_nodes: int = 7,
+        max_edges: int | None = None,
+        *,
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        self.ops = check_operations(ops, reserved=("input", "output"))
+        self.max_nodes = check_count("max_nodes", max_nodes, 2, node_cell_text.MAX_NODES)
+        self._slots = self.max_nodes * (self.max_nodes - 1) // 2
+        self.max_edges = check_count("max_edges", self._slots if max_edges is None else max_edges)
+        self.aliases = dict(aliases or {})
+        for op in self.aliases.values():
+            check_option("operation", op, self.ops)
+        self.sizes = np.array([2] * self._slots + [len(self.ops)] * (self.max_nodes - 2))
+        # Then all node orders can be tried, and their ranks are exact in a double.
+        self._is_small = self.max_nodes <= 7 and len(self.ops) <= 64
+
+    def describe(self) -> dict[str, Any]:
+        cell = {"ops": list(self.ops), "max_nodes": self.max_nodes, "max_edges": self.max_edges}
+        return {"node_cell": cell | ({"aliases": self.aliases} if self.aliases else {})}
+
+    def unpack(self, genes: Genes) -> tuple[Array, Array, Array]:
+        """Pruned edges (nodes, nodes, n), live nodes (nodes, n) and operations (nodes, n).
+
+        The input, the output and dead nodes have the operation `len(ops)`.
+        """
+        edges = genes[:, : self._slots].astype(bool)
+        linked, live = graphs.prune(graphs.from_edges(edges, self.max_nodes))
+        ops = np.full(live.shape, len(self.ops), np.uint8)
+        np.copyto(ops[1:-1], genes[:, self._slots :].T, where=live[1:-1], casting="unsafe")
+        return linked, live, ops
+
+    def is_valid(self, genes: Genes) -> Array:
+        linked, live, _ = self.unpack(genes)
+        return live[0] & (linked.sum((0, 1)) <= self.max_edges)
+
+    def canonical(self, genes: Genes) -> Genes:
+        if len(genes) > _CHUNK:
+            chunks = np.array_split(genes, len(genes) // _CHUNK + 1)
+            return np.concatenate([self.canonical(chunk) for chunk in chunks])
+        linked, live, ops = self.unpack(genes)
+        if not self._is_small:
+            order = graphs.canonical_order(linked, ops, live)
+            return self._pack(graphs.reorder(linked, order), np.take_along_axis(ops, order, 0))
+        pruned = self._pack(linked, ops)
+        return np.take_along_axis(pruned, self._orders[1][self._rank_orders(pruned).argmin(1)], 1)
+
+    def sample(self, n: int, rng: Generator) -> Genes:
+        """Even over distinct cells up to 7 nodes, and a spread of wirings beyond."""
+        draw = self._draw_small if self._is_small else self._draw_large
+        found = draw(n + 8, rng)
+        while len(found) < n:
+            found = np.concatenate([found, draw(n + 8, rng)])
+        return found[:n]
+
+    def list_all(self, limit: int) -> Genes | None:
+        if not self._is_small:
+            return None
+        wirings, inner = self._wirings
+        ranks = self._rank_orders(wirings)
+        symmetries = (ranks == ranks[:, :1]).sum(1)
+        # A cell has at most as many labellings as its wiring has symmetries.
+        if (float(len(self.ops)) ** inner / symmetries).sum() > limit:
+            return None
+        cells = []
+        for count in range(self.max_nodes - 1):
+            labellings = all_combinations([len(self.ops)] * count).astype(self.dtype)
+            chosen = inner == count
+            block = np.repeat(wirings[chosen, None], len(labellings), axis=1)
+            block[:, :, self._slots : self._slots + count] = labellings
+            keep = np.ones(block.shape[:2], bool)
+            symmetric = symmetries[chosen] > 1
+            rivals = block[symmetric].reshape(-1, len(self.sizes))
+            keep[symmetric] = (self.canonical(rivals) == rivals).all(1).reshape(-1, len(labellings))
+            cells.append(block[keep])
+        return np.concatenate(cells) if sum(map(len, cells)) <= limit else None
+
+    def features(self, genes: Genes) -> Features:
+        linked, live, ops = self.unpack(genes)
+        return cell_features(linked, one_hot(ops, len(self.ops)), np.zeros_like(live))
+
+    def configs(self, genes: Genes) -> list[Config]:
+        linked, live, ops = self.unpack(self.canonical(genes))
+        return [
+            {
+                "ops": ["input", *(self.ops[op] for op in cell_ops[kept][1:-1]), "output"],
+                "matrix": cell[kept][:, kept].astype(int).tolist(),
+            }
+            for cell, kept, cell_ops in zip(linked.transpose(2, 0, 1), live.T, ops.T, strict=True)
+        ]
+
+    def format(self, genes: Genes) -> list[str]:
+        return node_cell_text.write(*self.unpack(self.canonical(genes)), self.ops)
+
+    def _parse(self, texts: Sequence[str]) -> Genes:
+        indices = {op: index for index, op in enumerate(self.ops)}
+        indices |= {alias: indices[op] for alias, op in self.aliases.items()}
+        genes = np.empty((len(texts), len(self.sizes)), self.dtype)
+        for rows, linked, ops in node_cell_text.read(texts, indices, self.max_nodes):
+            linked, live = graphs.prune(linked)
+            nodes, edges = live.sum(0), linked.sum((0, 1))
+            for row in np.flatnonzero(
+                ~live[0] | (nodes > self.max_nodes) | (edges > self.max_edges)
+            ):
+                reason = (
+                    f"after pruning it has {nodes[row]} nodes and {edges[row]} edges, and the "
+                    f"space allows {self.max_nodes} and {self.max_edges}."
+                )
+                raise ArchError(
+                    reason if live[0, row] else "no path leads from the input to the output.",
+                    int(rows[row]),
+                )
+            if len(linked) > self.max_nodes:
+                order = np.argsort(~live[:-1], axis=0, kind="stable")[: self.max_nodes]
+                order[-1] = len(linked) - 1
+                linked, ops = graphs.reorder(linked, order), np.take_along_axis(ops, order, 0)
+            genes[rows] = self._pack(linked, ops)
+        return self.canonical(genes)
+
+    def _pack(self, linked: Array, ops: Array) -> Genes:
+        return np.hstack([graphs.to_edges(linked), ops[1:-1].T % len(self.ops)]).astype(self.dtype)
+
+    def _rank_orders(self, pruned: Genes) -> Array:
+        """(n, orders). The lowest is NAS-Bench-101's order: least adjacency, then least ops."""
+        return pruned.astype(float) @ self._orders[0]
+
+    @functools.cached_property
+    def _orders(self) -> tuple[Array, Array]:
+        """For each node order: what each gene adds to its rank, and where each gene comes from."""
+        sources, targets = graphs.edge_ends(self.max_nodes)
+        inner = self.max_nodes - 2
+        base = float(len(self.ops))
+        place_values = np.r_[
+            2.0 ** np.arange(self._slots) * base**inner, base ** np.arange(inner)[::-1]
+        ]
+        orders = graphs.inner_permutations(self.max_nodes)
+        low = np.minimum(orders[:, sources], orders[:, targets])
+        high = np.maximum(orders[:, sources], orders[:, targets])
+        origins = np.hstack([low + high * (high - 1) // 2, self._slots + orders[:, 1:-1] - 1])
+        values = np.tile(place_values, (len(orders), 1))
+        values[:, : self._slots][orders[:, sources] > orders[:, targets]] = 2.0**70
+        weights = np.empty_like(values)
+        np.put_along_axis(weights, origins, values, 1)
+        return weights.T.copy(), origins
+
+    @functools.cached_property
+    def _wirings(self) -> tuple[Genes, Array]:
+        """Every distinct wiring, with the first operation on all nodes, and its inner nodes."""
+        found, counts = [], []
+        for inner in range(self.max_nodes - 1):
+            # Each node in turn picks a nonempty set of sources, as a bit mask.
+            edges, feeding = np.zeros((2, 1), np.int32)
+            for step, node in enumerate([*range(1, inner + 1), self.max_nodes - 1], 1):
+                masks = np.arange(1, 2**step, dtype=np.int32)
+                edges = (edges[:, None] | masks << node * (node - 1) // 2).ravel()
+                feeding = (feeding[:, None] | masks).ravel()
+            edges = edges[(feeding == masks[-1]) & (np.bitwise_count(edges) <= self.max_edges)]
+            genes = (edges[:, None] >> np.arange(len(self.sizes)) & 1).astype(self.dtype)
+            found.append(genes[self._rank_orders(genes).argmin(1) == 0])
+            counts += [inner] * len(found[-1])
+        return np.concatenate(found), np.array(counts)
+
+    def _draw_small(self, n: int, rng: Generator) -> Genes:
+        wirings, inner = self._wirings
+        labellings = float(len(self.ops)) ** inner
+        chosen = rng.choice(len(wirings), n, p=labellings / labellings.sum())
+        genes = wirings[chosen]
+        used = np.arange(self.max_nodes - 2) < inner[chosen, None]
+        genes[:, self._slots :] = rng.integers(len(self.ops), size=used.shape) * used
+        # A symmetric wiring spells one cell in several ways; only one of them may count.
+        return genes[(self.canonical(genes) == genes).all(1)]
+
+    def _draw_large(self, n: int, rng: Generator) -> Genes:
+        nodes, cells = self.max_nodes, np.arange(n)
+        most_inner = min(nodes - 2, self.max_edges - 1)
+        # Most distinct cells are large ones.
+        inner = most_inner - (rng.geometric(0.75, n) - 1) % (most_inner + 1)
+        live = np.arange(nodes)[:, None] <= inner
+        live[-1] = True
+        linked = np.zeros((nodes, nodes, n), bool)
+        branching = rng.random(n) * min(1, 2 * self.max_edges / nodes - 1)
+        for node in range(1, nodes - 1):
+            source = np.where(rng.random(n) < branching, rng.integers(node, size=n), node - 1)
+            linked[source, node, cells] = live[node]
+        for node in range(nodes - 1):
+            target = rng.integers(node + 1, np.maximum(inner, node) + 2)
+            target[target > inner] = nodes - 1
+            linked[node, target, cells] |= live[node] & ~linked[node].any(0)
+        edges = graphs.to_edges(linked)
+        free = graphs.to_edges(live[:, None] & live) & ~edges
+        extra = (min(self.max_edges, self._slots) - edges.sum(1)) * np.sqrt(rng.random(n))
+        edges |= free & (rng.random(free.shape) * free.sum(1)[:, None] < extra[:, None])
+        genes = super().sample(n, rng)
+        genes[:, : self._slots] = edges
+        return self.canonical(genes[self.is_valid(genes)])

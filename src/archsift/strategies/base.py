@@ -1,0 +1,84 @@
+"""What a strategy sees, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Set
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.errors import SpaceExhausted
+from archsift.spaces import Array, Genes, Space
+
+_LISTABLE = 1_000_000
+# What a strategy plans for when it is driven by ask and tell, with no budget.
+DEFAULT_BUDGET = 100
+
+
+@dataclass(frozen=True)
+class History:
+    """Every trial so far, in order."""
+
+    genes: Genes
+    losses: Array
+    """Lower is better. NaN unless the trial is complete."""
+    failed: Array
+    taken: Set[bytes]
+    """The keys that must not be proposed."""
+    planned: int
+    """How long the history will be when the budget is spent."""
+
+    @property
+    def complete(self) -> Array:
+        return ~np.isnan(self.losses)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    genes: Genes
+    """Shape (1, genes)."""
+    predicted: float | None = None
+    """The loss that the strategy expects."""
+
+
+class Strategy(ABC):
+    """A proposal depends only on the history, the seed and `rng`. Anything kept is a cache."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        self.space, self.seed = space, seed
+
+    @abstractmethod
+    def propose(self, history: History, rng: Generator) -> Proposal:
+        """A valid architecture whose key is not taken. Raises `SpaceExhausted` if there is none."""
+
+    def first_new(self, candidates: Genes, history: History, rng: Generator) -> Genes:
+        """The first candidate that is not taken; failing that, a random one."""
+        new = candidates[is_new(self.space, candidates, history.taken)]
+        return new[:1] if len(new) else draw_new(self.space, 1, history.taken, rng)
+
+
+class RandomSearch(Strategy):
+    def propose(self, history: History, rng: Generator) -> Proposal:
+        return Proposal(draw_new(self.space, 1, history.taken, rng))
+
+
+def is_new(space: Space, genes: Genes, taken: Set[bytes]) -> Array:
+    return np.array([key not in taken for key in space.keys(genes).tolist()], bool)
+
+
+def draw_new(space: Space, n: int, taken: Set[bytes], rng: Generator) -> Genes:
+    """`n` random architectures, distinct and not taken; fewer where the space runs out."""
+    found: Genes = np.empty((0, len(space.sizes)), space.dtype)
+    # Where sampling falls short, 0 stands for a try at listing the space.
+    for draws in (n, 2 * n + 64, 0, 4 * n + 4096, 8 * n + 65536):
+        listing = None if draws else space.list_all(_LISTABLE)
+        drawn = space.sample(draws or 1, rng) if listing is None else rng.permutation(listing)
+        found = np.concatenate([found, drawn[is_new(space, drawn, taken)]])
+        found = space.distinct(found) if len(found) > 1 else found
+        if len(found) >= n or listing is not None:
+            break
+    if not len(found):
+        raise SpaceExhausted(
+            "Every distinct architecture has been tried. Widen the space to go on."
+        )
+    return found[:n]

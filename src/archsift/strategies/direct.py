@@ -1,0 +1,61 @@
+"""The optimizers, run directly on real scores."""
+
+from abc import abstractmethod
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.optimizers import Annealing, GeneticAlgorithm, Optimizer, RegularizedEvolution
+from archsift.spaces import Space
+from archsift.strategies.base import History, Proposal, Strategy, is_new
+
+_CANDIDATES = 16
+_WIDENINGS = 4
+
+
+class DirectSearch(Strategy):
+    """Replays the finished trials to an optimizer, and takes its first untried candidate."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        super().__init__(space, seed)
+        self._optimizer: Optimizer | None = None
+        self._told = np.empty(0, int)
+        self._planned = 0
+
+    @abstractmethod
+    def new_optimizer(self, evaluations: int) -> Optimizer: ...
+
+    def propose(self, history: History, rng: Generator) -> Proposal:
+        candidates = self._replay(history).ask(_CANDIDATES, rng)
+        for _ in range(_WIDENINGS):
+            if is_new(self.space, candidates, history.taken).any():
+                break
+            candidates = self.space.mutate(candidates, rng)
+        return Proposal(self.first_new(candidates, history, rng))
+
+    def _replay(self, history: History) -> Optimizer:
+        finished = np.flatnonzero(history.complete | history.failed)
+        extends = np.array_equal(finished[: len(self._told)], self._told)
+        if self._optimizer is None or not extends or history.planned != self._planned:
+            self._optimizer, self._told = self.new_optimizer(history.planned), finished[:0]
+        losses = np.where(history.failed, np.inf, history.losses)
+        for index in finished[len(self._told) :]:
+            rng = np.random.default_rng([self.seed, index, 1])
+            self._optimizer.tell(history.genes[[index]], losses[[index]], rng)
+        self._told, self._planned = finished, history.planned
+        return self._optimizer
+
+
+class EvolutionSearch(DirectSearch):
+    def new_optimizer(self, evaluations: int) -> Optimizer:
+        return RegularizedEvolution(self.space, population=20, sample=5)
+
+
+class GeneticSearch(DirectSearch):
+    def new_optimizer(self, evaluations: int) -> Optimizer:
+        return GeneticAlgorithm(self.space, population=10)
+
+
+class AnnealingSearch(DirectSearch):
+    def new_optimizer(self, evaluations: int) -> Optimizer:
+        return Annealing(self.space, evaluations=evaluations, chains=1)

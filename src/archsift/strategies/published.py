@@ -1,0 +1,52 @@
+"""The paper's one-shot method: filter, label, fit the assessor once, evolve on it."""
+
+import logging
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.optimizers import RegularizedEvolution, explore
+from archsift.predictors.model import Model, fit_assessor
+from archsift.spaces import Genes, Space
+from archsift.strategies.base import History, Proposal, Strategy
+from archsift.strategies.selection import select_genes
+
+_LABEL_SHARE = 0.8
+_log = logging.getLogger(__name__)
+
+
+def evolve_on(model: Model, rng: Generator) -> Genes:
+    """The distinct architectures that regularized evolution meets on a model, best first."""
+    evolution = RegularizedEvolution(model.space, population=200, sample=10, batch=200)
+    met = explore(evolution, lambda genes: -model.sign * model.predict_genes(genes), 6000, rng)
+    return model.space.distinct(met)
+
+
+class PublishedSearch(Strategy):
+    """Four fifths of the budget label filtered draws. The rest trains the predicted best."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        super().__init__(space, seed)
+        self._to_label: dict[int, Genes] = {}
+        self._fitted: dict[bytes, tuple[Model, Genes]] = {}
+
+    def propose(self, history: History, rng: Generator) -> Proposal:
+        labels = max(2, int(_LABEL_SHARE * history.planned))
+        labelled = np.flatnonzero(history.complete[:labels])
+        if len(history.genes) < labels or len(labelled) < 2:
+            return Proposal(self.first_new(self._filtered(labels), history, rng))
+        if labelled.tobytes() not in self._fitted:
+            genes, losses = history.genes[labelled], history.losses[labelled]
+            model = Model(self.space, genes, losses, fit_assessor, sign=-1, seed=self.seed)
+            ranked = evolve_on(model, np.random.default_rng(self.seed))
+            self._fitted = {labelled.tobytes(): (model, ranked)}
+        model, ranked = self._fitted[labelled.tobytes()]
+        genes = self.first_new(ranked, history, rng)
+        return Proposal(genes, float(model.predict_genes(genes)[0]))
+
+    def _filtered(self, labels: int) -> Genes:
+        if labels not in self._to_label:
+            kept, dropped = select_genes(self.space, labels, self.seed, "filter")
+            _log.info("The similarity filter kept %d draws and dropped %d.", len(kept), dropped)
+            self._to_label = {labels: kept}
+        return self._to_label[labels]

@@ -1,0 +1,53 @@
+"""`select`: which architectures to train, before any score is known."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from archsift.errors import InputError, check_count, check_option, quoted
+from archsift.spaces import Genes, Space
+from archsift.strategies.base import draw_new
+from archsift.strategies.similarity_filter import SimilarityFilter
+
+METHODS = ("filter", "random")
+MAX_SELECTION = 1_000_000
+
+
+class Selection(list[str]):
+    """A list of architectures. `dropped` is how many draws the similarity filter left out."""
+
+    def __init__(self, archs: Iterable[str] = (), dropped: int = 0) -> None:
+        super().__init__(archs)
+        self.dropped = dropped
+
+
+def select(
+    space: Space, n: int, *, seed: int = 0, method: str = "filter", threshold: float | None = None
+) -> Selection:
+    """Choose `n` distinct architectures, or all of a smaller space.
+
+    With `method="filter"` and a `threshold`, `n` are drawn and those that pass are returned.
+    """
+    genes, dropped = select_genes(space, n, seed, method, threshold)
+    return Selection(space.format(genes), dropped)
+
+
+def select_genes(
+    space: Space, n: int, seed: int, method: str, threshold: float | None = None
+) -> tuple[Genes, int]:
+    n = check_count("The number to select", n, 1, MAX_SELECTION)
+    check_option("method", method, METHODS)
+    rng = np.random.default_rng(check_count("seed", seed, 0))
+    if threshold is not None and (method != "filter" or not 0 < threshold < 1):
+        raise InputError(
+            "A threshold is a similarity between 0 and 1, and goes with the method 'filter'. "
+            f"Got {quoted(threshold)} with {method!r}."
+        )
+    if method == "random":
+        return draw_new(space, n, set(), rng), 0
+    similar = SimilarityFilter(space, seed)
+    drawn = draw_new(space, 2 * n if threshold is None else n, set(), rng)
+    kept = (
+        similar.by_count(drawn, n) if threshold is None else similar.by_threshold(drawn, threshold)
+    )
+    return drawn[kept], len(drawn) - len(kept)

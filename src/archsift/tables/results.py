@@ -1,0 +1,78 @@
+"""A results file, read against a space."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from archsift.errors import ArchError, InputError
+from archsift.spaces import Array, Genes, Space
+from archsift.spaces.base import spellings
+from archsift.tables.numbers import read_numbers
+from archsift.tables.sheets import Sheet, fold, read_sheet
+
+
+@dataclass(frozen=True)
+class Results:
+    """Architectures, one a row, and the columns beside them."""
+
+    space: Space
+    genes: Genes
+    sheet: Sheet
+
+    def numbers(self, column: str) -> Array:
+        return read_numbers(self.sheet, column)
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Array]:
+        """Every column of numbers. Others, such as notes, are left out."""
+        found = {}
+        for name in self.sheet.columns:
+            try:
+                if fold(name) != "arch":
+                    found[name] = self.numbers(name)
+            except InputError:
+                continue
+        return found
+
+    def rows_of(self, genes: Genes) -> Array:
+        """Each architecture's row: that of its spelling if there is one, else an equivalent's."""
+        rows = _look_up(self._by_spelling, spellings(genes))
+        if (rows < 0).any():
+            rows = np.where(rows < 0, _look_up(self._by_key, self.space.keys(genes)), rows)
+        if (rows < 0).any():
+            arch = self.space.format(genes[rows < 0][:1])[0]
+            raise InputError(
+                f"{self.sheet.path} has no row for {arch}. A table must cover its whole space: "
+                "add the row or narrow the space. To learn from part of a space, use `predict`."
+            )
+        return rows
+
+    @functools.cached_property
+    def _by_spelling(self) -> dict[bytes, int]:
+        return _first_rows(spellings(self.genes))
+
+    @functools.cached_property
+    def _by_key(self) -> dict[bytes, int]:
+        return _first_rows(self.space.keys(self.genes))
+
+
+def read_results(path: str | os.PathLike[str], space: Space) -> Results:
+    """Read a file that has an `arch` column."""
+    sheet = read_sheet(Path(path), lambda cells: "arch" in cells)
+    if not len(sheet.rows):
+        raise InputError(f"{path} has no rows. It needs a header with `arch`, and rows below it.")
+    try:
+        return Results(space, space.parse(sheet.column("arch")), sheet)
+    except ArchError as error:
+        raise InputError(f"{sheet.place(error.index)}: {error}") from None
+
+
+def _first_rows(keys: Array) -> dict[bytes, int]:
+    return dict(zip(keys[::-1].tolist(), range(len(keys) - 1, -1, -1), strict=True))
+
+
+def _look_up(rows: dict[bytes, int], keys: Array) -> Array:
+    return np.array([rows.get(key, -1) for key in keys.tolist()], int)

@@ -1,0 +1,55 @@
+import csv
+import io
+import itertools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+# Two test processes share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+
+import archsift
+from archsift.cli import main
+from archsift.tables import read_results
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the benchmark tables are not in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def nasbench101(data):
+    return read_results(data / "nasbench101.csv.gz", archsift.load_space("nasbench101"))
+
+
+@dataclass
+class Run:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert self.code == 0, self.err
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs the command line in a scratch folder. A traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(words, *more):
+        arguments = [str(word) for word in itertools.chain(words.split(), more)]
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
