@@ -7,15 +7,31 @@ if TYPE_CHECKING:
     from archsift.errors import ArchsiftError, InputError, SpaceExhausted
     from archsift.predictors import Model, fit
     from archsift.runners import Trial
-    from archsift.spaces import NodeCellSpace, Space, load_space
+    from archsift.spaces import (
+        ChainSpace,
+        ChoiceSpace,
+        EdgeCellSpace,
+        NodeCellSpace,
+        Options,
+        ProductSpace,
+        Range,
+        Space,
+        load_space,
+    )
     from archsift.strategies import select
     from archsift.study import Study
 
 __all__ = [
     "ArchsiftError",
+    "ChainSpace",
+    "ChoiceSpace",
+    "EdgeCellSpace",
     "InputError",
     "Model",
     "NodeCellSpace",
+    "Options",
+    "ProductSpace",
+    "Range",
     "Space",
     "SpaceExhausted",
     "Study",

@@ -1,10 +1,15 @@
 """The errors that archsift raises on purpose, and helpers that word them."""
 
+import contextlib
 import difflib
 import importlib
+import inspect
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import ModuleType
+from typing import TypeVar
+
+_Built = TypeVar("_Built")
 
 
 class ArchsiftError(Exception):
@@ -63,6 +68,28 @@ def suggest(name: object, known: Iterable[object]) -> str:
 def check_option(what: str, name: object, known: Collection[str]) -> None:
     if not isinstance(name, str) or name not in known:
         raise InputError(f"Unknown {what} {quoted(name)}. {suggest(name, known)}")
+
+
+@contextlib.contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts `place` before the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def call_with(build: Callable[..., _Built], arguments: object) -> _Built:
+    """`build(**arguments)`, with a clear error for a key that is misspelled or missing."""
+    parameters = inspect.signature(build).parameters
+    if not isinstance(arguments, Mapping):
+        raise InputError(f"expected a table of {', '.join(parameters)}, not {quoted(arguments)}.")
+    for name in arguments:
+        check_option("key", name, parameters)
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in arguments:
+            raise InputError(f"the key {name!r} is missing. Add it.")
+    return build(**arguments)
 
 
 def check_count(what: str, value: object, least: int = 1, most: int | None = None) -> int:

@@ -14,7 +14,7 @@ from archsift.predictors import Model, encoder_for
 from archsift.predictors.warping import mid_ranks
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import draw_new
-from archsift.strategies.published import evolve_on
+from archsift.strategies.ranking import evolve_on
 from archsift.strategies.similarity_filter import SimilarityFilter
 from archsift.tables import Results
 

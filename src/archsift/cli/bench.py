@@ -39,3 +39,85 @@ def filter_(
     if plot:
         measures = {"Kendall's tau": "tau", "Score of the cell that evolution finds": "found"}
         plot_lines(plot, dict.fromkeys(measures, rows), "labels", measures, by="arm")
+
+
+Signal = Annotated[
+    str | None, Option(help="The column that methods see. By default valid, or else test.")
+]
+Judge = Annotated[str, Option(help="The held-back column that results are judged by.")]
+
+
+@app.command()
+def search(
+    space: SpaceName,
+    table: Table,
+    method: Annotated[
+        list[str],
+        Option(help="guided, random, local, evolution, optuna-tpe or optuna-gp; repeat it."),
+    ] = ["guided", "random", "local", "evolution", "optuna-tpe", "optuna-gp"],
+    signal: Signal = None,
+    judge: Judge = "test",
+    budget: Annotated[int, Option(min=1, help="Trainings for each run.")] = 100,
+    seeds: Seeds = 30,
+    slow_seeds: Annotated[int, Option(min=1, help="Seeds for optuna-gp.")] = 10,
+    noisy: Annotated[bool, Option("--noisy", help="Each training draws one _run column.")] = False,
+    workers: Annotated[int, Option(min=1, help="Trials that archsift has under way.")] = 1,
+    keep: Annotated[Path | None, Option(help="Keep the peers' runs here, and reuse them.")] = None,
+    curves: Annotated[bool, Option("--curves", help="Print every step, not the last.")] = False,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Search on a table, beside other methods. Higher scores are better."""
+    from archsift.benchmarks.oracle import signal_column
+    from archsift.benchmarks.plots import plot_lines
+    from archsift.benchmarks.search_experiment import savings, search_curves
+    from archsift.tables import read_results
+
+    counts = {name: slow_seeds if name == "optuna-gp" else seeds for name in method}
+    with progress("Searching") as advance:
+        results = read_results(table, archsift.load_space(space))
+        rows = search_curves(
+            results,
+            signal or signal_column(results),
+            judge,
+            counts,
+            budget,
+            noisy=noisy,
+            workers=workers,
+            keep=keep,
+            progress=advance,
+        )
+    show(rows if curves else savings(rows), as_json)
+    if plot:
+        late = [row for row in rows if row["trainings"] > budget // 10]
+        plot_lines(plot, {table.name: late}, "trainings", {table.name: "signal"}, by="method")
+
+
+@app.command()
+def predict(
+    space: SpaceName,
+    table: Table,
+    labels: Annotated[list[int], Option(min=2, help="Label counts; repeat it.")] = [50, 100, 200],
+    method: Annotated[str, Option(help="coverage, filter or random.")] = "coverage",
+    predictor: Annotated[str, Option(help="gp or assessor.")] = "gp",
+    signal: Signal = None,
+    judge: Judge = "test",
+    seeds: Seeds = 10,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """How well a predictor ranks a table's other rows, from a few labels."""
+    from archsift.benchmarks.oracle import signal_column
+    from archsift.benchmarks.plots import plot_lines
+    from archsift.benchmarks.prediction_experiment import prediction_experiment
+    from archsift.tables import read_results
+
+    with progress("Fitting") as advance:
+        results = read_results(table, archsift.load_space(space))
+        signal = signal or signal_column(results)
+        rows = prediction_experiment(
+            results, signal, judge, labels, method, predictor, seeds, advance
+        )
+    show(rows, as_json)
+    if plot:
+        plot_lines(plot, {table.name: rows}, "labels", {table.name: "tau"}, by="method")

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 def select(
     space: SpaceName,
     n: Annotated[int, Option("-n", "--count", help="How many; with --threshold, how many draws.")],
-    method: Annotated[str, Option(help="filter or random.")] = "filter",
+    method: Annotated[str, Option(help="coverage, filter or random.")] = "coverage",
     threshold: Annotated[
         float | None, Option(help="Drop draws that are more similar than this, from 0 to 1.")
     ] = None,
@@ -39,7 +39,12 @@ def predict(
     space: SpaceName,
     labels: Annotated[Path, Option(help="A results file: architectures and their scores.")],
     metric: Metric,
-    top: Annotated[int, Option(min=1, help="How many to print.")] = 10,
+    top: Annotated[
+        int | None, Option(min=1, help="How many to print. By default 10, or all candidates.")
+    ] = None,
+    candidates: Annotated[Path | None, Option(help="Rank the architectures in this file.")] = None,
+    predictor: Annotated[str, Option(help="gp or assessor.")] = "gp",
+    level: Annotated[float, Option(help="The probability between low and high.")] = 0.9,
     minimize: Minimize = False,
     seed: Seed = 0,
     as_json: Json = False,
@@ -47,17 +52,38 @@ def predict(
     """Rank untrained architectures, from the results of trained ones."""
     import numpy as np
 
-    from archsift.strategies.base import is_new
-    from archsift.strategies.published import evolve_on
+    from archsift.strategies.ranking import best_untrained
     from archsift.tables import read_results
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)
         known = read_results(labels, loaded)
-        direction = "minimize" if minimize else "maximize"
-        archs = loaded.format(known.genes)
-        model = archsift.fit(loaded, archs, known.numbers(metric), direction=direction, seed=seed)
-        ranked = evolve_on(model, np.random.default_rng(seed))
-        best = loaded.format(ranked[is_new(loaded, ranked, set(loaded.keys(known.genes)))][:top])
-    rows = zip(best, model.predict(best).tolist(), strict=True)
-    show([{"arch": arch, "predicted": value} for arch, value in rows], as_json)
+        given = candidates and read_results(candidates, loaded)
+        scores = known.numbers(metric)
+        usable = np.isfinite(scores)
+        if not usable.all():
+            first = known.sheet.place(int(usable.argmin()))
+            _log.info("Left out %d rows with no %s; the first is %s.", sum(~usable), metric, first)
+        model = archsift.fit(
+            loaded,
+            loaded.format(known.genes[usable]),
+            scores[usable],
+            predictor=predictor,
+            direction="minimize" if minimize else "maximize",
+            seed=seed,
+        )
+        genes = given.genes if given else best_untrained(model, top or 10, seed)
+        predicted = model.predict_genes(genes)
+        order = np.argsort(-model.sign * predicted, kind="stable")[:top]
+        archs = loaded.format(genes[order])
+        numbers = np.column_stack([predicted[order], *model.interval(archs, level)]).tolist()
+    _log.info(
+        "Cross-validated Kendall's tau on %d labels: %.2f (1 is a perfect ranking, 0 is chance).",
+        usable.sum(),
+        model.cross_validated_tau,
+    )
+    if not archs:
+        _log.info("Every architecture of the space has a label already.")
+    columns = ["arch", "predicted", "low", "high"]
+    rows = [dict(zip(columns, [a, *n], strict=True)) for a, n in zip(archs, numbers, strict=True)]
+    show(rows, as_json, columns)

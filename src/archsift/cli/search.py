@@ -17,8 +17,8 @@ def search(
     budget: Annotated[int, Option(help="The study's total of trainings.")],
     out: Annotated[Path | None, Option(help="The study's folder.")] = None,
     strategy: Annotated[
-        str, Option(help="published, evolution, genetic, annealing or random.")
-    ] = "published",
+        str, Option(help="guided, published, evolution, genetic, annealing or random.")
+    ] = "guided",
     minimize: Minimize = False,
     seed: Seed = 0,
     as_json: Json = False,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor, nn
 
 from archsift.predictors.autoencoder import AutoEncoder, similarity
@@ -52,7 +53,7 @@ class Assessor:
         self._width = _graph_width(torch.cdist(self._anchor_codes, self._anchor_codes))
         self._anchor_states = self._assess_batch(self._anchor_codes)[1]
 
-    def mean(self, x: Array) -> Array:
+    def mean(self, x: Array, dtype: DTypeLike = float) -> Array:
         """Each query is joined to the fixed anchors, never to other queries."""
         means = []
         for chunk in torch.split(torch.tensor(x), 2048):

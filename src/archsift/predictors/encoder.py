@@ -37,7 +37,7 @@ class Encoder:
         self._centre = centre[self._kept].astype(np.float32)
         self._scale = (1 / np.maximum(deviation[self._kept], 1e-30)).astype(np.float32)
         self.groups: Array = groups[self._kept]
-        self.unlabelled = self(genes)
+        self.unlabelled = self.of_canonical(genes)
 
     def __call__(self, genes: Genes) -> Array:
         """Shape (n, features)."""

@@ -1,18 +1,30 @@
 """`fit`, and the model that it returns: a predictor that speaks in architectures and scores."""
 
+import contextlib
+import functools
+import math
+import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from archsift.errors import InputError, check_count, check_option, import_extra
 from archsift.predictors.base import Fitter, Predictor
 from archsift.predictors.encoder import Encoder, encoder_for
-from archsift.predictors.warping import RankWarp
+from archsift.predictors.gp import fit_gp
+from archsift.predictors.threads import one_thread
+from archsift.predictors.warping import Warp
 from archsift.spaces import Array, Genes, Space
 
 DIRECTIONS = {"maximize": 1, "minimize": -1}
 _FOLDS = 5
+_ENOUGH = 2000
+_TEXTBOOK_ERRORS = 10
+_MANY_LABELS = 1500
+_FAR_BELOW = 20
 _CHUNK = 4096
 
 
@@ -23,7 +35,7 @@ def fit_assessor(encoder: Encoder, x: Array, y: Array, seed: int) -> Predictor:
     return Assessor(encoder, x, y, seed)
 
 
-PREDICTORS: dict[str, Fitter] = {"assessor": fit_assessor}
+PREDICTORS: dict[str, Fitter] = {"gp": fit_gp, "assessor": fit_assessor}
 
 
 class Model:
@@ -39,25 +51,91 @@ class Model:
         seed: int = 0,
     ) -> None:
         self.space, self.genes, self.sign = space, genes, sign
-        self._encoder = encoder_for(space)
         self._fitter, self._seed = fitter, seed
+        self._encoder = encoder_for(space)
         self._x = self._encoder(genes)
-        self._warp = RankWarp(sign * scores)
-        self._predictor = fitter(self._encoder, self._x, self._warp.targets, seed)
+        self._warp = Warp(sign * scores)
+        self._predictor = self._fit(np.arange(len(genes)))
+        # A cell with no path learns nothing. Unless labels say otherwise, it ranks last.
+        self._invalid_is_worst = bool(space.is_valid(genes).all())
 
     def predict(self, archs: Iterable[str]) -> Array:
         """The likeliest score of each architecture."""
         return self.predict_genes(self.space.parse(archs))
 
+    def interval(self, archs: Iterable[str], level: float = 0.9) -> tuple[Array, Array]:
+        """The bounds within which a training's score should fall, with probability `level`."""
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+        genes = self.space.parse(archs)
+        mean, spread = np.hstack([self._predictor.predict(x) for x in self._encode(genes)])
+        _, _, errors = self._cross_validation
+        # A few errors of the textbook size steady the estimate where labels are few.
+        textbook = special.ndtri(np.linspace(0.55, 0.975, _TEXTBOOK_ERRORS))
+        width = np.quantile(np.r_[np.abs(errors), textbook], level, method="weibull") * spread
+        ends = [self._to_scores(genes, mean + side * width) for side in (-1, 1)]
+        return np.minimum(*ends), np.maximum(*ends)
+
+    @property
+    def cross_validated_tau(self) -> float:
+        """Kendall's tau between labels and their predictions from the other labels, or NaN."""
+        targets, predicted, _ = self._cross_validation
+        # Pairs are counted directly: importing scipy.stats takes longer than this.
+        truth, guess = (np.sign(v[:2000, None] - v[:2000]) for v in (targets, predicted))
+        pairs = np.count_nonzero(truth) * np.count_nonzero(guess)
+        return float(np.vdot(truth, guess) / math.sqrt(pairs)) if pairs else math.nan
+
     def predict_genes(self, genes: Genes) -> Array:
-        chunks = np.array_split(genes, len(genes) // _CHUNK + 1)
-        return self.predict_features(self._encoder(chunk) for chunk in chunks)
+        return self._to_scores(
+            genes, np.concatenate([self._predictor.mean(x) for x in self._encode(genes)])
+        )
 
     def predict_features(self, chunks: Iterable[Array]) -> Array:
-        return self._to_scores(np.concatenate([self._predictor.mean(x) for x in chunks]))
+        """For valid architectures that were encoded before."""
+        return self.sign * self._warp.to_scores(
+            np.concatenate([self._predictor.mean(x) for x in chunks])
+        )
 
-    def _to_scores(self, targets: Array) -> Array:
+    def screen(self, canonical: Genes) -> Array:
+        """Quick, single-precision merits of many valid architectures. Higher is better."""
+
+        def merits(genes: Genes) -> Array:
+            return self._predictor.mean(self._encoder.of_canonical(genes), np.float32)
+
+        with one_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            return np.concatenate(list(pool.map(merits, _chunks(canonical))))
+
+    @functools.cached_property
+    def _cross_validation(self) -> tuple[Array, Array, Array]:
+        """Held-out targets, their predictions, and the errors in units of the predicted spread."""
+        # Repeats of one architecture stay in one fold, or they would vouch for each other.
+        _, identity = np.unique(self.space.keys(self.genes), return_inverse=True)
+        folds = np.random.default_rng(self._seed).permutation(identity.max() + 1)[identity] % _FOLDS
+        columns = [np.empty((3, 0))]
+        for fold in range(_FOLDS):
+            held, rest = np.flatnonzero(folds == fold)[:_ENOUGH], np.flatnonzero(folds != fold)
+            if len(held) and len(rest) > 1 and sum(c.shape[1] for c in columns) < _ENOUGH / 2:
+                columns.append(
+                    np.vstack([self._warp.targets[held], *self._fit(rest).predict(self._x[held])])
+                )
+        targets, mean, spread = np.hstack(columns)
+        return targets, mean, (targets - mean) / spread
+
+    def _fit(self, rows: Array) -> Predictor:
+        with one_thread() if len(rows) < _MANY_LABELS else contextlib.nullcontext():
+            return self._fitter(self._encoder, self._x[rows], self._warp.targets[rows], self._seed)
+
+    def _encode(self, genes: Genes) -> Iterable[Array]:
+        return map(self._encoder, _chunks(genes))
+
+    def _to_scores(self, genes: Genes, targets: Array) -> Array:
+        if self._invalid_is_worst:
+            targets = np.where(self.space.is_valid(genes), targets, targets - _FAR_BELOW)
         return self.sign * self._warp.to_scores(targets)
+
+
+def _chunks(genes: Genes) -> list[Genes]:
+    return np.array_split(genes, len(genes) // _CHUNK + 1)
 
 
 def fit(
@@ -65,7 +143,7 @@ def fit(
     archs: Iterable[str],
     scores: ArrayLike,
     *,
-    predictor: str = "assessor",
+    predictor: str = "gp",
     direction: str = "maximize",
     seed: int = 0,
 ) -> Model:

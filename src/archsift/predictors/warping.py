@@ -1,6 +1,7 @@
-"""Scores to ranks and back. Raw scores are ruled by a few collapsed runs; ranks are not."""
+"""Scores to targets and back. Raw scores are ruled by a few collapsed runs; ranks are not."""
 
 import numpy as np
+from scipy import special
 
 from archsift.spaces import Array
 
@@ -12,23 +13,35 @@ def mid_ranks(scores: Array) -> Array:
 
 
 def standardize(values: Array) -> Array:
-    return (values - values.mean()) / (values.std() or 1)
+    return (values - values.mean()) / (values.std() if np.ptp(values) else 1)
 
 
-class RankWarp:
-    """A rising map between scores and standardized ranks."""
+class Warp:
+    """A rising map between scores and standardized targets.
+
+    Targets blend ranks, which are robust, with compressed scores, which keep the size of a gap.
+    """
 
     def __init__(self, scores: Array) -> None:
-        self.targets = standardize(mid_ranks(scores))
+        ranks = mid_ranks(scores)
+        low, middle, high = np.quantile(np.unique(scores), [0.25, 0.5, 0.75])
+        compressed = np.arcsinh(2 * (scores - middle) / (high - low or 1))
+        self.targets = standardize(
+            standardize(ranks)
+            + 0.5 * standardize(special.ndtri(ranks))
+            + 0.8 * standardize(compressed)
+        )
         self._scores, first = np.unique(scores, return_index=True)
         self._targets = self.targets[first]
 
     def to_scores(self, targets: Array) -> Array:
-        """Past the labels the map goes on rising, by a step that levels off."""
+        """Past the labels the map goes on rising, by at most the span of their outer tenth."""
         scores = np.interp(targets, self._targets, self._scores)
-        inner = min(max(1, len(self._scores) // 10), len(self._scores) - 1)
-        for end, neighbour, side in ((0, inner, -1), (-1, -1 - inner, 1)):
+        tenth = min(len(self._scores) // 10 + 1, len(self._scores) - 1)
+        for end, inner, side in ((0, tenth, -1), (-1, -1 - tenth, 1)):
             beyond = np.maximum(side * (targets - self._targets[end]), 0)
-            step = abs(self._scores[end] - self._scores[neighbour]) / max(inner, 1)
-            scores += side * step * beyond / (0.5 + beyond)
+            reach = abs(self._scores[end] - self._scores[inner])
+            if side * self._scores[end] < 0:
+                reach = min(reach, abs(self._scores[end]))  # scores of one sign keep it
+            scores += side * reach * beyond / (1 + beyond)
         return scores

@@ -1,15 +1,26 @@
 """What may be built: sampling, mutation, crossover, keys, text forms and features."""
 
 from archsift.spaces.base import Array, Config, Genes, Space
+from archsift.spaces.chain import ChainSpace
+from archsift.spaces.choices import ChoiceSpace
+from archsift.spaces.dimensions import Options, Range
+from archsift.spaces.edge_cell import EdgeCellSpace
 from archsift.spaces.files import load_space, space_from_description
 from archsift.spaces.nasbench import nasbench101_hashes
 from archsift.spaces.node_cell import NodeCellSpace
+from archsift.spaces.product import ProductSpace
 
 __all__ = [
     "Array",
+    "ChainSpace",
+    "ChoiceSpace",
     "Config",
+    "EdgeCellSpace",
     "Genes",
     "NodeCellSpace",
+    "Options",
+    "ProductSpace",
+    "Range",
     "Space",
     "load_space",
     "nasbench101_hashes",

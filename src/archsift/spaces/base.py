@@ -4,7 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -21,6 +21,7 @@ Features = dict[str, Array]
 
 MAX_TEXT_LENGTH = 100_000
 _REPAIR_ROUNDS = 12
+_Row = TypeVar("_Row")
 
 
 class Space(ABC):
@@ -30,12 +31,13 @@ class Space(ABC):
     """How many values each gene takes."""
     dtype: type[np.integer[Any]] = np.uint8
     fact_sources: tuple[FactSource, ...] = ()
+    built_in: str | None = None
 
     # What a new kind of space must define.
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """The space as plain data, in the layout of a space file."""
+    def _describe(self) -> dict[str, Any]:
+        """The space's kind and its arguments."""
 
     @abstractmethod
     def format(self, genes: Genes) -> list[str]:
@@ -79,6 +81,10 @@ class Space(ABC):
         return all_combinations(self.sizes).astype(self.dtype)
 
     # What all spaces share.
+
+    def describe(self) -> dict[str, Any]:
+        """The space as plain data, in the layout of a space file."""
+        return {"built_in": self.built_in} if self.built_in else self._describe()
 
     def parse(self, archs: Iterable[str]) -> Genes:
         """Read any spelling of each architecture."""
@@ -198,6 +204,16 @@ class Space(ABC):
 def spellings(genes: Genes) -> NDArray[np.bytes_]:
     """Each row as one byte string, so that rows can be sorted, compared and hashed."""
     return np.ascontiguousarray(genes).view(f"S{genes.shape[1] * genes.itemsize}")[:, 0]
+
+
+def read_each(texts: Sequence[str], read: Callable[[str], _Row]) -> list[_Row]:
+    """Read texts one by one, and note which of them raised an `ArchError`."""
+    rows: list[_Row] = []
+    try:
+        rows.extend(map(read, texts))
+    except ArchError as error:
+        raise ArchError(str(error), len(rows)) from None
+    return rows
 
 
 def all_combinations(sizes: Sequence[int] | Array) -> Array:

@@ -6,6 +6,7 @@ import hashlib
 import numpy as np
 
 from archsift.spaces.base import Array, Genes
+from archsift.spaces.edge_cell import EdgeCellSpace
 from archsift.spaces.node_cell import NodeCellSpace
 
 _CELL_101 = NodeCellSpace(
@@ -22,7 +23,21 @@ _CLASSES = 10
 
 @functools.cache
 def nasbench101() -> NodeCellSpace:
-    return _CELL_101.with_facts(_facts_101, batch=True)
+    space = _CELL_101.with_facts(_facts_101, batch=True)
+    space.built_in = "nasbench101"
+    return space
+
+
+@functools.cache
+def nasbench201() -> EdgeCellSpace:
+    ops = ["none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3"]
+    edge_params = np.array([0, 0, 28_000, 243_040, 0])
+    cell = EdgeCellSpace(ops, nodes=4, zero="none", identity="skip_connect")
+    space = cell.with_facts(
+        lambda genes: {"params": 73_306 + edge_params[genes].sum(1)}, batch=True
+    )
+    space.built_in = "nasbench201"
+    return space
 
 
 def node_widths(linked: Array, width: int) -> Array:

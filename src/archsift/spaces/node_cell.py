@@ -42,7 +42,7 @@ class NodeCellSpace(Space):
         # Then all node orders can be tried, and their ranks are exact in a double.
         self._is_small = self.max_nodes <= 7 and len(self.ops) <= 64
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         cell = {"ops": list(self.ops), "max_nodes": self.max_nodes, "max_edges": self.max_edges}
         return {"node_cell": cell | ({"aliases": self.aliases} if self.aliases else {})}
 

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from archsift.errors import SpaceExhausted
 from archsift.spaces import Array, Genes, Space
 
-_LISTABLE = 1_000_000
+LISTABLE = 1_000_000
 # What a strategy plans for when it is driven by ask and tell, with no budget.
 DEFAULT_BUDGET = 100
 
@@ -71,7 +71,7 @@ def draw_new(space: Space, n: int, taken: Set[bytes], rng: Generator) -> Genes:
     found: Genes = np.empty((0, len(space.sizes)), space.dtype)
     # Where sampling falls short, 0 stands for a try at listing the space.
     for draws in (n, 2 * n + 64, 0, 4 * n + 4096, 8 * n + 65536):
-        listing = None if draws else space.list_all(_LISTABLE)
+        listing = None if draws else space.list_all(LISTABLE)
         drawn = space.sample(draws or 1, rng) if listing is None else rng.permutation(listing)
         found = np.concatenate([found, drawn[is_new(space, drawn, taken)]])
         found = space.distinct(found) if len(found) > 1 else found

@@ -5,21 +5,14 @@ import logging
 import numpy as np
 from numpy.random import Generator
 
-from archsift.optimizers import RegularizedEvolution, explore
 from archsift.predictors.model import Model, fit_assessor
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import History, Proposal, Strategy
+from archsift.strategies.ranking import evolve_on
 from archsift.strategies.selection import select_genes
 
 _LABEL_SHARE = 0.8
 _log = logging.getLogger(__name__)
-
-
-def evolve_on(model: Model, rng: Generator) -> Genes:
-    """The distinct architectures that regularized evolution meets on a model, best first."""
-    evolution = RegularizedEvolution(model.space, population=200, sample=10, batch=200)
-    met = explore(evolution, lambda genes: -model.sign * model.predict_genes(genes), 6000, rng)
-    return model.space.distinct(met)
 
 
 class PublishedSearch(Strategy):

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from archsift.errors import InputError, check_count, check_option, quoted
+from archsift.predictors.threads import one_thread
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import draw_new
+from archsift.strategies.coverage import cover
 from archsift.strategies.similarity_filter import SimilarityFilter
 
-METHODS = ("filter", "random")
+METHODS = ("coverage", "filter", "random")
 MAX_SELECTION = 1_000_000
 
 
@@ -22,7 +24,7 @@ class Selection(list[str]):
 
 
 def select(
-    space: Space, n: int, *, seed: int = 0, method: str = "filter", threshold: float | None = None
+    space: Space, n: int, *, seed: int = 0, method: str = "coverage", threshold: float | None = None
 ) -> Selection:
     """Choose `n` distinct architectures, or all of a smaller space.
 
@@ -43,6 +45,9 @@ def select_genes(
             "A threshold is a similarity between 0 and 1, and goes with the method 'filter'. "
             f"Got {quoted(threshold)} with {method!r}."
         )
+    if method == "coverage":
+        with one_thread():
+            return cover(space, n, rng), 0
     if method == "random":
         return draw_new(space, n, set(), rng), 0
     similar = SimilarityFilter(space, seed)

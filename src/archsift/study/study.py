@@ -31,7 +31,7 @@ class Study:
         seed: int = 0,
         path: str | os.PathLike[str] | None = None,
         *,
-        strategy: str = "published",
+        strategy: str = "guided",
         metric: str | None = None,
     ) -> None:
         check_option("direction", direction, DIRECTIONS)

@@ -1,0 +1,49 @@
+"""A table as a search sees it: the signal column only, with each distinct row paid for once."""
+
+import re
+
+import numpy as np
+
+from archsift.errors import InputError
+from archsift.spaces import Array, Genes
+from archsift.tables import Results
+
+
+def signal_column(table: Results) -> str:
+    return "valid" if table.sheet.find("valid") else "test"
+
+
+def noisy_signals(table: Results, signal: str) -> Array:
+    """(rows, runs): the single runs that the column `signal` is the mean of."""
+    runs = [name for name in table.metrics if re.fullmatch(rf"{re.escape(signal)}_run\d+", name)]
+    if not runs:
+        raise InputError(f"Noisy search needs columns such as {signal}_run1 in {table.sheet.path}.")
+    return np.column_stack([table.metrics[name] for name in runs])
+
+
+class Oracle:
+    """Each training draws one of a row's `runs`, of shape (rows, runs). Higher is better."""
+
+    def __init__(self, table: Results, runs: Array, budget: int, seed: int) -> None:
+        self.table, self.space, self.budget = table, table.space, budget
+        self._runs, self._rng = runs, np.random.default_rng([seed, 7])
+        self.signals: dict[int, float] = {}
+        """By row, in the order of training."""
+        self.asked = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return len(self.signals) >= self.budget
+
+    def __call__(self, genes: Genes) -> float:
+        self.asked += 1
+        row = int(self.table.rows_of(genes)[0])
+        if row not in self.signals:
+            runs = self._runs[row][~np.isnan(self._runs[row])]
+            self.signals[row] = float(self._rng.choice(runs))
+        return self.signals[row]
+
+    def leaders(self) -> Array:
+        """The row with the best signal after each training, carried on if the search stopped."""
+        rows, signals = np.array(list(self.signals)), np.array(list(self.signals.values()))
+        return np.array([rows[signals[:n].argmax()] for n in range(1, self.budget + 1)])

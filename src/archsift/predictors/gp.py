@@ -1,0 +1,73 @@
+"""The Gaussian process, the default predictor."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from archsift.predictors.encoder import Encoder
+from archsift.predictors.kernel import Kernel, KernelPrior, inverse_root
+from archsift.spaces import Array
+
+_LABELS_FOR_KERNEL = 1000
+_EXACT_LABELS = 5000
+_INDUCING_POINTS = 2500
+# Covariances are made in blocks of about this many, which stay in the processor's cache.
+_BLOCK = 2**16
+# Poor networks vary more between runs: the noise grows by e to this power for each deviation down.
+_NOISE_SLOPE = 0.7
+
+
+class GaussianProcess:
+    """Exact up to 5,000 labels. Beyond, all labels inform 2,500 of them (inducing points)."""
+
+    def __init__(self, kernel: Kernel, x: Array, y: Array, noisiness: Array | float = 1.0) -> None:
+        self.kernel = kernel
+        points, noise = kernel.scale(x), np.broadcast_to(kernel.noise * noisiness, len(y))
+        self._restored = None
+        if len(y) <= _EXACT_LABELS:
+            self._points = points
+            self._root = inverse_root(kernel.between(points, points), noise)
+            self._weights = self._root.T @ (self._root @ y)
+            return
+        self._points = points[np.linspace(0, len(y) - 1, _INDUCING_POINTS).astype(int)]
+        self._root = inverse_root(kernel.between(self._points, self._points), 0)
+        gram, moments = np.zeros_like(self._root), np.zeros(_INDUCING_POINTS)
+        for rows in np.array_split(np.arange(len(y)), len(y) // 2000):
+            whitened = kernel.between(points[rows], self._points) / np.sqrt(noise[rows, None])
+            gram += whitened.T @ whitened
+            moments += whitened.T @ (y[rows] / np.sqrt(noise[rows]))
+        self._restored = inverse_root(self._root @ gram @ self._root.T, 1) @ self._root
+        self._weights = self._restored.T @ (self._restored @ moments)
+
+    def mean(self, x: Array, dtype: DTypeLike = float) -> Array:
+        points, weights = (np.asarray(v, dtype) for v in (self._points, self._weights))
+        blocks = self._blocks(x, dtype)
+        return np.concatenate([self.kernel.between(a, points) @ weights for a in blocks])
+
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        mean, variance = self.belief(x)
+        return mean, np.sqrt(variance + self.kernel.noise)
+
+    def belief(self, x: Array, dtype: DTypeLike = float) -> tuple[Array, Array]:
+        """The mean and the variance of the true score, without the noise of a training."""
+        points, root = (np.asarray(v, dtype) for v in (self._points, self._root))
+        means, variances = [], []
+        for a in self._blocks(x, dtype):
+            covariances = self.kernel.between(a, points)
+            variance = self.kernel.variance(a) - np.square(covariances @ root.T).sum(1)
+            if self._restored is not None:
+                variance += np.square(covariances @ self._restored.T).sum(1)
+            means.append(covariances @ self._weights)
+            variances.append(np.maximum(variance, 1e-9))
+        return np.concatenate(means), np.concatenate(variances)
+
+    def _blocks(self, x: Array, dtype: DTypeLike) -> list[Array]:
+        rows = max(256, _BLOCK // len(self._points))
+        return np.array_split(self.kernel.scale(x, dtype), len(x) // rows + 1)
+
+
+def fit_gp(encoder: Encoder, x: Array, y: Array, seed: int) -> GaussianProcess:
+    order = np.random.default_rng(seed).permutation(len(y))
+    x, y = x[order], y[order]
+    noisiness, few = np.exp(-_NOISE_SLOPE * y.clip(-3, 3)), slice(_LABELS_FOR_KERNEL)
+    kernel = KernelPrior(encoder.groups).fit(x[few], y[few], noisiness[few], steps=14)
+    return GaussianProcess(kernel, x, y, noisiness)

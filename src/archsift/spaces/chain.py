@@ -1,0 +1,109 @@
+"""Networks that are one operation after another."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from archsift.errors import ArchError, InputError, check_count, quoted
+from archsift.spaces.base import (
+    Array,
+    Config,
+    Features,
+    Genes,
+    Space,
+    all_combinations,
+    one_hot,
+    read_each,
+)
+from archsift.spaces.operations import check_operations, operation_index
+
+MAX_LENGTH = 250
+_MAX_POSITION_FEATURES = 2048
+_MAX_PAIRED_OPERATIONS = 12
+
+
+class ChainSpace(Space):
+    """`length` layers, or from `length[0]` to `length[1]`. Lengths are drawn evenly.
+
+    The genes are each layer's operation, then the number of layers beyond the least.
+    """
+
+    def __init__(self, ops: Iterable[str], length: int | Sequence[int]) -> None:
+        self.ops = check_operations(ops)
+        bounds = list(length) if isinstance(length, Sequence) else [length, length]
+        if len(bounds) != 2:
+            raise InputError(f"length must be a number or [least, most], not {quoted(length)}.")
+        self.min_length = check_count("length", bounds[0], 1, MAX_LENGTH)
+        self.max_length = check_count("The greatest length", bounds[1], self.min_length, MAX_LENGTH)
+        self._varies = self.min_length < self.max_length
+        lengths = [self.max_length - self.min_length + 1] if self._varies else []
+        self.sizes = np.array([len(self.ops)] * self.max_length + lengths)
+
+    def _describe(self) -> dict[str, Any]:
+        length = [self.min_length, self.max_length] if self._varies else self.max_length
+        return {"chain": {"ops": list(self.ops), "length": length}}
+
+    def canonical(self, genes: Genes) -> Genes:
+        if not self._varies:
+            return genes
+        return np.hstack([genes[:, :-1] * self._present(genes), genes[:, -1:]])
+
+    def list_all(self, limit: int) -> Genes | None:
+        lengths = range(self.min_length, self.max_length + 1)
+        if sum(len(self.ops) ** length for length in lengths) > limit:
+            return None
+        blocks = []
+        for length in lengths:
+            block = np.zeros((len(self.ops) ** length, len(self.sizes)), self.dtype)
+            block[:, -1] = length - self.min_length
+            block[:, :length] = all_combinations(self.sizes[:length])
+            blocks.append(block)
+        return np.concatenate(blocks)
+
+    def features(self, genes: Genes) -> Features:
+        n, lengths = len(genes), self._lengths(genes)
+        ops = one_hot(genes.T[: self.max_length], len(self.ops)) & self._present(genes).T[:, None]
+        counts = ops.astype(np.float32)
+        # Neighbouring layers tend to matter alike, so stretches of them are counted together.
+        stride = -(-counts[..., :1].size // _MAX_POSITION_FEATURES)
+        starts = np.arange(0, self.max_length, stride)
+        quarters = np.unique(np.arange(4) * self.max_length // 4)
+        features = {
+            "size": lengths[None],
+            "counts": counts.sum(0),
+            "positions": np.add.reduceat(counts, starts).reshape(-1, n),
+            "stretches": np.add.reduceat(counts, quarters).reshape(-1, n),
+            "last": ops[lengths - 1, :, np.arange(n)].T,
+        }
+        if len(self.ops) <= _MAX_PAIRED_OPERATIONS:
+            features["pairs"] = np.einsum("pkn,pln->kln", counts[:-1], counts[1:]).reshape(-1, n)
+        return features
+
+    def configs(self, genes: Genes) -> list[Config]:
+        names = np.array(self.ops, object)[genes[:, : self.max_length]].tolist()
+        return [
+            {"ops": row[:length]} for row, length in zip(names, self._lengths(genes), strict=True)
+        ]
+
+    def format(self, genes: Genes) -> list[str]:
+        return ["|".join(config["ops"]) for config in self.configs(genes)]
+
+    def _parse(self, texts: Sequence[str]) -> Genes:
+        indices = {op: index for index, op in enumerate(self.ops)}
+
+        def read(text: str) -> list[int]:
+            ops = [operation_index(name, indices) for name in text.split("|")]
+            if not self.min_length <= len(ops) <= self.max_length:
+                allowed = f"{self.min_length} to " * self._varies + str(self.max_length)
+                raise ArchError(f"it has {len(ops)} layers, and the space has {allowed}.")
+            padding = [0] * (self.max_length - len(ops))
+            return ops + padding + [len(ops) - self.min_length] * self._varies
+
+        return np.array(read_each(texts, read), self.dtype)
+
+    def _lengths(self, genes: Genes) -> Array:
+        return self.min_length + genes[:, -1].astype(int) * self._varies
+
+    def _present(self, genes: Genes) -> Array:
+        return np.arange(self.max_length) < self._lengths(genes)[:, None]

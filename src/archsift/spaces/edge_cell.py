@@ -1,0 +1,134 @@
+"""Cells with an operation on each edge, as in NAS-Bench-201."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.errors import ArchError, InputError, check_count, check_option, quoted
+from archsift.spaces import graphs
+from archsift.spaces.base import Array, Config, Features, Genes, Space, one_hot, read_each
+from archsift.spaces.cell_features import cell_features
+from archsift.spaces.operations import check_operations, operation_index
+
+MAX_NODES = 16
+_EDGE = re.compile(r"([^~]*)~\s*([0-9]{1,3})\s*")
+
+
+class EdgeCellSpace(Space):
+    """Cells of `nodes` nodes, each the sum of one operation on every earlier node.
+
+    `zero` names the operation that means no edge, and `identity` the one that changes nothing.
+    """
+
+    def __init__(
+        self,
+        ops: Iterable[str],
+        nodes: int = 4,
+        zero: str | None = None,
+        identity: str | None = None,
+    ) -> None:
+        self.ops = check_operations(ops)
+        self.nodes = check_count("nodes", nodes, 2, MAX_NODES)
+        self.zero, self.identity = zero, identity
+        for role, op in (("zero", zero), ("identity", identity)):
+            if op is not None:
+                check_option(f"{role} operation", op, self.ops)
+        if zero is not None and (zero == identity or len(self.ops) == 1):
+            raise InputError(
+                f"{zero!r} means no edge, so it cannot be the identity or the only op."
+            )
+        self.sizes = np.full(self.nodes * (self.nodes - 1) // 2, len(self.ops))
+        # In a graph, an edge is labelled with its operation plus one, and no edge with zero.
+        self._labels = np.array([(op != zero) * (i + 1) for i, op in enumerate(self.ops)], np.uint8)
+        self._genes = np.array([self._labels.argmin(), *range(len(self.ops))], np.uint8)
+
+    def _describe(self) -> dict[str, Any]:
+        roles = {"zero": self.zero, "identity": self.identity}
+        given = {role: op for role, op in roles.items() if op is not None}
+        return {"edge_cell": {"ops": list(self.ops), "nodes": self.nodes, **given}}
+
+    def is_valid(self, genes: Genes) -> Array:
+        return self._pruned(genes)[1][0]
+
+    def canonical(self, genes: Genes) -> Genes:
+        if self.zero is None:
+            return genes
+        cells, live = self._pruned(genes)
+        # Where each node feeds the next, no other order is possible.
+        loose = ~np.diagonal(cells, 1).all(1)
+        order = graphs.canonical_order(cells[:, :, loose], np.zeros(1, int), live[:, loose])
+        cells[:, :, loose] = graphs.reorder(cells[:, :, loose], order)
+        return self._genes[graphs.to_edges(cells)]
+
+    def sample(self, n: int, rng: Generator) -> Genes:
+        """Even over distinct cells, each in the spelling that has no dead edge."""
+        found = np.empty((0, len(self.sizes)), self.dtype)
+        while len(found) < n:
+            found = np.concatenate([found, self._representatives(super().sample(2 * n + 8, rng))])
+        return found[:n]
+
+    def list_all(self, limit: int) -> Genes | None:
+        spelled = super().list_all(4 * limit)
+        cells = None if spelled is None else self._representatives(spelled)
+        return cells if cells is not None and len(cells) <= limit else None
+
+    def features(self, genes: Genes) -> Features:
+        """Each edge becomes a node of a second graph, which the common recipe describes."""
+        sources, targets = graphs.edge_ends(self.nodes)
+        ops = np.full((len(sources) + 2, len(genes)), len(self.ops), np.uint8)
+        ops[1:-1] = genes.T
+        has_op = one_hot(ops, len(self.ops))
+        live = np.ones(ops.shape, bool)
+        live[1:-1] = self._labels[genes.T] > 0
+        follows = np.r_[0, targets, -1][:, None] == np.r_[-2, sources, self.nodes - 1]
+        linked = follows[:, :, None] & live[:, None] & live
+        acting = [op not in (self.zero, self.identity) for op in self.ops]
+        skips = ops == (self.ops.index(self.identity) if self.identity else -1)
+        by_position = {"positions": has_op[1:-1].reshape(-1, len(genes))}
+        return (
+            cell_features(linked, has_op[:, acting], skips) if any(acting) else {}
+        ) | by_position
+
+    def configs(self, genes: Genes) -> list[Config]:
+        ends = np.transpose(graphs.edge_ends(self.nodes)).tolist()
+        return [
+            {"edges": [[*pair, self.ops[op]] for pair, op in zip(ends, row, strict=True)]}
+            for row in genes.tolist()
+        ]
+
+    def format(self, genes: Genes) -> list[str]:
+        nodes = ("|".join(f"%s~{source}" for source in range(j)) for j in range(1, self.nodes))
+        template = f"|{'|+|'.join(nodes)}|"
+        return [template % tuple(row) for row in np.array(self.ops, object)[genes].tolist()]
+
+    def _parse(self, texts: Sequence[str]) -> Genes:
+        read_node = functools.cache(self._read_node)
+
+        def read(text: str) -> list[int]:
+            nodes = text.split("+")
+            if len(nodes) != self.nodes - 1:
+                raise ArchError(f"expected {self.nodes - 1} nodes joined by '+', not {len(nodes)}.")
+            return [op for node, part in enumerate(nodes, 1) for op in read_node(node, part)]
+
+        return np.array(read_each(texts, read), self.dtype)
+
+    def _read_node(self, node: int, text: str) -> list[int]:
+        indices = {op: index for index, op in enumerate(self.ops)}
+        matches = [_EDGE.fullmatch(token) for token in text.strip().strip("|").split("|")]
+        edges = sorted((int(match[2]), match[1]) for match in matches if match)
+        if len(matches) != node or [source for source, _ in edges] != list(range(node)):
+            raise ArchError(
+                f"node {node}, {quoted(text)}, must have one op~source for each earlier node, "
+                f"0 to {node - 1}."
+            )
+        return [operation_index(op, indices) for _, op in edges]
+
+    def _pruned(self, genes: Genes) -> tuple[Array, Array]:
+        return graphs.prune(graphs.from_edges(self._labels[genes], self.nodes))
+
+    def _representatives(self, genes: Genes) -> Genes:
+        return genes[(self.canonical(genes) == genes).all(1) & self.is_valid(genes)]

@@ -1,0 +1,68 @@
+"""How much an untrained architecture is worth training, given the history."""
+
+import numpy as np
+
+from archsift.predictors import Encoder
+from archsift.predictors.gp import GaussianProcess
+from archsift.predictors.kernel import Kernel, KernelPrior
+from archsift.predictors.warping import mid_ranks, standardize
+from archsift.spaces import Array
+from archsift.strategies.base import History
+
+_OPTIMISM = 2.0
+_STRETCH = 0.98
+_MOST_FOR_KERNEL = 300
+_MOST_MODELLED = 1200
+
+
+def stretch_top(losses: Array) -> Array:
+    """Targets that spread the best results apart and squeeze the worst together."""
+    return standardize(-np.log(1 - _STRETCH * mid_ranks(-losses)))
+
+
+class KernelCache:
+    """Kernels are refitted only at fixed counts of results: quick, and the same after a resume."""
+
+    def __init__(self) -> None:
+        self._fitted: dict[str, tuple[bytes, Kernel]] = {}
+
+    def kernel(self, name: str, encoder: Encoder, x: Array, losses: Array) -> Kernel:
+        step = max(1, 2 ** (len(losses).bit_length() - 4))
+        rows = _best_and_spread(losses[: len(losses) // step * step], _MOST_FOR_KERNEL)
+        signature = x[rows].tobytes() + losses[rows].tobytes()
+        if self._fitted.get(name, (None,))[0] != signature:
+            prior = KernelPrior(encoder.groups)
+            kernel = prior.fit(x[rows], stretch_top(losses[rows]), np.ones(len(rows)), steps=10)
+            self._fitted[name] = signature, kernel
+        return self._fitted[name][1]
+
+
+class Acquisition:
+    """The mean plus two deviations. Running trials count as if they will score as expected."""
+
+    def __init__(self, encoder: Encoder, history: History, kernels: KernelCache) -> None:
+        x, losses = encoder(history.genes), history.losses[history.complete]
+        known, unknown = x[history.complete], x[~history.complete][-_MOST_FOR_KERNEL:]
+        kernel = kernels.kernel("loss", encoder, known, losses)
+        rows = _best_and_spread(losses, _MOST_MODELLED)
+        known, self._losses, self._targets = known[rows], losses[rows], stretch_top(losses[rows])
+        self._model = GaussianProcess(kernel, known, self._targets)
+        if len(unknown):
+            believed = np.r_[self._targets, self._model.mean(unknown)]
+            self._model = GaussianProcess(kernel, np.vstack([known, unknown]), believed)
+
+    def __call__(self, x: Array) -> Array:
+        mean, variance = self._model.belief(x, np.float32)
+        return mean + _OPTIMISM * np.sqrt(variance)
+
+    def expected_loss(self, x: Array) -> float:
+        order = np.argsort(self._targets)
+        return float(np.interp(self._model.mean(x)[0], self._targets[order], self._losses[order]))
+
+
+def _best_and_spread(losses: Array, most: int) -> Array:
+    """At most `most` rows: half are the best, and half are spread over the rest."""
+    if len(losses) <= most:
+        return np.arange(len(losses))
+    ranks = np.r_[: most // 2, np.linspace(most // 2, len(losses) - 1, most // 2).astype(int)]
+    return np.argsort(losses, kind="stable")[ranks]

@@ -1,0 +1,82 @@
+"""The default search: cover the space, then train what the refitted predictor likes best."""
+
+import functools
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.optimizers import RegularizedEvolution
+from archsift.optimizers.base import steps
+from archsift.predictors import Encoder, encoder_for
+from archsift.predictors.threads import one_thread
+from archsift.spaces import Array, Genes, Space
+from archsift.strategies.acquisition import Acquisition, KernelCache
+from archsift.strategies.base import History, Proposal, Strategy, is_new
+from archsift.strategies.coverage import cover
+
+_STARTS = 8
+_LEAST_RESULTS = 3
+_LISTED = 20_000
+# A listing is scored whole while its length times the trials stays below this.
+_LISTED_WORK = 3_000_000
+_POPULATION, _GENERATIONS, _LEADERS = 128, 4, 16
+
+
+class GuidedSearch(Strategy):
+    def __init__(self, space: Space, seed: int) -> None:
+        super().__init__(space, seed)
+        self._kernels = KernelCache()
+
+    def propose(self, history: History, rng: Generator) -> Proposal:
+        with one_thread():
+            if len(history.genes) < _STARTS or history.complete.sum() < _LEAST_RESULTS:
+                return Proposal(self.first_new(self._starts, history, rng))
+            acquisition = Acquisition(self._encoder, history, self._kernels)
+            listing = _listing(self.space)
+            if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
+                candidates, merits = listing[0], acquisition(listing[1])
+            else:
+                candidates, merits = self._evolve(acquisition, history, rng)
+            best_first = np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]
+            genes = self.first_new(candidates[best_first], history, rng)
+            return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
+
+    def _evolve(
+        self, acquisition: Acquisition, history: History, rng: Generator
+    ) -> tuple[Genes, Array]:
+        """Evolution on the acquisition, from the best trials' neighbours and the best of a draw."""
+
+        def demerit(genes: Genes) -> Array:
+            new = is_new(self.space, genes, history.taken)
+            return np.where(new, -acquisition(self._encoder(genes)), np.inf)
+
+        trained = np.argsort(history.losses, kind="stable")[: min(_LEADERS, history.complete.sum())]
+        leaders = history.genes[trained[rng.integers(len(trained), size=(2, _POPULATION)).min(0)]]
+        drawn = rng.permutation(len(self._encoder.unlabelled))[: 8 * _POPULATION]
+        promising = drawn[np.argsort(-acquisition(self._encoder.unlabelled[drawn]))[:_LEADERS]]
+        founders = np.concatenate(
+            [self.space.mutate(leaders, rng), self._encoder.unlabelled_genes[promising]]
+        )
+        founders = founders[self.space.is_valid(founders)]
+        met = [(founders, demerit(founders))]
+        evolution = RegularizedEvolution(
+            self.space, population=len(founders), sample=10, batch=_POPULATION
+        )
+        evolution.tell(*met[0], rng)
+        met += steps(evolution, demerit, _GENERATIONS * _POPULATION, rng)
+        genes, demerits = map(np.concatenate, zip(*met, strict=True))
+        return genes, -demerits
+
+    @functools.cached_property
+    def _encoder(self) -> Encoder:
+        return encoder_for(self.space)
+
+    @functools.cached_property
+    def _starts(self) -> Genes:
+        return cover(self.space, 4 * _STARTS, np.random.default_rng(self.seed), candidates=400)
+
+
+@functools.lru_cache(maxsize=2)
+def _listing(space: Space) -> tuple[Genes, Array] | None:
+    genes = space.list_all(_LISTED)
+    return None if genes is None else (genes, encoder_for(space)(genes))
