@@ -128,5 +128,8 @@ def test_path_features_match_a_walk_over_every_path():
         assert np.expm1(features["avoiding"][2, cell]) == pytest.approx(
             convolutions.count(0), abs=1e-4
         )
-        route = sum(share for path, share in walked if path == ["conv3x3", "conv1x1"])
-        assert features["routes2"][1, cell] == pytest.approx(route)
+        in_turn = [list(itertools.pairwise(p)).count(("conv3x3", "conv1x1")) for p, _ in walked]
+        shares = np.array([share for _, share in walked])
+        assert features["sequences"][1, cell] == pytest.approx(shares @ in_turn)
+        assert features["passes"][0, cell] ** 2 == pytest.approx(shares @ convolutions)
+        assert features["per_path"][0, cell] == pytest.approx(np.mean(convolutions))

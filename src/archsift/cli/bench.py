@@ -22,7 +22,7 @@ def filter_(
     table: Table,
     metric: Annotated[str, Option(help="The column to learn and to judge by.")] = "test",
     labels: Annotated[list[int], Option(min=2, help="Label counts; repeat it.")] = [100, 300, 1000],
-    threshold: Annotated[list[float], Option(help="Similarities; repeat it.")] = [0.45, 0.5, 0.55],
+    threshold: Annotated[list[float], Option(help="Similarities; repeat it.")] = [0.5, 0.6],
     seeds: Seeds = 10,
     plot: Plot = None,
     as_json: Json = False,

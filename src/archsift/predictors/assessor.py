@@ -56,7 +56,7 @@ class Assessor:
     def mean(self, x: Array, dtype: DTypeLike = float) -> Array:
         """Each query is joined to the fixed anchors, never to other queries."""
         means = []
-        for chunk in torch.split(torch.tensor(x), 2048):
+        for chunk in torch.split(torch.tensor(x), 512):
             codes = self._coder.encode(chunk.double())
             edges = self._edges(torch.cdist(codes, self._anchor_codes), self._width)
             hidden = self._first(_convolve(edges, codes, self._anchor_codes)).relu()

@@ -31,7 +31,7 @@ class GaussianProcess:
         self._points = points[np.linspace(0, len(y) - 1, _INDUCING_POINTS).astype(int)]
         self._root = inverse_root(kernel.between(self._points, self._points), 0)
         gram, moments = np.zeros_like(self._root), np.zeros(_INDUCING_POINTS)
-        for rows in np.array_split(np.arange(len(y)), len(y) // 2000):
+        for rows in np.array_split(np.arange(len(y)), len(y) // 2000 + 1):
             whitened = kernel.between(points[rows], self._points) / np.sqrt(noise[rows, None])
             gram += whitened.T @ whitened
             moments += whitened.T @ (y[rows] / np.sqrt(noise[rows]))

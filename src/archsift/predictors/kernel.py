@@ -13,6 +13,8 @@ from archsift.spaces import Array
 _TOTAL_WEIGHT = 0.12
 _MATERN, _LINEAR, _NOISE = 1.0, 0.3, 0.05
 _SHARED_DEVIATION, _GROUP_DEVIATION, _OWN_DEVIATION = 0.5, 0.3, 1.2
+# A score may rise and fall along one ordered choice, which takes a shorter length scale.
+_LEVELS_FACTOR = 8
 _LEAST_NOISE = 1e-4
 _BOUND = 5.0
 
@@ -59,6 +61,7 @@ class KernelPrior:
         groups_in = collections.Counter(parts)
         shares = 1 / (sizes * [groups_in[part] for part in parts] * len(groups_in))
         self._weights = _TOTAL_WEIGHT * shares[self._group_of]
+        self._weights[np.strings.endswith(groups, "levels")] *= _LEVELS_FACTOR
         self._groups = len(names)
         self.size = 4 + self._groups + len(groups)
         self.centre = self.kernel(np.zeros(self.size))

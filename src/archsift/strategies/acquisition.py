@@ -9,7 +9,8 @@ from archsift.predictors.warping import mid_ranks, standardize
 from archsift.spaces import Array
 from archsift.strategies.base import History
 
-_OPTIMISM = 2.0
+# Deviations added to the mean, in turn: two trials explore, then one refines.
+_OPTIMISM = (2.0, 2.0, 0.5)
 _STRETCH = 0.98
 _MOST_FOR_KERNEL = 300
 _MOST_MODELLED = 1200
@@ -43,6 +44,7 @@ class Acquisition:
     def __init__(self, encoder: Encoder, history: History, kernels: KernelCache) -> None:
         x, losses = encoder(history.genes), history.losses[history.complete]
         known, unknown = x[history.complete], x[~history.complete][-_MOST_FOR_KERNEL:]
+        self._optimism = _OPTIMISM[len(x) % len(_OPTIMISM)]
         kernel = kernels.kernel("loss", encoder, known, losses)
         rows = _best_and_spread(losses, _MOST_MODELLED)
         known, self._losses, self._targets = known[rows], losses[rows], stretch_top(losses[rows])
@@ -53,7 +55,7 @@ class Acquisition:
 
     def __call__(self, x: Array) -> Array:
         mean, variance = self._model.belief(x, np.float32)
-        return mean + _OPTIMISM * np.sqrt(variance)
+        return mean + self._optimism * np.sqrt(variance)
 
     def expected_loss(self, x: Array) -> float:
         order = np.argsort(self._targets)
