@@ -17,6 +17,10 @@ from archsift.tables import read_results
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=6, help="how often to kill the search")
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():

@@ -1,5 +1,10 @@
 import json
+import sys
 from pathlib import Path
+
+import pytest
+
+import archsift
 
 
 def test_select_then_predict(cli):
@@ -28,3 +33,93 @@ def test_a_missing_study_is_a_clear_error(cli):
     assert (run.code, run.out) == (1, "")
     assert "nowhere holds no study" in run.err
     assert not Path("nowhere").exists()
+
+
+SPACE = """
+[choices]
+depth = [2, 4, 8]
+opt = ["sgd", "adam"]
+momentum = { low = 0.0, high = 1.0, when = { opt = "sgd" } }
+bn = [true, false]
+"""
+
+
+@pytest.fixture
+def space_file(cli):
+    Path("s.toml").write_text(SPACE)
+
+
+def test_ask_and_tell_keep_to_the_budget(cli, space_file):
+    first = json.loads(cli("ask run --space s.toml --metric loss --minimize --budget 3 --json").out)
+    assert Path(first["dir"]).is_dir()
+    assert first["config"]["depth"] in (2, 4, 8)
+    assert [cli("ask run").rows[0]["number"] for _ in range(2)] == ["1", "2"]
+    assert cli("ask run").code == 3
+    assert "No number was reported for 'loss'" in cli("tell run 0 lost=1").err
+    for words in ("0 -0.5", "1 loss=0.2 hours=3", "2 --failed =OOM"):
+        assert cli(f"tell run {words}").code == 0
+    assert "Trial 0 is complete" in cli("tell run 0 -9").err
+    status = json.loads(cli("status run --json").out)
+    assert (status["complete"], status["failed"], status["leaders"][0]["loss"]) == (2, 1, -0.5)
+    assert [row["reason"] for row in cli("trials run").rows] == ["", "", "'=OOM"]
+
+
+def test_import_reads_a_spreadsheet_by_choice_and_only_once(cli, space_file):
+    Path("old.csv").write_text(
+        "Runs\nDepth;Opt;Momentum;BN;Accuracy;Note\n4;SGD;0,9;TRUE;93,1%;good\n"
+        "8,0;adam;;FALSE;90%;\n2;adam;0,5;true;;crashed\n"
+    )
+    assert "Added 2" in cli("import run old.csv --space s.toml --metric accuracy").err
+    assert "Added 0" in cli("import run old.csv").err
+    assert [(row["arch"], row["accuracy"]) for row in cli("trials run").rows] == [
+        ("depth=4|opt=sgd|momentum=0.9|bn=true", "93.1"),
+        ("depth=8|opt=adam|bn=false", "90.0"),
+    ]
+
+
+def test_a_bad_row_imports_nothing(cli, space_file):
+    Path("old.csv").write_text("depth,opt,bn,accuracy\n4,adam,true,1\n5,adam,true,2\n")
+    message = cli("import run old.csv --space s.toml --metric accuracy").err
+    assert "row 3" in message
+    assert "'depth', unknown value '5'" in message
+    assert cli("trials run").rows == []
+
+
+def test_a_search_runs_an_argparse_script_and_refuses_to_mix_in_another(cli, space_file):
+    Path("train.py").write_text(
+        "import argparse\n"
+        "parser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--depth', type=int)\n"
+        "parser.add_argument('--momentum', type=float, default=0)\n"
+        "parser.add_argument('--bn', action='store_true')\n"
+        "parser.add_argument('--epochs')\n"
+        "a = parser.parse_args()\n"
+        "print(f'accuracy={a.depth + a.momentum + a.bn}')\n"
+    )
+    search = (
+        "search --space s.toml --metric accuracy --out run --start-with depth=8|opt=adam|bn=true"
+    )
+    train = [
+        "--",
+        sys.executable,
+        *["train.py", "--depth", "{depth}", "--momentum", "{momentum}", "--bn", "{bn}"],
+    ]
+    assert cli(f"{search} --budget 4 --workers 2", *train).rows[0]["trainings"] == "4"
+    assert "--same-task" in cli(f"{search} --budget 5", *train, "--epochs=9").err
+    assert cli(f"{search} --budget 5 --same-task", *train, "--epochs=9").code == 0
+    trials = archsift.Study.load("run").trials
+    assert [trial.origin for trial in trials] == ["enqueued"] + ["proposed"] * 4
+    for trial in trials:
+        assert trial.value == pytest.approx(sum(v for k, v in trial.config.items() if k != "opt"))
+
+
+def test_predict_ranks_given_candidates(cli, space_file):
+    rows = [f"{depth},adam,{bn},{1 / depth}" for depth in (2, 4, 8) for bn in ("true", "false")]
+    Path("known.csv").write_text("\n".join(["depth,opt,bn,loss", *rows]))
+    archs = [f"depth={depth}|opt=sgd|momentum=0.5|bn=true" for depth in (2, 8, 4)]
+    Path("list.csv").write_text("\n".join(["arch", *archs]))
+    run = cli(
+        "predict --space s.toml --labels known.csv --metric loss --minimize --candidates list.csv"
+    )
+    assert [row["arch"] for row in run.rows] == [archs[1], archs[2], archs[0]]
+    assert "Cross-validated Kendall's tau on 6 labels" in run.err

@@ -69,3 +69,95 @@ def test_a_trial_is_told_once():
     assert study.best.metrics == {"accuracy": 0.9, "loss": 0.2}
     with pytest.raises(archsift.InputError, match="Trial 0"):
         study.tell(trial, 0.1)
+
+
+def test_enqueued_architectures_come_first_and_repeat_only_on_request():
+    study = archsift.Study(SPACE, strategy="random")
+    study.add("pool~0|output~1", 0.5)
+    for arch in ("pool~0|conv~0|output~1", "conv~0|output~1", "conv~0|output~1"):
+        study.enqueue(arch)
+    study.enqueue("pool~0|output~1", repeat=True)
+    study.optimize(score, budget=3)
+    assert archs(study)[1:3] == ["conv~0|output~1", "pool~0|output~1"]
+    assert [trial.origin for trial in study.trials] == ["added", "enqueued", "enqueued", "proposed"]
+
+
+def test_the_search_starts_from_added_results():
+    space = archsift.ChainSpace(["a", "b"], 14)
+    study = archsift.Study(space)
+    for arch in archsift.select(space, 30, method="random"):
+        study.add(arch, arch.count("a"))
+    assert study.ask().arch.count("a") >= 12
+
+
+def test_confirming_dethrones_a_lucky_run():
+    def train(trial):
+        return 100 if trial.number == 2 else -1000 if trial.arch == lucky[0] else score(trial)
+
+    study = archsift.Study(SPACE, strategy="random")
+    lucky = [None]
+    study.optimize(
+        train, 20, confirm=6, callback=lambda t: t.number == 2 and lucky.insert(0, t.arch)
+    )
+    searched, confirming = study.trials[:14], study.trials[14:]
+    assert [trial.origin for trial in confirming] == ["confirming"] * 6
+    assert len({trial.seed for trial in study.trials}) == 20
+    assert study.best.value == max(score(trial) for trial in searched if trial.number != 2)
+    assert study.best.runs == 3
+
+
+def test_the_search_steers_away_from_failures():
+    space = archsift.ChoiceSpace({name: list(range(10)) for name in ("width", "b", "c")})
+
+    def train(trial):
+        return math.nan if trial.config["width"] > 5 else sum(trial.config.values())
+
+    studies = [archsift.Study(space, seed=seed) for seed in range(3)]
+    for study in studies:
+        study.optimize(train, budget=40)
+    assert sum(t.state == "failed" for study in studies for t in study.trials[15:]) < 0.25 * 75
+    assert min(study.best.value for study in studies) >= 22
+
+
+def choices(depths, **more):
+    return archsift.ChoiceSpace({"depth": depths, "act": ["relu", "gelu"], **more})
+
+
+@pytest.fixture
+def stored(tmp_path):
+    study = archsift.Study(choices([2, 4]), "minimize", path=tmp_path, metric="loss")
+    study.optimize(lambda trial: trial.config["depth"], budget=4)
+    return study
+
+
+def test_widening_the_space_keeps_the_results(stored):
+    wider = choices([1, 2, 4], drop=archsift.Options([0, 1], when={"depth": 1}))
+    before = stored.trials
+    study = archsift.Study(wider, path=stored.path)
+    study.optimize(lambda trial: trial.config["depth"], budget=20)
+    assert study.trials[:4] == before
+    assert (len(study.trials), study.best.value) == (8, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"space": choices([2, 8])}, r"depth.values was \[2, 4\] and is \[2, 8\]"),
+        ({"space": choices([2, 4], lr=[1, 2])}, "'lr', it has no value"),
+        ({"space": SPACE}, "only be widened"),
+        ({"direction": "maximize"}, "direction 'minimize', not 'maximize'"),
+        ({"metric": "accuracy"}, "metric 'loss', not 'accuracy'"),
+    ],
+)
+def test_a_change_that_would_make_results_wrong_is_refused(stored, change, message):
+    with pytest.raises(archsift.InputError, match=message):
+        archsift.Study(**{"space": stored.space, "path": stored.path} | change)
+    assert archsift.Study.load(stored.path).settings == stored.settings
+
+
+def test_a_study_with_python_facts_is_read_without_them_but_not_resumed(tmp_path):
+    space = SPACE.with_facts(lambda config: {"size": len(config["ops"])})
+    archsift.Study(space, path=tmp_path, strategy="random").optimize(score, budget=2)
+    assert len(archsift.Study.load(tmp_path).trials) == 2
+    with pytest.raises(archsift.InputError, match=r"facts \['size'\]"):
+        archsift.Study.load(tmp_path).ask()

@@ -4,9 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from archsift.errors import ArchsiftError, InputError, SpaceExhausted
+    from archsift.errors import (
+        ArchsiftError,
+        BudgetSpent,
+        InputError,
+        SpaceExhausted,
+        TrialsFailing,
+    )
     from archsift.predictors import Model, fit
     from archsift.runners import Trial
+    from archsift.runners.cluster import Ray
     from archsift.spaces import (
         ChainSpace,
         ChoiceSpace,
@@ -23,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArchsiftError",
+    "BudgetSpent",
     "ChainSpace",
     "ChoiceSpace",
     "EdgeCellSpace",
@@ -32,17 +40,28 @@ __all__ = [
     "Options",
     "ProductSpace",
     "Range",
+    "Ray",
     "Space",
     "SpaceExhausted",
     "Study",
     "Trial",
+    "TrialsFailing",
     "fit",
     "load_space",
     "select",
 ]
 
 # Names load on first use, so that `--help` and each trial's own process start at once.
-_PACKAGES = ("errors", "spaces", "runners", "optimizers", "predictors", "strategies", "study")
+_PACKAGES = (
+    "errors",
+    "spaces",
+    "runners",
+    "optimizers",
+    "predictors",
+    "strategies",
+    "study",
+    "runners.cluster",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -32,6 +32,14 @@ class SpaceExhausted(ArchsiftError):
     """Every distinct architecture has been tried."""
 
 
+class BudgetSpent(ArchsiftError):
+    """The study has as many trainings as its budget allows."""
+
+
+class TrialsFailing(ArchsiftError):
+    """The first trials all failed, so the training itself is probably broken."""
+
+
 class StoreError(ArchsiftError):
     """A study's files cannot be read or written."""
 

@@ -16,8 +16,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (search.search, predict.select, predict.predict, studies.trials):
+for command in (search.search, predict.select, predict.predict, studies.status, studies.trials):
     app.command()(command)
+app.command()(studies.ask)
+# A negative score looks like an option.
+app.command(context_settings={"ignore_unknown_options": True})(studies.tell)
+app.command("import")(studies.import_)
 app.add_typer(bench.app, name="bench")
 
 

@@ -1,39 +1,131 @@
 """`archsift search`."""
 
+import contextlib
+import logging
+import signal
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 import archsift
-from archsift.cli.options import Json, Metric, Minimize, Seed, SpaceName
+from archsift.cli.options import (
+    Budget,
+    Json,
+    Metric,
+    Minimize,
+    SpaceName,
+    StoredSeed,
+    StoredStrategy,
+)
 from archsift.cli.output import progress, show
+from archsift.errors import ArchsiftError, InputError
+
+if TYPE_CHECKING:
+    from archsift.runners import Runner
+
+_log = logging.getLogger(__name__)
 
 
 def search(
     space: SpaceName,
-    table: Annotated[Path, Option(help="Look scores up in this file.")],
     metric: Metric,
-    budget: Annotated[int, Option(help="The study's total of trainings.")],
-    out: Annotated[Path | None, Option(help="The study's folder.")] = None,
-    strategy: Annotated[
-        str, Option(help="guided, published, evolution, genetic, annealing or random.")
-    ] = "guided",
+    budget: Budget,
+    command: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[-- COMMAND...]",
+            help="A training command. It gets {arch}, {config}, {seed}, {dir} and one {name} for "
+            "each choice, and prints a line such as accuracy=0.93.",
+        ),
+    ] = None,
+    table: Annotated[Path | None, Option(help="Look scores up in this file instead.")] = None,
+    out: Annotated[Path | None, Option(help="The study's folder. Use it again to resume.")] = None,
     minimize: Minimize = False,
-    seed: Seed = 0,
+    strategy: StoredStrategy = None,
+    seed: StoredSeed = None,
+    start_with: Annotated[list[str], Option(metavar="ARCH", help="Try this one first.")] = [],
+    confirm: Annotated[
+        int, Option(metavar="K", help="Spend the last K trainings on repeating the leaders.")
+    ] = 0,
+    workers: Annotated[int | None, Option(min=1, help="Trainings at once.")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds after which a trial fails.")] = None,
+    gpus: Annotated[str, Option(metavar="0,1", help="One GPU for each worker.")] = "",
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    trial_cpus: Annotated[float, Option(help="On Ray, the CPUs for each trial.")] = 1,
+    trial_gpus: Annotated[float, Option(help="On Ray, the GPUs for each trial.")] = 0,
+    same_task: Annotated[
+        bool, Option("--same-task", help="Resume although the command or the data has changed.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Search a space for its best architecture."""
+    """Search a space for its best architecture. Run it again to resume."""
+    from archsift.cli.live import watch
+    from archsift.runners.choice import runner_for
+
+    if bool(command) == bool(table):
+        raise InputError("Give one source of scores: --table FILE, or a command after --.")
+    if out is None and not table:
+        raise InputError("Give --out FOLDER, so that no training is lost.")
+    loaded = archsift.load_space(space)
+    train = _table_runner(table, loaded, metric) if table else command or []
+    cluster = archsift.Ray(ray, trial_cpus, trial_gpus) if ray else None
+    runner = runner_for(train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster)
+    direction = "minimize" if minimize else None
+    study = archsift.Study(loaded, direction, seed, out, strategy=strategy, metric=metric)
+    for arch in start_with:
+        study.enqueue(arch)
+    if study.spent:
+        _log.info("Resuming %s: %d of %d trainings are spent.", out, study.spent, budget)
+    try:
+        with _interrupt_on_signals(), watch(study, budget, lines=not table) as announce:
+            study.optimize(runner, budget, confirm=confirm, same_task=same_task, callback=announce)
+    except KeyboardInterrupt as stop:
+        _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
+        raise Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
+    _show_outcome(study, budget, as_json)
+
+
+def _table_runner(table: Path, space: "archsift.Space", metric: str) -> "Runner":
     from archsift.runners.table import TableRunner
     from archsift.tables import read_results
 
-    with progress("Searching") as advance:
-        loaded = archsift.load_space(space)
-        runner = TableRunner(read_results(table, loaded), metric)
-        direction = "minimize" if minimize else "maximize"
-        study = archsift.Study(loaded, direction, seed, out, strategy=strategy, metric=metric)
-        study.optimize(runner, budget, callback=lambda trial: advance(trial.number + 1, budget))
+    with progress(f"Reading {table.name}"):
+        return TableRunner(read_results(table, space), [metric])
+
+
+@contextlib.contextmanager
+def _interrupt_on_signals() -> Iterator[None]:
+    signals = [
+        signal.SIGINT,
+        signal.SIGTERM,
+        *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else []),
+    ]
+
+    def stop(number: int, _: object) -> None:
+        for other in signals:
+            signal.signal(other, signal.SIG_IGN)  # let the cleanup finish
+        raise KeyboardInterrupt(number)
+
+    before = {number: signal.getsignal(number) for number in signals}
+    for number, handler in before.items():
+        if number == signal.SIGINT or handler != signal.SIG_IGN:  # honour nohup
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+def _show_outcome(study: "archsift.Study", budget: int, as_json: bool) -> None:
+    from archsift.cli.studies import leader_row
+    from archsift.study.loop import explain
+
+    if study.spent < budget:
+        _log.info("The space was used up after %d trainings.", study.spent)
     if (best := study.best) is None:
-        raise archsift.ArchsiftError("No trial gave a result.")
-    row = {"number": best.number, "arch": best.arch, **best.metrics, "trainings": len(study.trials)}
-    show([row], as_json)
+        failures = [trial for trial in study.trials if trial.state == "failed"]
+        raise ArchsiftError(f"No trial gave a result. {explain(failures[-1]) if failures else ''}")
+    show([leader_row(study, best) | {"trainings": study.spent}], as_json)

@@ -1,14 +1,149 @@
 """Commands on a stored study."""
 
+import collections
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
 import archsift
-from archsift.cli.options import Json, Run
-from archsift.cli.output import show
+from archsift.cli.options import (
+    Json,
+    Minimize,
+    Run,
+    StoredBudget,
+    StoredMetric,
+    StoredSeed,
+    StoredSpace,
+    StoredStrategy,
+    open_study,
+)
+from archsift.cli.output import progress, readable, show
+from archsift.errors import BudgetSpent, InputError, SpaceExhausted
+
+NOTHING_LEFT = 3
+_log = logging.getLogger(__name__)
+
+
+def ask(
+    run: Run,
+    space: StoredSpace = None,
+    metric: StoredMetric = None,
+    budget: StoredBudget = None,
+    minimize: Minimize = False,
+    strategy: StoredStrategy = None,
+    seed: StoredSeed = None,
+    as_json: Json = False,
+) -> None:
+    """Start a trial that you will train yourself. Exits with 3 when nothing is left."""
+    from archsift.spaces.flat import flatten
+
+    study = open_study(run, space, minimize, metric=metric, strategy=strategy, seed=seed)
+    try:
+        trial = study.ask(budget or study.settings.budget)
+    except (BudgetSpent, SpaceExhausted) as end:
+        _log.info("%s", end)
+        raise Exit(NOTHING_LEFT) from None
+    row = {"number": trial.number, "arch": trial.arch, "seed": trial.seed, "dir": str(trial.dir)}
+    if as_json:
+        print(json.dumps(row | {"config": trial.config}))
+    else:
+        show([_beside(row, flatten(study.space, study.space.parse([trial.arch]))[0])])
+
+
+def tell(
+    run: Run,
+    number: Annotated[int, Argument(help="The trial's number, from `ask`.")],
+    result: Annotated[
+        list[str] | None, Argument(help="The score, or metrics as NAME=VALUE or a JSON object.")
+    ] = None,
+    failed: Annotated[str | None, Option(metavar="REASON", help="Record a failure.")] = None,
+) -> None:
+    """Record a trial's result."""
+    from archsift.runners.reports import read_line
+
+    if bool(result) == (failed is not None):
+        raise InputError("Give the result, such as 0.93 or accuracy=0.93, or --failed REASON.")
+    study = archsift.Study.load(run)
+    metrics: dict[str, float] = {}
+    for word in result or []:
+        is_bare = "=" not in word and "{" not in word
+        if not (read := read_line(f"value={word}" if is_bare else word)):
+            raise InputError(f"Cannot read the result {word!r}. Write 0.93, or accuracy=0.93.")
+        metrics |= {study.settings.metric or "value": read["value"]} if is_bare else read
+    is_unnamed = study.settings.metric is None and list(metrics) == ["value"]
+    trial = study.tell(number, metrics["value"] if is_unnamed else metrics, failed=failed)
+    _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
+
+
+def import_(
+    run: Run,
+    file: Annotated[Path, Argument(help="CSV, JSON Lines or Parquet.")],
+    space: StoredSpace = None,
+    metric: StoredMetric = None,
+    minimize: Minimize = False,
+) -> None:
+    """Add earlier results, for the search to start from. They cost no budget."""
+    from archsift.study.importing import import_results
+
+    with progress("Importing"):
+        counts = import_results(open_study(run, space, minimize, metric=metric), file)
+    _log.info("Added %d results. Left out %d known ones, and %d rows with no score.", *counts)
 
 
 def trials(run: Run, as_json: Json = False) -> None:
-    """List a study's trials."""
-    rows = [
-        {"number": trial.number, "arch": trial.arch, "state": trial.state, **trial.metrics}
-        for trial in archsift.Study.load(run).trials
-    ]
-    show(rows, as_json, ["number", "arch", "state"])
+    """List a study's trials. `predicted` is what the search expected before each training."""
+    study = archsift.Study.load(run)
+    metrics = [study.settings.metric or "value"]
+    rows = []
+    for trial in study.trials:
+        row = _beside(
+            {"number": trial.number, "arch": trial.arch, "state": trial.state},
+            _scores(study, trial),
+        )
+        metrics += [name for name in row if name not in metrics]
+        notes = {"predicted": trial.predicted, "origin": trial.origin, "reason": trial.reason}
+        rows.append(_beside(row, notes))
+    show(rows, as_json, ["number", "arch", "state", *metrics])
+
+
+def status(run: Run, as_json: Json = False) -> None:
+    """Show how far a study is, and its leaders."""
+    study = archsift.Study.load(run)
+    settings, interrupted = study.settings, len(study.interrupted)
+    states = collections.Counter(trial.state for trial in study.trials)
+    leaders = [leader_row(study, leader) for leader in study.leaders[:5]]
+    summary = {
+        "metric": settings.metric or "value",
+        "direction": settings.direction,
+        "strategy": settings.strategy,
+        "budget": settings.budget,
+        "spent": study.spent,
+        "complete": states["complete"],
+        "failed": states["failed"],
+        "running": states["running"] - interrupted,
+        "interrupted": interrupted,
+    }
+    if as_json:
+        print(json.dumps(summary | {"leaders": leaders}, indent=2))
+        return
+    known = [f"{name}: {readable(value)}" for name, value in summary.items() if value is not None]
+    print(", ".join(known), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
+    show(leaders, columns=["number", "arch"])
+
+
+def leader_row(study: "archsift.Study", leader: "archsift.Trial") -> dict[str, Any]:
+    row = _beside({"number": leader.number, "arch": leader.arch}, _scores(study, leader))
+    return _beside(row, {"runs": leader.runs} if leader.runs > 1 else {})
+
+
+def _scores(study: "archsift.Study", trial: "archsift.Trial") -> dict[str, Any]:
+    return {study.settings.metric or "value": trial.value} | trial.metrics
+
+
+def _beside(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    """Both sets of columns. A name that is taken gains an underscore."""
+    return row | {name + "_" * (name in row): value for name, value in more.items()}

@@ -1,7 +1,6 @@
 """What a runner is."""
 
 from abc import ABC, abstractmethod
-from concurrent.futures import Future
 
 from archsift.runners.trial import Outcome, Trial
 
@@ -10,13 +9,12 @@ class Runner(ABC):
     """Gets trials their scores. A failed training is an outcome; an exception stops the search."""
 
     workers = 1
-    """How many trials it takes at once."""
+    """How many threads may call `run` at once."""
+    source: str | None = None
+    """Where the scores come from. A study refuses to mix sources."""
 
     @abstractmethod
-    def submit(self, trial: Trial) -> Future[Outcome]: ...
+    def run(self, trial: Trial) -> Outcome: ...
 
-
-def finished(outcome: Outcome) -> Future[Outcome]:
-    future: Future[Outcome] = Future()
-    future.set_result(outcome)
-    return future
+    def stop(self) -> None:  # noqa: B027  (most runners have nothing to stop)
+        """End whatever is still running, and make every `run` return or raise soon."""

@@ -1,21 +1,68 @@
-"""Scores from a Python function."""
+"""Scores from a Python function: in this process, or in one of its own for each trial."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from archsift.runners.base import Runner, finished
-from archsift.runners.trial import Outcome, Trial
+import cloudpickle
+
+from archsift.errors import InputError
+from archsift.runners.base import Runner
+from archsift.runners.job import Job
+from archsift.runners.trial import Outcome, Trial, as_number, numbers_in
+
+Train = Callable[[Trial], Any]
+_RESULT_FILE = "returned.json"
 
 
 class InlineRunner(Runner):
-    """Calls the function in this process, one trial at a time."""
-
-    def __init__(self, train: Callable[[Trial], Any]) -> None:
+    def __init__(self, train: Train) -> None:
         self._train = train
 
-    def submit(self, trial: Trial) -> Future[Outcome]:
+    def run(self, trial: Trial) -> Outcome:
         try:
-            return finished(Outcome(self._train(trial)))
+            return Outcome(self._train(trial))
         except Exception as error:
-            return finished(Outcome(failed=f"{type(error).__name__}: {error}"))
+            trial.dir.mkdir(parents=True, exist_ok=True)
+            with trial.log.open("a", encoding="utf-8") as log:
+                traceback.print_exc(file=log)
+            return Outcome(failed=f"{type(error).__name__}: {error}")
+
+
+class FunctionJobs:
+    """Sends the function down a pipe, so that notebooks and unguarded scripts work."""
+
+    source = None
+
+    def __init__(self, train: Train) -> None:
+        try:
+            self._pickled: bytes = cloudpickle.dumps(train)
+        except Exception as error:
+            raise InputError(
+                f"The training function cannot be sent to a process of its own: {error}. "
+                "Create that object inside the function, or use one worker and no timeout."
+            ) from error
+        self._import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+
+    def __call__(self, trial: Trial) -> Job:
+        return Job(
+            [sys.executable, "-P", "-m", __name__],
+            {"PYTHONPATH": self._import_path},
+            stdin=cloudpickle.dumps(trial) + self._pickled,
+            result_file=_RESULT_FILE,
+        )
+
+
+def _call_from_stdin() -> None:
+    trial, train = cloudpickle.load(sys.stdin.buffer), cloudpickle.load(sys.stdin.buffer)
+    outcome = InlineRunner(train).run(trial)
+    result = outcome.result
+    plain = numbers_in(result) if isinstance(result, Mapping) else as_number(result)
+    (trial.dir / _RESULT_FILE).write_text(json.dumps({"result": plain, "failed": outcome.failed}))
+
+
+if __name__ == "__main__":
+    _call_from_stdin()

@@ -179,6 +179,10 @@ class Space(ABC):
             for name, values in source(genes).items()
         }
 
+    @property
+    def fact_names(self) -> list[str]:
+        return list(self.facts(self.canonical(self.sample(1, np.random.default_rng(0)))))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.describe()})"
 

@@ -25,6 +25,7 @@ _NEEDS_ESCAPE = re.compile(r"[%|=;\x00-\x1f\x7f]|^\s|\s$")
 
 class Dimension(ABC):
     size: int
+    is_numeric = True
     when: dict[str, list[Any]]
     """The choice exists only where each of these others has one of the listed values."""
 
@@ -80,8 +81,8 @@ class Options(Dimension):
             repeats = _is_number(value) and self._by_number.setdefault(value, index) != index
             if repeats or len(self._by_text) <= index:
                 raise InputError(f"the value {quoted(value)} is listed twice. Remove one.")
-        ordered = len(self._by_number) == self.size
-        self._ranks = np.argsort(np.argsort(self.options)) if ordered else None
+        self.is_numeric = len(self._by_number) == self.size
+        self._ranks = np.argsort(np.argsort(self.options)) if self.is_numeric else None
 
     def describe(self) -> dict[str, Any]:
         return {"values": self.options}
@@ -213,6 +214,10 @@ def write_value(value: Any) -> str:
             json.loads(value)
         except (ValueError, RecursionError):
             text = value
+    return escape(text)
+
+
+def escape(text: str) -> str:
     return _NEEDS_ESCAPE.sub(lambda match: quote(match[0], safe=""), text)
 
 

@@ -13,6 +13,8 @@ from archsift.spaces import Array, Genes, Space
 LISTABLE = 1_000_000
 # What a strategy plans for when it is driven by ask and tell, with no budget.
 DEFAULT_BUDGET = 100
+# This many failures before any success blame the training script, not the architectures.
+BROKEN_AFTER = 5
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class History:
     failed: Array
     taken: Set[bytes]
     """The keys that must not be proposed."""
+    added: int
+    """How many are results from elsewhere."""
     planned: int
     """How long the history will be when the budget is spent."""
 

@@ -6,38 +6,50 @@ from pathlib import Path
 import numpy as np
 
 from archsift.runners import Trial
-from archsift.spaces import Genes, Space
+from archsift.spaces import Config, Genes, Space
 from archsift.study.store import Store
 
 
 class Ledger:
     def __init__(self, store: Store, space: Space, folder: Path) -> None:
-        self._store, self._space, self._folder = store, space, folder
+        self._store, self._space, self.folder = store, space, folder
         self._revision = 0
         self.trials: list[Trial] = []
         self.genes: Genes = space.parse([])
         self.keys: list[bytes] = []
         self.taken: set[bytes] = set()
+        self.spent = 0
+        """Trials that count against the budget: all but results from elsewhere."""
+        self.owners: dict[int, str] = {}
+        """The search that runs each running trial. Those from `ask` have none."""
 
     def refresh(self) -> list[Trial]:
         """Catch up with the store, which other processes may have written."""
-        rows = self._store.rows_since(self._revision)
-        known = len(self.trials)
-        new_genes = self._space.parse([row["arch"] for row in rows if row["number"] >= known])
-        new_configs = self._space.configs(new_genes) if len(new_genes) else []
-        for row in rows:
-            fields = dict(row)
-            self._revision = max(self._revision, fields.pop("revision"))
-            number = fields["number"]
-            fields["metrics"] = json.loads(fields["metrics"])
-            config = self.trials[number].config if number < known else new_configs[number - known]
-            trial = Trial(**fields, config=config, dir=self.folder_of(number))
-            self.trials[number : number + 1] = [trial]
-        if len(new_genes):
-            self.genes = np.concatenate([self.genes, new_genes])
-            self.keys += self._space.keys(new_genes).tolist()
-            self.taken.update(self.keys[known:])
-        return self.trials
+        with self._store.lock:
+            rows = self._store.rows_since(self._revision)
+            known = len(self.trials)
+            new_rows = [row for row in rows if row["number"] >= known]
+            configs = self._extend([row["arch"] for row in new_rows]) if new_rows else []
+            self.spent += sum(row["origin"] != "added" for row in new_rows)
+            for row in rows:
+                fields, number = dict(row), row["number"]
+                self._revision = max(self._revision, fields.pop("revision"))
+                self.owners.pop(number, None)
+                if (owner := fields.pop("owner")) and row["state"] == "running":
+                    self.owners[number] = owner
+                fields["metrics"] = json.loads(fields["metrics"])
+                config = self.trials[number].config if number < known else configs[number - known]
+                trial = Trial(**fields, config=config, dir=self.folder_of(number))
+                self.trials[number : number + 1] = [trial]
+            return self.trials
 
     def folder_of(self, number: int) -> Path:
-        return self._folder / "trials" / str(number)
+        return self.folder / f"trials/{number}"
+
+    def _extend(self, archs: list[str]) -> list[Config]:
+        genes = self._space.parse(archs)
+        keys, configs = self._space.keys(genes).tolist(), self._space.configs(genes)
+        self.genes = np.concatenate([self.genes, genes])
+        self.keys += keys
+        self.taken.update(keys)
+        return configs

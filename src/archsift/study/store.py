@@ -18,7 +18,9 @@ _SCHEMA = (
     """CREATE TABLE trials (
         number INTEGER PRIMARY KEY, arch TEXT NOT NULL, seed INTEGER NOT NULL,
         origin TEXT NOT NULL, state TEXT NOT NULL, value REAL, metrics TEXT NOT NULL DEFAULT '{}',
-        reason TEXT, predicted REAL, started REAL, finished REAL, revision INTEGER NOT NULL)""",
+        reason TEXT, predicted REAL, started REAL, finished REAL, owner TEXT,
+        revision INTEGER NOT NULL)""",
+    "CREATE TABLE queue (place INTEGER PRIMARY KEY, arch TEXT NOT NULL, repeat INTEGER NOT NULL)",
     "CREATE INDEX trials_by_revision ON trials (revision)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
@@ -30,7 +32,7 @@ class Store:
 
     def __init__(self, folder: Path | None) -> None:
         self._file = folder / FILE_NAME if folder else ":memory:"
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         with self._clear_errors():
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -38,6 +40,8 @@ class Store:
                 self._file, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
             )
         self._database.row_factory = sqlite3.Row
+        # Not WAL, which is unsafe on the network disks that clusters share.
+        self._execute("PRAGMA journal_mode = PERSIST")
         if self._version() == 0:
             with self.transaction():
                 for statement in _SCHEMA if self._version() == 0 else ():
@@ -51,7 +55,7 @@ class Store:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, with other writers kept waiting."""
-        with self._lock:
+        with self.lock:
             if self._database.in_transaction:
                 yield
                 return
@@ -69,6 +73,23 @@ class Store:
     def set(self, **settings: Any) -> None:
         for name, value in settings.items():
             self._execute("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+
+    def archs(self) -> list[str]:
+        return [
+            row[0] for row in self._execute("SELECT arch FROM trials UNION SELECT arch FROM queue")
+        ]
+
+    def has_results(self) -> bool:
+        return bool(self._execute("SELECT 1 FROM trials WHERE state = 'complete' LIMIT 1"))
+
+    def enqueue(self, arch: str, repeat: bool) -> None:
+        self._execute("INSERT INTO queue (arch, repeat) VALUES (?, ?)", arch, repeat)
+
+    def dequeue(self) -> sqlite3.Row | None:
+        for row in self._execute("SELECT * FROM queue ORDER BY place LIMIT 1"):
+            self._execute("DELETE FROM queue WHERE place = ?", row["place"])
+            return row
+        return None
 
     def rows_since(self, revision: int) -> list[sqlite3.Row]:
         return self._execute("SELECT * FROM trials WHERE revision > ? ORDER BY +number", revision)
@@ -92,7 +113,7 @@ class Store:
         return self._execute("PRAGMA user_version")[0][0]
 
     def _execute(self, statement: str, *values: Any) -> list[sqlite3.Row]:
-        with self._lock, self._clear_errors():
+        with self.lock, self._clear_errors():
             return self._database.execute(statement, values).fetchall()
 
     @contextlib.contextmanager

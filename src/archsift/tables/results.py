@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import numpy as np
 from archsift.errors import ArchError, InputError
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import spellings
+from archsift.spaces.flat import columns_of
+from archsift.tables.architectures import read_archs
 from archsift.tables.numbers import read_numbers
 from archsift.tables.sheets import Sheet, fold, read_sheet
 
@@ -28,14 +31,20 @@ class Results:
     @functools.cached_property
     def metrics(self) -> dict[str, Array]:
         """Every column of numbers. Others, such as notes, are left out."""
-        found = {}
+        found, describing = {}, _describing_columns(self.space)
         for name in self.sheet.columns:
             try:
-                if fold(name) != "arch":
+                if fold(name) not in describing:
                     found[name] = self.numbers(name)
             except InputError:
                 continue
         return found
+
+    def metrics_with(self, required: Iterable[str]) -> dict[str, Array]:
+        """The `required` columns, under the names as given, and then the other metrics."""
+        named = {name: self.numbers(name) for name in required}
+        spoken_for = {self.sheet.find(name) for name in named}
+        return named | {name: v for name, v in self.metrics.items() if name not in spoken_for}
 
     def rows_of(self, genes: Genes) -> Array:
         """Each architecture's row: that of its spelling if there is one, else an equivalent's."""
@@ -60,14 +69,19 @@ class Results:
 
 
 def read_results(path: str | os.PathLike[str], space: Space) -> Results:
-    """Read a file that has an `arch` column."""
-    sheet = read_sheet(Path(path), lambda cells: "arch" in cells)
+    """Read a file that has an `arch` column, or one column for each choice."""
+    describing = _describing_columns(space)
+    sheet = read_sheet(Path(path), lambda cells: bool(cells & describing))
     if not len(sheet.rows):
         raise InputError(f"{path} has no rows. It needs a header with `arch`, and rows below it.")
     try:
-        return Results(space, space.parse(sheet.column("arch")), sheet)
+        return Results(space, space.parse(read_archs(sheet, space)), sheet)
     except ArchError as error:
         raise InputError(f"{sheet.place(error.index)}: {error}") from None
+
+
+def _describing_columns(space: Space) -> set[str]:
+    return {"arch", *map(fold, columns_of(space))}
 
 
 def _first_rows(keys: Array) -> dict[bytes, int]:

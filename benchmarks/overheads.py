@@ -1,0 +1,125 @@
+"""archsift's own time beside its peers', in one run.
+
+python benchmarks/overheads.py TABLES [NAME...]
+"""
+
+import csv
+import gzip
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import optuna
+
+import archsift
+from archsift.tables import read_results
+
+
+def seconds(function, repeats=1):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def process(*arguments):
+    """Runs archsift, and returns its peak memory in MB."""
+    # A process's peak starts at its parent's size, so a small one stands between.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
+        "capture_output=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"
+    )
+    command = [sys.executable, "-S", "-c", measure, sys.executable, "-m", "archsift", *arguments]
+    return int(subprocess.check_output(command))
+
+
+def predict(tables, folder, labels=172):
+    with gzip.open(tables / "nasbench101.csv.gz", "rt") as file:
+        rows = [row[:2] for row, _ in zip(csv.reader(file), range(labels + 1), strict=False)]
+    (folder / "labels.csv").write_text("\n".join(map(",".join, rows)))
+    words = f"predict --space nasbench101 --labels {folder}/labels.csv --metric test --top 10"
+    peaks = []
+    ours = seconds(lambda: peaks.append(process(*words.split())), 3)
+    print(f"predict from {labels} labels, whole process: {ours:.2f} s, {max(peaks)} MB")
+    return ours
+
+
+def predict_beside_lightgbm(tables, folder):
+    table = read_results(tables / "nasbench101.csv.gz", archsift.load_space("nasbench101"))
+    edges, ops = np.split(table.genes, [21], axis=1)
+    x = np.hstack([edges, ops == 0, ops == 1, ops == 2]).astype(np.float32)
+    y = table.numbers("test")
+
+    def fit_and_predict():
+        lightgbm.train({"verbose": -1}, lightgbm.Dataset(x[:172], y[:172]), 300).predict(x)
+
+    ours, theirs = predict(tables, folder), seconds(fit_and_predict, 3)
+    print(f"LightGBM's fit and predict alone: {theirs:.2f} s; ours / theirs = {ours / theirs:.2f}")
+
+
+def predict_from_many(tables, folder):
+    predict(tables, folder, 50_000)
+
+
+def late_proposals(tables, folder):
+    table = read_results(tables / "nasbench101.csv.gz", archsift.load_space("nasbench101"))
+    study = archsift.Study(table.space)
+    study.add_all(table.sheet.column("arch")[:2000], table.numbers("test")[:2000])
+    times = [seconds(lambda: study.tell(study.ask(), 93.0)) for _ in range(10)]
+    print(f"a proposal at 2,000 trials: median {np.median(times):.2f} s, most {max(times):.2f} s")
+
+
+def proposals(tables, folder):
+    spaces = Path(__file__).parent / "spaces"
+    for table in sorted(tables.glob("*.csv.gz")):
+        name = table.name.removesuffix(".csv.gz")
+        file = next((f for f in spaces.iterdir() if name.startswith(f.stem)), name.split("_")[0])
+        words = f"bench search --space {file} --table {table} --seeds 1 --slow-seeds 1"
+        methods = ["--method=guided", "--method=optuna-gp"]
+        printed = subprocess.check_output(
+            [sys.executable, "-m", "archsift", *words.split(), *methods]
+        )
+        ours, theirs = (float(r["proposal_ms"]) for r in csv.DictReader(printed.decode().split()))
+        print(f"{name}: {ours:.0f} ms a proposal, Optuna's GP {theirs:.0f} ms: {ours / theirs:.2f}")
+
+
+def stored_ask_and_tell(tables, folder, trials=300):
+    choices = {f"c{index}": list("abcde") for index in range(6)}
+    study = archsift.Study(archsift.ChoiceSpace(choices), path=folder / "run", strategy="random")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    peer = optuna.create_study(
+        storage=f"sqlite:///{folder}/optuna.db", sampler=optuna.samplers.RandomSampler()
+    )
+    fixed = {k: optuna.distributions.CategoricalDistribution(v) for k, v in choices.items()}
+    ours = seconds(lambda: [study.tell(study.ask(), 1.0) for _ in range(trials)]) / trials
+    theirs = seconds(lambda: [peer.tell(peer.ask(fixed), 1.0) for _ in range(trials)]) / trials
+    print(f"ask and tell: {ours * 1e3:.1f} ms, Optuna {theirs * 1e3:.1f} ms: {ours / theirs:.2f}")
+
+
+def busy_workers(tables, folder, workers=4, budget=60):
+    command = ["sh", "-c", "sleep 2; echo accuracy=${#1}", "sh", "{arch}"]
+    study = archsift.Study(archsift.load_space("nasbench101"), path=folder / "run")
+    elapsed = seconds(lambda: study.optimize(command, budget, workers, metric="accuracy"))
+    print(f"{workers} workers on 2-second trials are busy {2 * budget / workers / elapsed:.1%}")
+
+
+BENCHMARKS = [
+    predict_beside_lightgbm,
+    predict_from_many,
+    late_proposals,
+    proposals,
+    stored_ask_and_tell,
+    busy_workers,
+]
+
+if __name__ == "__main__":
+    for benchmark in BENCHMARKS:
+        if benchmark.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            with tempfile.TemporaryDirectory() as scratch:
+                benchmark(Path(sys.argv[1]), Path(scratch))

@@ -1,0 +1,38 @@
+"""An architecture as a flat row: one value for each choice, and one text for each other part."""
+
+import collections
+from typing import Any
+
+from archsift.spaces.base import Genes, Space
+from archsift.spaces.choices import ChoiceSpace
+from archsift.spaces.product import ProductSpace
+
+
+def columns_of(space: Space) -> dict[str, tuple[str | None, str | None]]:
+    """Each column's (part, choice). A name that two parts share becomes `part.choice`."""
+    if isinstance(space, ChoiceSpace):
+        return {choice: (None, choice) for choice in space.choices}
+    places: list[tuple[str, str | None]] = []
+    for name, part in space.parts.items() if isinstance(space, ProductSpace) else ():
+        places += [(name, c) for c in (part.choices if isinstance(part, ChoiceSpace) else [None])]
+    uses = collections.Counter(choice or part for part, choice in places)
+    return {
+        f"{part}.{choice}" if choice and uses[choice] > 1 else choice or part: (part, choice)
+        for part, choice in places
+    }
+
+
+def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
+    """One row for each architecture. Inactive choices are absent."""
+    parts = list(space.split(genes)) if isinstance(space, ProductSpace) else [(None, space, genes)]
+    values: dict[str | None, list[dict[Any, Any]]] = {
+        name: part.configs(own)
+        if isinstance(part, ChoiceSpace)
+        else [{None: text} for text in part.format(own)]
+        for name, part, own in parts
+    }
+    columns = columns_of(space).items()
+    return [
+        {name: values[part][row][c] for name, (part, c) in columns if c in values[part][row]}
+        for row in range(len(genes))
+    ]

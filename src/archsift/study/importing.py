@@ -1,0 +1,38 @@
+"""Earlier results, from a file into a study."""
+
+import collections
+import math
+import os
+from typing import NamedTuple
+
+from archsift.errors import InputError
+from archsift.study.study import Study
+from archsift.tables import read_results
+
+
+class Imported(NamedTuple):
+    added: int
+    known: int
+    """Rows that the study had already, so that importing a file twice changes nothing."""
+    without_score: int
+
+
+def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
+    metric, space = study.settings.metric, study.space
+    if metric is None:
+        raise InputError("Say which column is the score, with --metric (or metric=).")
+    table = read_results(path, space)
+    columns = {name: values.tolist() for name, values in table.metrics_with([metric]).items()}
+    trials = study.trials
+    keys = space.keys(space.parse(trial.arch for trial in trials)).tolist()
+    known = collections.Counter(zip(keys, (trial.value for trial in trials), strict=True))
+    results = list(zip(space.keys(table.genes).tolist(), columns[metric], strict=True))
+    scored = [row for row, (_, value) in enumerate(results) if math.isfinite(value)]
+    new = []
+    for row in scored:
+        known[results[row]] -= 1
+        if known[results[row]] < 0:
+            new.append(row)
+    reports = [{name: values[row] for name, values in columns.items()} for row in new]
+    study.add_all(space.format(table.genes[new]), reports)
+    return Imported(len(new), len(scored) - len(new), len(results) - len(scored))

@@ -1,0 +1,77 @@
+"""A study's settings, and which changes to them would make its results wrong."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from archsift.errors import InputError, check_count, check_option, quoted
+from archsift.predictors.model import DIRECTIONS
+from archsift.spaces import Space, space_from_description
+from archsift.strategies import STRATEGIES
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    space: dict[str, Any]
+    direction: str = "maximize"
+    metric: str | None = None
+    seed: int = 0
+    strategy: str = "guided"
+    budget: int | None = None
+    source: str | None = None
+    """The command, table or data that gave the scores."""
+    facts: list[str] = dataclasses.field(default_factory=list)
+    """The names of the facts that the search has used."""
+
+    def __post_init__(self) -> None:
+        check_option("direction", self.direction, DIRECTIONS)
+        check_option("strategy", self.strategy, STRATEGIES)
+        object.__setattr__(self, "seed", check_count("seed", self.seed, 0))
+        if self.budget is not None:
+            object.__setattr__(self, "budget", check_count("budget", self.budget))
+        if self.metric is not None and not isinstance(self.metric, str):
+            raise InputError(f"metric must be a name, not {quoted(self.metric)}.")
+
+
+def check_change(old: Settings, new: Settings, has_results: bool) -> None:
+    for name in ("direction", "metric", "source"):
+        before, after = getattr(old, name), getattr(new, name)
+        if has_results and before not in (None, after):
+            same = ", or pass --same-task (same_task=True) if their scores are comparable"
+            raise InputError(
+                f"This study's results have the {name} {quoted(before, 2000)}, not "
+                f"{quoted(after, 2000)}. Keep it or use a new folder{same * (name == 'source')}."
+            )
+
+
+def check_widening(stored: dict[str, Any], space: Space, archs: list[str]) -> None:
+    """Every architecture that was tried must still be in the space, and mean the same."""
+    before, after = _flat(stored), _flat(space.describe())
+    changed = [key for key in before | after if before.get(key) != after.get(key)]
+    if not changed or not archs:
+        return
+    old = space_from_description(stored)
+    try:
+        respelled = old.parse(space.format(space.parse(archs)))
+        if (old.keys(respelled) != old.keys(old.parse(archs))).any() or any(
+            key.endswith(("edge_cell.zero", "edge_cell.identity")) and key in before
+            for key in changed
+        ):
+            raise InputError("The tried architectures would mean other networks.")
+    except InputError as error:
+        differences = "; ".join(
+            f"{key} was {quoted(before.get(key))} and is {quoted(after.get(key))}"
+            for key in changed[:5]
+        )
+        raise InputError(
+            f"The space has changed in a way that loses this study's results: {differences}. "
+            f"{error} A space may only be widened: undo the change, or use a new folder."
+        ) from None
+
+
+def _flat(description: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in description.items():
+        is_table = isinstance(value, Mapping)
+        flat |= _flat(value, f"{prefix}{key}.") if is_table else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,179 @@
+import json
+import math
+import os
+import sys
+import threading
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scripts import is_running
+
+import archsift
+from archsift.runners.command import fill
+from archsift.runners.reports import ReportReader
+
+SPACE = archsift.ChoiceSpace({"depth": list(range(8)), "act": ["relu", "gelu"]})
+
+
+def run(code, *arguments, space=SPACE, budget=1, **options):
+    study = archsift.Study(space, metric="accuracy", strategy="random")
+    study.optimize([sys.executable, "-c", code, *arguments], budget, **options)
+    return study
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("--depth {depth} d={depth}x", "--depth 4 d=4x"),
+        ("-v --beta {beta} --beta={beta} opt.beta={beta} --depth {depth}", "-v --depth 4"),
+        ("--fast opt.beta={beta} --out runs/{beta}", "--fast"),
+        ("--on {on} --off {off} on={on} --off={off}", "--on on=true --off=false"),
+        ("{off?--bn:--no-bn} {off?--bn:} --n {on?1:0}", "--no-bn --n 1"),
+        ("--sizes {sizes} sizes={sizes} x={none}", "--sizes 3 5 sizes=[3,5] x=null"),
+        ("--shift {shift}", "--shift=-1e-05"),
+        ('{{depth}} ${env.HOME} {"a":{"b":{depth}}} {}', '{depth} ${env.HOME} {"a":{"b":4}} {}'),
+    ],
+)
+def test_placeholders_suit_argparse_and_hydra(command, expected):
+    values = {"depth": 4, "on": True, "off": False, "sizes": [3, 5], "none": None, "shift": -1e-5}
+    assert fill(command.split(), values) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("accuracy=0.1\naccuracy=0.93", {"accuracy": 0.93}),
+        (
+            "[INFO] epoch 3: accuracy = 93.1%, val/loss=2e-1.\r\n",
+            {"accuracy": 93.1, "val/loss": 0.2},
+        ),
+        ('log {"accuracy": 0.93, "note": "x=1"}', {"accuracy": 0.93}),
+        ("{'accuracy': 0.93}", {"accuracy": 0.93}),
+        ("\x1b[32maccuracy=tensor(0.93, device='cuda')\x1b[0m", {"accuracy": 0.93}),
+        ("accuracy=0.9\n 50%|#####| 5/10 [00:01, 4it/s, accuracy=0.2]", {"accuracy": 0.9}),
+        ("accuracy=0,93 accuracy=93/100 date=2020-01-02 size=3x3 v=1.2.3", {}),
+        ("accuracy=0.9\naccuracy=None", {"accuracy": math.nan}),
+    ],
+)
+def test_reports_are_read_however_the_output_is_cut_up(output, expected):
+    for size in (1, 7, 1000):
+        reader = ReportReader()
+        for start in range(0, len(output), size):
+            reader.feed(output.encode()[start : start + size])
+        assert reader.finish() == pytest.approx(expected, nan_ok=True)
+
+
+def test_endless_or_junk_output_takes_bounded_memory():
+    reader, rng = ReportReader(), np.random.default_rng(0)
+    tracemalloc.start()
+    for index in range(300):
+        reader.feed(b"x" * 2**16)
+        reader.feed(
+            bytes(rng.choice(list(b"{}[]='\":,.e-1a\xff"), 200).tolist()) * (index % 50 == 0)
+        )
+    reader.feed(b"\n" + b'{"a":' * 5000 + b"}\n" + b'{"a": 1' + b"0" * 5000 + b"}\n")
+    reader.feed(b"".join(b"m%d=1\n" % index for index in range(5000)) + b"accuracy=1")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert reader.finish()["accuracy"] == 1
+    assert len(reader.metrics) == 1000
+    assert peak < 10 * 2**20
+
+
+def test_a_command_gets_its_values_as_plain_arguments_and_variables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = "a b; $(touch hacked) `touch hacked` {seed}"
+    code = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]), 'accuracy=1')"
+    space = archsift.ChoiceSpace({"my.text": [text]})
+    study = run(code, "{my.text}", "{arch}", "{seed}", "{dir}", "{config}", space=space, gpus=[3])
+    trial = study.best
+    arguments, variables = json.loads(trial.log.read_text().removesuffix("accuracy=1\n"))
+    assert arguments[:4] == [text, trial.arch, str(trial.seed), str(trial.dir)]
+    assert json.loads(Path(arguments[4]).read_text()) == {"my.text": text}
+    assert (variables["ARCHSIFT_MY_TEXT"], variables["CUDA_VISIBLE_DEVICES"]) == (text, "3")
+    assert not Path("hacked").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("print('accuracy=1'); exit(3)", "exited with code 3"),
+        ("print('done')", "No number was reported for 'accuracy'"),
+        ("print('acuracy=1')", "Did you mean 'acuracy'"),
+        ("print('accuracy=nan')", "accuracy was nan"),
+        ("print('accuracy=inf')", "accuracy was inf"),
+        ("import os; os.kill(os.getpid(), 9)", "signal 9"),
+    ],
+)
+def test_a_failure_is_recorded_with_its_reason(code, reason):
+    study = run(code)
+    assert (study.best, study.trials[0].state) == (None, "failed")
+    assert reason in study.trials[0].reason
+
+
+def test_a_timeout_ends_the_whole_process_tree():
+    code = (
+        "import subprocess, time\n"
+        "for options in ({'start_new_session': True}, {'env': dict()}):\n"
+        "    print(subprocess.Popen(['/bin/sleep', '600'], **options).pid)\n"
+        "time.sleep(600)"
+    )
+    study = run(code, timeout=2)
+    assert "timeout of 2 seconds" in study.trials[0].reason
+    assert [is_running(int(pid)) for pid in study.trials[0].log.read_text().split()] == [False] * 2
+
+
+def test_a_broken_script_stops_the_search_and_shows_its_log():
+    with pytest.raises(archsift.TrialsFailing, match=r"(?s)first 5 trials.*No module named 'nope'"):
+        run("import nope", budget=16)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["python train.py"], "not an executable"),
+        ([sys.executable, "{dept}"], "Did you mean 'depth'"),
+    ],
+)
+def test_a_bad_command_is_refused_before_any_trial(command, message):
+    study = archsift.Study(SPACE, metric="accuracy")
+    with pytest.raises(archsift.InputError, match=message):
+        study.optimize(command, 3)
+    assert study.trials == []
+
+
+def test_a_free_worker_does_not_wait_for_a_slow_one_and_keeps_its_gpu(tmp_path):
+    def train(trial):
+        import time
+
+        (tmp_path / str(trial.number)).touch()
+        while trial.number == 0 and not (tmp_path / "4").exists():
+            time.sleep(0.02)
+        print("hello from", trial.number)
+        return {"pid": os.getpid(), "gpu": int(os.environ["CUDA_VISIBLE_DEVICES"])}
+
+    study = archsift.Study(SPACE)
+    study.optimize(train, budget=5, gpus=[5, 7], timeout=60, metric="pid")
+    slow, *quick = (trial.metrics["gpu"] for trial in study.trials)
+    assert set(quick[:3]) == {5, 7} - {slow}
+    assert len({trial.value for trial in study.trials} - {os.getpid()}) == 5
+    assert study.trials[3].log.read_text() == "hello from 3\n"
+
+
+def test_a_function_that_raises_or_crashes_fails_only_its_trial():
+    def train(trial):
+        return os._exit(9) if trial.number == 1 else np.float32(1 / trial.number)
+
+    study = archsift.Study(SPACE)
+    study.optimize(train, budget=3, workers=2)
+    assert [trial.value for trial in study.trials] == [None, None, 0.5]
+    assert "ZeroDivisionError" in study.trials[0].reason
+    assert "Traceback" in study.trials[0].log.read_text()
+
+
+def test_a_function_that_cannot_be_sent_is_refused():
+    lock = threading.Lock()
+    with pytest.raises(archsift.InputError, match="cannot be sent"):
+        archsift.Study(SPACE).optimize(lambda trial: lock.locked(), budget=3, workers=2)
