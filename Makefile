@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint format
+.PHONY: demo test lint format
+
+demo: .venv/demo
+	$(BIN)/archsift search --space nasbench101 --train glyphs --budget $(or $(BUDGET),32) --out runs/demo
 
 test: lint
 	$(BIN)/pytest -n 2
@@ -15,6 +18,10 @@ lint: .venv/dev
 format: .venv/dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+.venv/demo: requirements-dev.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -c requirements-dev.txt -e ".[torch]"
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,10 @@
 import csv
+import functools
+import http.server
 import io
 import itertools
 import os
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,3 +60,17 @@ def cli(capsys, monkeypatch, tmp_path):
         return Run(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder, and its address on loopback. Downloads go to a scratch cache."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    monkeypatch.setenv("ARCHSIFT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

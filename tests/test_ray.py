@@ -16,7 +16,7 @@ LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 
-# That setting also keeps a second node from joining, so `ray start` allows it and keeps the address.
+# That setting also keeps a second node from joining, so this lets it, on the same address.
 RAY_ON_LOOPBACK = """
 from ray._private import ray_constants, services
 from ray.scripts.scripts import main

@@ -7,7 +7,7 @@ import inspect
 import numbers
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Built = TypeVar("_Built")
 
@@ -85,6 +85,11 @@ def located(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that are not None."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def call_with(build: Callable[..., _Built], arguments: object) -> _Built:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from archsift.cli import bench, predict, search, studies
+from archsift.cli import bench, export, predict, search, studies
 from archsift.errors import ArchsiftError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(studies.ask)
 # A negative score looks like an option.
 app.command(context_settings={"ignore_unknown_options": True})(studies.tell)
 app.command("import")(studies.import_)
+app.command()(export.export)
 app.add_typer(bench.app, name="bench")
 
 

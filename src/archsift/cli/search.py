@@ -3,9 +3,9 @@
 import contextlib
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -13,24 +13,19 @@ import archsift
 from archsift.cli.options import (
     Budget,
     Json,
-    Metric,
     Minimize,
     SpaceName,
     StoredSeed,
     StoredStrategy,
 )
-from archsift.cli.output import progress, show
-from archsift.errors import ArchsiftError, InputError
-
-if TYPE_CHECKING:
-    from archsift.runners import Runner
+from archsift.cli.output import show
+from archsift.errors import ArchsiftError, InputError, given
 
 _log = logging.getLogger(__name__)
 
 
 def search(
     space: SpaceName,
-    metric: Metric,
     budget: Budget,
     command: Annotated[
         list[str] | None,
@@ -38,6 +33,17 @@ def search(
             metavar="[-- COMMAND...]",
             help="A training command. It gets {arch}, {config}, {seed}, {dir} and one {name} for "
             "each choice, and prints a line such as accuracy=0.93.",
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="The name of the score. With --train: accuracy.")
+    ] = None,
+    train: Annotated[
+        str | None,
+        Option(
+            metavar="DATA",
+            help="Use the built-in trainer instead, on glyphs, cifar10, fashion-mnist, a folder "
+            "of images by class, or an .npz file.",
         ),
     ] = None,
     table: Annotated[Path | None, Option(help="Look scores up in this file instead.")] = None,
@@ -55,25 +61,46 @@ def search(
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
     trial_cpus: Annotated[float, Option(help="On Ray, the CPUs for each trial.")] = 1,
     trial_gpus: Annotated[float, Option(help="On Ray, the GPUs for each trial.")] = 0,
+    width: Annotated[int | None, Option(help="With --train, the first stage's channels.")] = None,
+    depth: Annotated[int | None, Option(help="With --train, the cells in each stage.")] = None,
+    epochs: Annotated[int | None, Option(help="With --train, the passes over the data.")] = None,
+    examples: Annotated[int | None, Option(help="With --train, train on only this many.")] = None,
+    image_size: Annotated[
+        int | None, Option(help="With --train, the most pixels a side for a folder's images: 32.")
+    ] = None,
     same_task: Annotated[
         bool, Option("--same-task", help="Resume although the command or the data has changed.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Search a space for its best architecture. Run it again to resume."""
+    from archsift.cli import sources
     from archsift.cli.live import watch
     from archsift.runners.choice import runner_for
 
-    if bool(command) == bool(table):
-        raise InputError("Give one source of scores: --table FILE, or a command after --.")
+    loading = given(examples=examples, image_size=image_size)
+    recipe = given(width=width, depth=depth, epochs=epochs)
+    if sum(map(bool, (command, table, train))) != 1:
+        raise InputError("Give one source of scores: --table FILE, --train DATA, or -- COMMAND.")
+    for name in () if train else loading | recipe:
+        raise InputError(
+            f"--{name.replace('_', '-')} goes with --train. Put your command's options after --."
+        )
     if out is None and not table:
         raise InputError("Give --out FOLDER, so that no training is lost.")
     loaded = archsift.load_space(space)
-    train = _table_runner(table, loaded, metric) if table else command or []
+    if train:
+        source = sources.from_trainer(train, loaded, metric, loading, recipe)
+    elif table:
+        source = sources.from_table(table, loaded, metric)
+    else:
+        source = sources.from_command(command or [], metric)
     cluster = archsift.Ray(ray, trial_cpus, trial_gpus) if ray else None
-    runner = runner_for(train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster)
+    runner = runner_for(
+        source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
+    )
     direction = "minimize" if minimize else None
-    study = archsift.Study(loaded, direction, seed, out, strategy=strategy, metric=metric)
+    study = archsift.Study(loaded, direction, seed, out, strategy=strategy, metric=source.metric)
     for arch in start_with:
         study.enqueue(arch)
     if study.spent:
@@ -84,15 +111,9 @@ def search(
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
         raise Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
-    _show_outcome(study, budget, as_json)
-
-
-def _table_runner(table: Path, space: "archsift.Space", metric: str) -> "Runner":
-    from archsift.runners.table import TableRunner
-    from archsift.tables import read_results
-
-    with progress(f"Reading {table.name}"):
-        return TableRunner(read_results(table, space), [metric])
+    show([_outcome(study, budget, source.verdict)], as_json)
+    if out:
+        _log.info("The results are in %s.", out)
 
 
 @contextlib.contextmanager
@@ -119,7 +140,9 @@ def _interrupt_on_signals() -> Iterator[None]:
             signal.signal(number, handler or signal.SIG_DFL)
 
 
-def _show_outcome(study: "archsift.Study", budget: int, as_json: bool) -> None:
+def _outcome(
+    study: "archsift.Study", budget: int, verdict: Callable[["archsift.Trial"], dict[str, Any]]
+) -> dict[str, Any]:
     from archsift.cli.studies import leader_row
     from archsift.study.loop import explain
 
@@ -128,4 +151,4 @@ def _show_outcome(study: "archsift.Study", budget: int, as_json: bool) -> None:
     if (best := study.best) is None:
         failures = [trial for trial in study.trials if trial.state == "failed"]
         raise ArchsiftError(f"No trial gave a result. {explain(failures[-1]) if failures else ''}")
-    show([leader_row(study, best) | {"trainings": study.spent}], as_json)
+    return leader_row(study, best) | verdict(best) | {"trainings": study.spent}

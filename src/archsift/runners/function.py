@@ -20,7 +20,7 @@ _RESULT_FILE = "returned.json"
 
 class InlineRunner(Runner):
     def __init__(self, train: Train) -> None:
-        self._train = train
+        self._train, self.source = train, getattr(train, "source", None)
 
     def run(self, trial: Trial) -> Outcome:
         try:
@@ -35,9 +35,8 @@ class InlineRunner(Runner):
 class FunctionJobs:
     """Sends the function down a pipe, so that notebooks and unguarded scripts work."""
 
-    source = None
-
     def __init__(self, train: Train) -> None:
+        self.source = getattr(train, "source", None)
         try:
             self._pickled: bytes = cloudpickle.dumps(train)
         except Exception as error:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from archsift.errors import BudgetSpent, InputError, SpaceExhausted, check_count, quoted
+from archsift.errors import BudgetSpent, InputError, SpaceExhausted, check_count, given, quoted
 from archsift.predictors.model import DIRECTIONS
 from archsift.runners import Runner, Trial
 from archsift.spaces import Space, space_from_description
@@ -48,11 +48,11 @@ class Study:
     ) -> None:
         if not isinstance(space, Space):
             raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
-        given = _given(direction=direction, seed=seed, strategy=strategy, metric=metric)
+        chosen = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
         self.space, self.path = space, None if path is None else Path(path).absolute()
-        self.settings = Settings(space.describe(), **given)
+        self.settings = Settings(space.describe(), **chosen)
         self._store = Store(self.path)
-        self._configure(space=self.settings.space, **given)
+        self._configure(space=self.settings.space, **chosen)
         folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if not self.path:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
@@ -166,7 +166,7 @@ class Study:
         budget = check_count("budget", budget)
         confirm = check_count("confirm", confirm, 0, budget - 1)
         runner = runner_for(train, self.space, workers, timeout, gpus, ray)
-        changes = _given(budget=budget, metric=metric, source=runner.source)
+        changes = given(budget=budget, metric=metric, source=runner.source)
         self._configure(same_task, **changes)
         with owners.new_owner(self._ledger.folder) as owner:
             run_trials(
@@ -277,7 +277,3 @@ class Study:
                 )
             self._configure(facts=names)
             self._facts_checked = True
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,58 @@
+"""Where a search's scores come from: a table, the built-in trainer, or the user's command."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from archsift.cli.output import progress
+from archsift.errors import InputError, check_option
+from archsift.runners import Runner, Trial
+from archsift.runners.table import TableRunner
+from archsift.spaces import Space
+from archsift.tables import read_results
+
+_log = logging.getLogger(__name__)
+
+
+class Source(NamedTuple):
+    train: Callable[[Trial], Any] | Sequence[str] | Runner
+    metric: str
+    verdict: Callable[[Trial], dict[str, Any]] = lambda winner: {}
+    """What to report about the winner alone."""
+
+
+def from_command(command: Sequence[str], metric: str | None) -> Source:
+    if metric is None:
+        raise InputError("Give --metric NAME: the name under which the command prints its score.")
+    return Source(command, metric)
+
+
+def from_table(table: Path, space: Space, metric: str | None) -> Source:
+    if metric is None:
+        raise InputError("Give --metric NAME: the column of the table that holds the score.")
+    with progress(f"Reading {table.name}"):
+        return Source(TableRunner(read_results(table, space), [metric]), metric)
+
+
+def from_trainer(
+    source: str, space: Space, metric: str | None, loading: dict[str, Any], recipe: dict[str, Any]
+) -> Source:
+    from archsift.nets import Trainer, load_data
+    from archsift.nets.trainer import METRICS, default_device
+    from archsift.nets.winner import score_on_test
+
+    check_option("metric", metric := metric or "accuracy", METRICS)
+    with progress(f"Reading {source}"):
+        data = load_data(source, **loading)
+    trainer = Trainer(data, space, **recipe)
+    _log.info(
+        "Training on %d images and validating on %d, on the %s, with %s.",
+        *(len(data.train.y), len(data.valid.y), default_device().type, trainer.recipe),
+    )
+
+    def verdict(winner: Trial) -> dict[str, Any]:
+        is_ours = winner.origin != "added"
+        return {"test_accuracy": score_on_test(winner, space, data)} if is_ours else {}
+
+    return Source(trainer, metric, verdict)

@@ -1,0 +1,181 @@
+"""The built-in trainer: a training function like any user's."""
+
+import dataclasses
+import json
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from archsift.errors import check_count, check_option
+from archsift.nets.building import build, check_width, network_part, operation
+from archsift.nets.data import Dataset, Images
+from archsift.nets.operations import Operation
+from archsift.runners import Trial
+from archsift.spaces import NodeCellSpace, Space
+from archsift.spaces.flat import columns_of, flatten
+
+WEIGHTS_FILE = "weights.safetensors"
+NETWORK_FILE = "network.json"
+METRICS = ("accuracy", "loss", "parameters", "seconds")
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    width: int
+    depth: int
+    stages: int
+    epochs: int
+    batch_size: int
+    lr: float = 5e-3
+    weight_decay: float = 0.05
+
+    def __post_init__(self) -> None:
+        for name in ("width", "depth", "stages", "epochs"):
+            check_count(name, getattr(self, name))
+        check_count("batch_size", self.batch_size, 2)
+
+    @classmethod
+    def suiting(cls, images: Images, device: torch.device) -> "Recipe":
+        n, side = len(images.y), min(images.x.shape[2:])
+        stages = min(max(1, side.bit_length() - 2), 3)
+        if device.type == "cpu":
+            return cls(16, 1, stages, min(max(2, 16_000 // n), 30), min(max(8, n // 16), 64))
+        return cls(64, 2, stages, min(max(20, 300_000 // n), 100), min(max(8, n // 32), 256))
+
+
+def default_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+class Trainer:
+    """Trains each trial's network, and reports on the validation images. It keeps no test image.
+
+    `recipe` overrides `width`, `depth`, `stages`, `epochs`, `batch_size`, `lr` or `weight_decay`.
+    So does a choice of that name in the space.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        space: Space,
+        *,
+        ops: Mapping[str, Operation] | None = None,
+        **recipe: Any,
+    ) -> None:
+        self._train, self._valid, self._space, self._ops = data.train, data.valid, space, ops
+        self._classes, self._mirrors = data.classes, data.mirrors
+        settable = [field.name for field in dataclasses.fields(Recipe)]
+        self._searched = {column: c for column, (_, c) in columns_of(space).items() if c}
+        for name in (*recipe, *self._searched.values()):
+            check_option("training setting", name, settable)
+        self.recipe = dataclasses.replace(Recipe.suiting(data.train, default_device()), **recipe)
+        self.source = f"the trainer on data {data.fingerprint} with {self.recipe}"
+        self._check_space()
+
+    def __call__(self, trial: Trial) -> dict[str, float]:
+        start, recipe = time.perf_counter(), self._recipe_for(trial.arch)
+        channels, *image_size = self._train.x.shape[1:]
+        sizes = {"classes": len(self._classes), "channels": channels}
+        sizes |= {"width": recipe.width, "depth": recipe.depth, "stages": recipe.stages}
+        torch.manual_seed(trial.seed)
+        network = build(trial.arch, ops=self._ops, space=self._space, **sizes)
+        fit(network, self._train, recipe, self._mirrors)
+        accuracy, loss = evaluate(network, self._valid)
+        weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+        save_file(weights, trial.dir / WEIGHTS_FILE)
+        about = {"sizes": sizes, "image_size": image_size, "class_names": self._classes}
+        (trial.dir / NETWORK_FILE).write_text(json.dumps(about))
+        parameters = sum(parameter.numel() for parameter in network.parameters())
+        results = (
+            accuracy if math.isfinite(loss) else math.nan,
+            loss,
+            parameters,
+            time.perf_counter() - start,
+        )
+        return dict(zip(METRICS, results, strict=True))
+
+    def _recipe_for(self, arch: str) -> Recipe:
+        row = flatten(self._space, self._space.parse([arch]))[0]
+        chosen = {name: row[column] for column, name in self._searched.items() if column in row}
+        return dataclasses.replace(self.recipe, **chosen)
+
+    def _check_space(self) -> None:
+        """Whatever would fail a trial later is refused now."""
+        archs = self._space.format(self._space.sample(200, np.random.default_rng(0)))
+        part = network_part(self._space, archs[0])[0]
+        for name in part.ops:
+            if name != getattr(part, "zero", None):
+                operation(part, name, self._ops)
+        narrowest = min(self._recipe_for(arch).width for arch in archs)
+        if isinstance(part, NodeCellSpace):
+            check_width(narrowest, branches=min(part.max_nodes - 2, part.max_edges // 2))
+
+
+def fit(network: nn.Module, images: Images, recipe: Recipe, mirrors: bool = False) -> None:
+    """AdamW with one cycle of the rate, on images that are shifted a little."""
+    device = default_device()
+    x, y = torch.tensor(images.x, device=device), torch.tensor(images.y, device=device)
+    sample = _as_floats(x[:: len(x) // 2000 + 1])
+    network.get_buffer("mean")[:, 0, 0] = sample.mean((0, 2, 3)).cpu()
+    network.get_buffer("deviation")[:, 0, 0] = sample.std((0, 2, 3)).clamp(1e-12).cpu()
+    _lay_out(network.train(), device)
+    optimizer = torch.optim.AdamW(
+        network.parameters(), weight_decay=recipe.weight_decay, fused=True
+    )
+    batches = max(1, len(y) // recipe.batch_size)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, recipe.lr, max(recipe.epochs * batches, 10)
+    )
+    is_quick = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    for _ in range(recipe.epochs):
+        order = torch.randperm(len(y), device=device)[: batches * recipe.batch_size]
+        for rows in order.view(batches, -1):
+            with torch.autocast(device.type, torch.bfloat16, enabled=is_quick):
+                loss = nn.functional.cross_entropy(network(_augment(x[rows], mirrors)), y[rows])
+            optimizer.zero_grad()
+            torch.autograd.backward(loss)
+            optimizer.step()
+            schedule.step()
+
+
+@torch.no_grad()
+def evaluate(network: nn.Module, images: Images) -> tuple[float, float]:
+    """The accuracy, from 0 to 1, and the cross-entropy."""
+    device = next(network.eval().parameters()).device
+    batches = torch.split(torch.tensor(images.x), 128)
+    scores = torch.cat([network(_as_floats(batch.to(device))).cpu() for batch in batches])
+    y = torch.tensor(images.y)
+    return int((scores.argmax(1) == y).sum()) / len(y), float(
+        nn.functional.cross_entropy(scores, y)
+    )
+
+
+def _lay_out(network: nn.Module, device: torch.device) -> None:
+    """Channels go last, which is fastest, except through a CPU's batch norm over few of them."""
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for layer in network.modules() if device.type == "cpu" else ():
+        if isinstance(layer, nn.BatchNorm2d) and layer.num_features < 16:
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+            layer.register_forward_hook(lambda *call: _as_floats(call[2]))
+
+
+def _as_floats(x: Tensor) -> Tensor:
+    return (x / 255 if x.dtype == torch.uint8 else x).contiguous(memory_format=torch.channels_last)
+
+
+def _augment(x: Tensor, mirrors: bool) -> Tensor:
+    """One shift for the whole batch, which is nearly free."""
+    height, width = x.shape[2:]
+    reach = min(height, width) // 10
+    top, left = torch.randint(2 * reach + 1, (2,)).tolist()
+    padded = nn.functional.pad(_as_floats(x), (reach,) * 4, "replicate")
+    x = padded[:, :, top : top + height, left : left + width]
+    if mirrors:
+        x[::2] = x[::2].flip(3)
+    return x

@@ -1,0 +1,149 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+import archsift
+from archsift.nets import Trainer, build, load_data, to_python
+from archsift.nets.winner import trained_network
+
+NASBENCH101, NASBENCH201 = map(archsift.load_space, ("nasbench101", "nasbench201"))
+EDGE_CELL = "|conv~0|+|none~0|skip~1|+|avg_pool_3x3~0|none~1|sep_conv_5x5~2|"
+SCALE = 2
+
+
+class Gate(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.mix = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, x):
+        return x * torch.sigmoid(self.mix(x)) * SCALE
+
+
+def parameters(arch):
+    with torch.device("meta"):
+        return sum(parameter.numel() for parameter in build(arch).parameters())
+
+
+def run_exported(folder, images):
+    """The scores from model.py and its weights, in a process that cannot import archsift."""
+    torch.save(images, folder / "images.pt")
+    code = (
+        "import sys; sys.modules['archsift'] = None\n"
+        "import model, safetensors.torch, torch\n"
+        "network = model.build()\n"
+        "network.load_state_dict(safetensors.torch.load_file('weights.safetensors'))\n"
+        "print(network.eval()(torch.load('images.pt')).tolist())"
+    )
+    return json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=folder))
+
+
+def test_parameter_counts_equal_the_nasbench101_tables(nasbench101):
+    rows = np.random.default_rng(0).choice(len(nasbench101.genes), 500, replace=False)
+    counts = [parameters(arch) for arch in NASBENCH101.format(nasbench101.genes[rows])]
+    assert counts == nasbench101.numbers("params")[rows].tolist()
+
+
+def test_parameter_counts_follow_nasbench201s_formula():
+    for arch in archsift.select(NASBENCH201, 40, method="random"):
+        formula = 73_306 + 243_040 * arch.count("conv_3x3") + 28_000 * arch.count("conv_1x1")
+        assert parameters(arch) == formula
+
+
+@pytest.mark.parametrize(
+    "arch",
+    [
+        "output~0",
+        "maxpool3x3~0|conv3x3-bn-relu~0+1|conv1x1~1|conv3x3~0|pool~4|output~0+2+3+4",
+        EDGE_CELL,
+        "id|mb3k3|mb6k5|conv5x5",
+    ],
+)
+def test_every_parameter_of_a_network_is_used_at_odd_sizes(arch):
+    network = build(arch, classes=7, channels=2, width=5, depth=2)
+    scores = network(torch.randn(3, 2, 9, 7))
+    scores.square().sum().backward()
+    assert scores.shape == (3, 7)
+    assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+def test_a_node_cell_sums_truncates_and_concatenates():
+    network = build("skip~0|skip~0+1|skip~1|output~0+2+3", width=5, depth=1, stages=1).eval()
+    cell, x = network.layers[1], torch.randn(2, 5, 4, 4)
+    assert (cell.sources, cell.widths) == ([[0], [0, 1], [1], [0, 2, 3]], [3, 3, 2, 5])
+    first, second, added = (cell.projections[node](x) for node in "013")
+    assert torch.allclose(cell(x), torch.cat([first + second, first[:, :2]], 1) + added)
+
+
+@pytest.mark.parametrize(
+    ("arch", "options", "message"),
+    [
+        ("conv~0|conv~0|conv~0|output~1+2+3", {"width": 2}, "width of 3 or more"),
+        ("attention|conv", {}, "No layer is known for the operation 'attention'"),
+        ("|none~0|", {}, "no path"),
+        ("depth=4", {}, "one cell or chain"),
+    ],
+)
+def test_what_cannot_be_built_is_refused(arch, options, message):
+    with pytest.raises(archsift.InputError, match=message):
+        build(arch, **options)
+
+
+def test_a_users_operation_is_exported_with_the_network(tmp_path):
+    from safetensors.torch import save_file
+
+    network = build(EDGE_CELL.replace("conv~0", "gate~0"), ops={"gate": Gate}, depth=1).eval()
+    (tmp_path / "model.py").write_text(to_python(network))
+    save_file(network.state_dict(), tmp_path / "weights.safetensors")
+    images = torch.rand(2, 3, 8, 8)
+    np.testing.assert_allclose(run_exported(tmp_path, images), network(images).detach(), atol=1e-5)
+    with pytest.raises(archsift.InputError, match="Cannot export <lambda>"):
+        to_python(build("gate", ops={"gate": lambda channels: nn.Tanh()}))
+
+
+def test_search_with_the_trainer_then_export(cli):
+    search = (
+        "search --space nasbench101 --train glyphs --budget 2 --out run --width 8 --examples 1500"
+    )
+    (winner,) = cli(f"{search} --epochs 3").rows
+    assert float(winner["test_accuracy"]) > 0.3
+    assert "test_accuracy" not in cli("trials run").out
+    assert "epochs=3" in cli(f"{search} --epochs 4").err
+    assert len(cli("export run").rows) == 4
+    study, folder = archsift.Study.load("run"), Path("run/export")
+    images = torch.tensor(load_data("glyphs").test.x[:5]) / 255
+    expected = trained_network(study.best, study.space)(images).detach()
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    np.testing.assert_allclose(
+        session.run(None, {"images": images.numpy()})[0], expected, atol=1e-4
+    )
+    np.testing.assert_allclose(run_exported(folder, images), expected, atol=1e-4)
+    assert json.loads((folder / "winner.json").read_text())["arch"] == winner["arch"]
+
+
+def test_export_of_choices_is_json_and_overwrites_no_ones_file(cli):
+    archsift.Study(archsift.ChoiceSpace({"depth": [2, 4]}), path="run").add("depth=4", 1)
+    assert cli("export run").rows == [{"file": "run/export/winner.json"}]
+    Path("model.py").write_text("mine")
+    assert "not from an earlier export" in cli("export run --out .").err
+    assert Path("model.py").read_text() == "mine"
+
+
+def test_the_trainer_takes_settings_from_the_space_and_refuses_a_narrow_width():
+    data = load_data("glyphs", examples=40)
+    parts = {
+        "net": archsift.ChainSpace(["conv"], 1),
+        "fit": archsift.ChoiceSpace({"width": [4, 8]}),
+    }
+    study = archsift.Study(archsift.ProductSpace(parts), metric="parameters")
+    study.optimize(Trainer(data, study.space, epochs=1), 2)
+    assert [leader.config["fit"]["width"] for leader in study.leaders] == [8, 4]
+    with pytest.raises(archsift.InputError, match="too narrow"):
+        Trainer(data, NASBENCH101, width=3)
