@@ -32,7 +32,7 @@ def variation(cells=10, seeds=3):
 
 
 def throughput(cells=4):
-    for width, depth, count in ((16, 1, 768), (64, 2, 128)):
+    for width, depth, count in ((16, 1, 1536), (64, 2, 256)):
         x = np.random.default_rng(0).integers(256, size=(count, 3, 32, 32), dtype=np.uint8)
         images, recipe = Images(x, np.arange(count) % 10), Recipe(width, depth, 3, 1, 64)
         for arch in archsift.select(SPACE, cells, method="random"):

@@ -30,6 +30,8 @@ SPACES = {
     "long chain": ChainSpace(TWELVE, length=18),
     "varying chain": ChainSpace(["a", "b", "c"], length=(2, 6)),
     "choices": ChoiceSpace({"depth": [8, 2, 4], "act": ["relu", "gelu"], "w": range(8, 99, 8)}),
+    "bits": archsift.BitSpace(40),
+    "reals": archsift.RealSpace([0, -1e3], [1e-3, 5]),
     "conditional": CONDITIONAL,
     "parts": archsift.ProductSpace(
         {"cell": archsift.load_space("nasbench101"), "fit": CONDITIONAL}

@@ -11,10 +11,12 @@ if TYPE_CHECKING:
         SpaceExhausted,
         TrialsFailing,
     )
+    from archsift.optimizers import Result, minimize
     from archsift.predictors import Model, fit
     from archsift.runners import Trial
     from archsift.runners.cluster import Ray
     from archsift.spaces import (
+        BitSpace,
         ChainSpace,
         ChoiceSpace,
         EdgeCellSpace,
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
         Options,
         ProductSpace,
         Range,
+        RealSpace,
         Space,
         load_space,
     )
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArchsiftError",
+    "BitSpace",
     "BudgetSpent",
     "ChainSpace",
     "ChoiceSpace",
@@ -41,6 +45,8 @@ __all__ = [
     "ProductSpace",
     "Range",
     "Ray",
+    "RealSpace",
+    "Result",
     "Space",
     "SpaceExhausted",
     "Study",
@@ -48,6 +54,7 @@ __all__ = [
     "TrialsFailing",
     "fit",
     "load_space",
+    "minimize",
     "select",
 ]
 

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import importlib
 import inspect
+import math
 import numbers
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import ModuleType
@@ -103,6 +104,14 @@ def call_with(build: Callable[..., _Built], arguments: object) -> _Built:
         if parameter.default is parameter.empty and name not in arguments:
             raise InputError(f"the key {name!r} is missing. Add it.")
     return build(**arguments)
+
+
+def check_number(
+    what: str, value: object, least: float = -math.inf, most: float = math.inf
+) -> float:
+    if isinstance(value, numbers.Real) and least <= float(value) <= most:
+        return float(value)
+    raise InputError(f"{what} must be a number from {least:g} to {most:g}, not {quoted(value)}.")
 
 
 def check_count(what: str, value: object, least: int = 1, most: int | None = None) -> int:

@@ -25,7 +25,7 @@ def random_search(oracle: Oracle, seed: int) -> None:
 
 def regularized_evolution(oracle: Oracle, seed: int) -> None:
     rng = np.random.default_rng(seed)
-    evolution = RegularizedEvolution(oracle.space, population=20, sample=5)
+    evolution = RegularizedEvolution(oracle.space, oracle.budget, population=20, sample=5)
     for _ in range(_PATIENCE["evolution"] * oracle.budget):
         if oracle.is_spent:
             return

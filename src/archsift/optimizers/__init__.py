@@ -4,5 +4,14 @@ from archsift.optimizers.annealing import Annealing
 from archsift.optimizers.base import Optimizer, explore
 from archsift.optimizers.evolution import RegularizedEvolution
 from archsift.optimizers.genetic import GeneticAlgorithm
+from archsift.optimizers.minimizing import Result, minimize
 
-__all__ = ["Annealing", "GeneticAlgorithm", "Optimizer", "RegularizedEvolution", "explore"]
+__all__ = [
+    "Annealing",
+    "GeneticAlgorithm",
+    "Optimizer",
+    "RegularizedEvolution",
+    "Result",
+    "explore",
+    "minimize",
+]

@@ -9,15 +9,27 @@ from archsift.spaces import Array, Genes, Space
 
 
 class RegularizedEvolution(Optimizer):
-    """The best of a random `sample` of the population is mutated; the oldest member dies."""
+    """The best of a random `sample` of the population is mutated; the oldest member dies.
+
+    `children` are born at once.
+    """
 
     def __init__(
-        self, space: Space, *, population: int = 20, sample: int = 5, batch: int = 1
+        self,
+        space: Space,
+        evaluations: int,
+        *,
+        population: int | None = None,
+        sample: int = 5,
+        children: int | None = None,
     ) -> None:
+        suiting = min(max(1, evaluations // 500), 100)
         self.space = space
-        self.population = check_count("population", population)
+        self.population = check_count(
+            "population", max(20, 2 * suiting) if population is None else population
+        )
         self.sample = check_count("sample", sample)
-        self.batch = check_count("batch", batch)
+        self.batch = check_count("children", suiting if children is None else children)
         self._genes: Genes = np.empty((0, len(space.sizes)), space.dtype)
         self._values = np.empty(0)
 

@@ -9,9 +9,11 @@ from archsift.spaces.files import load_space, space_from_description
 from archsift.spaces.nasbench import nasbench101_hashes
 from archsift.spaces.node_cell import NodeCellSpace
 from archsift.spaces.product import ProductSpace
+from archsift.spaces.vectors import BitSpace, RealSpace
 
 __all__ = [
     "Array",
+    "BitSpace",
     "ChainSpace",
     "ChoiceSpace",
     "Config",
@@ -21,6 +23,7 @@ __all__ = [
     "Options",
     "ProductSpace",
     "Range",
+    "RealSpace",
     "Space",
     "load_space",
     "nasbench101_hashes",

@@ -61,6 +61,10 @@ class Space(ABC):
         """The one spelling that stands for all equivalent ones."""
         return genes
 
+    def decode(self, genes: Genes) -> Any:
+        """A batch as an objective of `minimize` takes it."""
+        return self.format(genes)
+
     def is_valid(self, genes: Genes) -> Array:
         """Which architectures may be proposed."""
         return np.ones(len(genes), bool)
@@ -114,13 +118,18 @@ class Space(ABC):
         """The first spelling of each architecture, in the order given."""
         return genes[np.sort(np.unique(self.keys(genes), return_index=True)[1])]
 
-    def mutate(self, genes: Genes, rng: Generator) -> Genes:
-        """A valid, different neighbour of each architecture; the parent if none turns up."""
+    def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        """A valid, different neighbour of each architecture; the parent if none turns up.
+
+        `columns` says which gene to try first. Without it, one is drawn.
+        """
         children, walkers = genes.copy(), genes.copy()
         parent_keys = self.keys(genes)
         waiting = np.arange(len(genes))
         for _ in range(_REPAIR_ROUNDS):
-            walkers = self._change_one_gene(walkers, rng)
+            if not len(waiting):
+                break
+            walkers, columns = self._change_one_gene(walkers, rng, columns), None
             valid = self.is_valid(walkers)
             done = valid & (self.keys(walkers) != parent_keys[waiting])
             children[waiting[done]] = walkers[done]
@@ -128,8 +137,6 @@ class Space(ABC):
             restart = ~valid & (rng.random(len(valid)) < 0.5)
             walkers[restart] = genes[waiting[restart]]
             walkers, waiting = walkers[~done], waiting[~done]
-            if not len(waiting):
-                break
         return children
 
     def mutate_each_gene(self, genes: Genes, rate: float, rng: Generator) -> Genes:
@@ -186,11 +193,11 @@ class Space(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.describe()})"
 
-    def _change_one_gene(self, genes: Genes, rng: Generator) -> Genes:
-        children = genes.copy()
-        rows = np.arange(len(genes))
-        columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
-        children[rows, columns] = self.redraw(genes[rows, columns], columns, rng)
+    def _change_one_gene(self, genes: Genes, rng: Generator, columns: Array | None) -> Genes:
+        if columns is None:
+            columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
+        children, places = genes.copy(), np.arange(0, genes.size, len(self.sizes)) + columns
+        children.put(places, self.redraw(children.take(places), columns, rng))
         return children
 
     def _until_valid(self, attempt: Callable[[Array | slice], Genes], fallback: Genes) -> Genes:
@@ -228,7 +235,8 @@ def all_combinations(sizes: Sequence[int] | Array) -> Array:
 
 
 def uniform_masks(rows: int, genes: int, rng: Generator) -> Array:
-    return rng.integers(2, size=(rows, genes), dtype=bool)
+    words = rng.bit_generator.random_raw((rows, genes // 64 + 1))
+    return np.unpackbits(words.view(np.uint8), axis=1, count=genes)
 
 
 def one_hot(values: Array, count: int) -> Array:

@@ -65,6 +65,9 @@ class ChoiceSpace(Space):
     def canonical(self, genes: Genes) -> Genes:
         return np.where(self.active(genes), genes, self._placeholders)
 
+    def decode(self, genes: Genes) -> list[Config]:
+        return self.configs(genes)
+
     def sample(self, n: int, rng: Generator) -> Genes:
         """Each choice is drawn evenly, so each branch of a condition is as likely."""
         return np.column_stack([dimension.sample(n, rng) for dimension in self._dimensions])

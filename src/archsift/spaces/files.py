@@ -14,6 +14,7 @@ from archsift.spaces.edge_cell import EdgeCellSpace
 from archsift.spaces.nasbench import nasbench101, nasbench201
 from archsift.spaces.node_cell import NodeCellSpace
 from archsift.spaces.product import ProductSpace
+from archsift.spaces.vectors import BitSpace, RealSpace
 
 MAX_FILE_BYTES = 2**20
 BUILT_IN: dict[str, Callable[[], Space]] = {"nasbench101": nasbench101, "nasbench201": nasbench201}
@@ -39,6 +40,8 @@ KINDS: dict[str, Callable[[Any], Space]] = {
     "chain": lambda table: call_with(ChainSpace, table),
     "edge_cell": lambda table: call_with(EdgeCellSpace, table),
     "node_cell": lambda table: call_with(NodeCellSpace, table),
+    "bits": lambda table: call_with(BitSpace, table),
+    "reals": lambda table: call_with(RealSpace, table),
     "built_in": _built_in,
     "parts": _parts,
 }

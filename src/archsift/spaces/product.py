@@ -48,6 +48,9 @@ class ProductSpace(Space):
     def is_valid(self, genes: Genes) -> Array:
         return np.logical_and.reduce([part.is_valid(own) for _, part, own in self.split(genes)])
 
+    def decode(self, genes: Genes) -> list[Config]:
+        return self.configs(genes)
+
     def sample(self, n: int, rng: Generator) -> Genes:
         return self._join([part.sample(n, rng) for part in self.parts.values()])
 

@@ -48,14 +48,14 @@ class DirectSearch(Strategy):
 
 class EvolutionSearch(DirectSearch):
     def new_optimizer(self, evaluations: int) -> Optimizer:
-        return RegularizedEvolution(self.space, population=20, sample=5)
+        return RegularizedEvolution(self.space, evaluations, population=20, sample=5)
 
 
 class GeneticSearch(DirectSearch):
     def new_optimizer(self, evaluations: int) -> Optimizer:
-        return GeneticAlgorithm(self.space, population=10)
+        return GeneticAlgorithm(self.space, evaluations)
 
 
 class AnnealingSearch(DirectSearch):
     def new_optimizer(self, evaluations: int) -> Optimizer:
-        return Annealing(self.space, evaluations=evaluations, chains=1)
+        return Annealing(self.space, evaluations, chains=1)

@@ -58,12 +58,12 @@ class GuidedSearch(Strategy):
             [self.space.mutate(leaders, rng), self._encoder.unlabelled_genes[promising]]
         )
         founders = founders[self.space.is_valid(founders)]
-        met = [(founders, demerit(founders))]
+        met, evaluations = [(founders, demerit(founders))], _GENERATIONS * _POPULATION
         evolution = RegularizedEvolution(
-            self.space, population=len(founders), sample=10, batch=_POPULATION
+            self.space, evaluations, population=len(founders), sample=10, children=_POPULATION
         )
         evolution.tell(*met[0], rng)
-        met += steps(evolution, demerit, _GENERATIONS * _POPULATION, rng)
+        met += steps(evolution, demerit, evaluations, rng)
         genes, demerits = map(np.concatenate, zip(*met, strict=True))
         return genes, -demerits
 

@@ -11,10 +11,10 @@ from archsift.strategies.base import LISTABLE, is_new
 
 def evolve_on(model: Model, rng: Generator, generations: int = 30, population: int = 200) -> Genes:
     """The distinct architectures that regularized evolution meets on a model, best first."""
-    evolution = RegularizedEvolution(
-        model.space, population=population, sample=10, batch=population
-    )
     evaluations = generations * population
+    evolution = RegularizedEvolution(
+        model.space, evaluations, population=population, sample=10, children=population
+    )
     met = explore(
         evolution, lambda genes: -model.sign * model.predict_genes(genes), evaluations, rng
     )

@@ -1,0 +1,120 @@
+"""Plain vectors, for any objective: bits, and real numbers coded in genes."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from archsift.errors import ArchError, InputError, check_count, quoted
+from archsift.spaces.base import Array, Config, Features, Genes, Space, read_each
+
+MAX_SIZE = 1_000_000
+
+
+class BitSpace(Space):
+    """Strings of `size` bits. The text form is like `0110`."""
+
+    def __init__(self, size: int) -> None:
+        self.sizes = np.full(check_count("size", size, 1, MAX_SIZE), 2)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"bits": {"size": len(self.sizes)}}
+
+    def decode(self, genes: Genes) -> Array:
+        # Signed and wide, so that `-x.sum(1)` and `2 * x - 1` do not wrap around.
+        return genes.astype(np.int64)
+
+    def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
+        return values ^ 1
+
+    def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        return self._change_one_gene(genes, rng, columns)
+
+    def features(self, genes: Genes) -> Features:
+        return {"positions": genes.T, "counts": genes.sum(1)[None]}
+
+    def configs(self, genes: Genes) -> list[Config]:
+        return [{"x": row} for row in genes.tolist()]
+
+    def format(self, genes: Genes) -> list[str]:
+        return [row.tobytes().decode() for row in genes + ord("0")]
+
+    def _parse(self, texts: Sequence[str]) -> Genes:
+        def read(text: str) -> list[bool]:
+            if len(text.strip()) != len(self.sizes) or text.strip().strip("01"):
+                raise ArchError(f"expected {len(self.sizes)} digits, each 0 or 1.")
+            return [digit == "1" for digit in text.strip()]
+
+        return np.array(read_each(texts, read), self.dtype)
+
+
+class RealSpace(Space):
+    """Vectors between `low` and `high`, each number a gene of `bits` bits.
+
+    A bound is one number for all, or a list. The text form is like `0.5|-1.25`.
+    """
+
+    dtype = np.int64
+
+    def __init__(
+        self, low: ArrayLike, high: ArrayLike, size: int | None = None, bits: int = 24
+    ) -> None:
+        shape = (1 if size is None else check_count("size", size, 1, MAX_SIZE),)
+        self.bits = check_count("bits", bits, 1, 40)
+        try:
+            self.low, self.high, _ = np.broadcast_arrays(
+                np.array(low, float), np.array(high, float), np.empty(shape)
+            )
+            is_sound = (
+                self.low.ndim == 1
+                and np.isfinite([self.low, self.high]).all()
+                and (self.low < self.high).all()
+            )
+        except (TypeError, ValueError):
+            is_sound = False
+        if not is_sound:
+            raise InputError(
+                "Give finite bounds with low < high, as numbers or as lists of one length. "
+                f"Got {quoted(low)} and {quoted(high)}."
+            )
+        self._top = 2**bits - 1
+        self.sizes = np.full(len(self.low), self._top + 1)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"reals": {"low": self.low.tolist(), "high": self.high.tolist(), "bits": self.bits}}
+
+    def decode(self, genes: Genes) -> Array:
+        return np.minimum(self.low + (self.high - self.low) * (genes / self._top), self.high)
+
+    def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
+        """Steps of every size, like flipping one bit of a Gray code, but more often large."""
+        scales = self._top * 2.0 ** (-self.bits * rng.random(len(values)) ** 2)
+        steps = np.ceil(scales * (1 - rng.random(len(values))) / 2).astype(np.int64)
+        steps[rng.random(len(values)) < 0.5] *= -1
+        moved = (values + steps).clip(0, self._top)
+        return np.where(moved == values, values - steps, moved)
+
+    def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        return self._change_one_gene(genes, rng, columns)
+
+    def features(self, genes: Genes) -> Features:
+        return {"levels": genes.T / self._top}
+
+    def configs(self, genes: Genes) -> list[Config]:
+        return [{"x": row} for row in self.decode(genes).tolist()]
+
+    def format(self, genes: Genes) -> list[str]:
+        return ["|".join(map(repr, row)) for row in self.decode(genes).tolist()]
+
+    def _parse(self, texts: Sequence[str]) -> Genes:
+        def read(text: str) -> Array:
+            with contextlib.suppress(ValueError):
+                values = np.array(text.split("|"), float).reshape(len(self.sizes))
+                if ((self.low <= values) & (values <= self.high)).all():
+                    return np.rint((values - self.low) / (self.high - self.low) * self._top)
+            raise ArchError(f"expected {len(self.sizes)} numbers within the bounds, joined by '|'.")
+
+        return np.array(read_each(texts, read), self.dtype)
