@@ -43,3 +43,10 @@ def test_the_filter_experiment_has_all_its_arms(bench):
     assert float(rows["filter 0.4, equal draws"]["labels"]) < 30
     assert float(rows["filter 0.4, equal labels"]["draws"]) > 30
     assert rows["no graph"]["tau"] != rows["random"]["tau"] != rows["no reconstruction"]["tau"]
+
+
+@pytest.mark.parametrize("limit", ["", "--percentile 30"])
+def test_the_tradeoff_experiment(bench, limit):
+    rows = bench(f"tradeoff --cost valid_run1 --method guided --method optuna-nsga2 {limit}")
+    assert [row["trainings"] for row in rows] == ["50", "100"]
+    assert all(0.9 < float(row["result"]) / (72 if limit else 1) <= 1 for row in rows)

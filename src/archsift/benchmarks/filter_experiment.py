@@ -50,7 +50,7 @@ def filter_experiment(
             model = Model(space, genes, scores[labelled], fitter, seed=seed)
             predicted = np.delete(model.predict_features(features), labelled)
             truth = np.delete(scores, labelled)
-            found = evolve_on(model, np.random.default_rng(seed))[:1]
+            found = evolve_on(model, space, np.random.default_rng(seed))[:1]
             ranks = mid_ranks(predicted), mid_ranks(truth)
             rows.append(
                 {

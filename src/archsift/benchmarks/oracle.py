@@ -1,9 +1,13 @@
 """A table as a search sees it: the signal column only, with each distinct row paid for once."""
 
 import re
+import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from archsift.benchmarks.summaries import Row
 from archsift.errors import InputError
 from archsift.spaces import Array, Genes
 from archsift.tables import Results
@@ -21,10 +25,23 @@ def noisy_signals(table: Results, signal: str) -> Array:
     return np.column_stack([table.metrics[name] for name in runs])
 
 
+class Cost(NamedTuple):
+    values: Array
+    limit: float | None
+    """Without one, the cost is a second objective."""
+    is_known: bool
+
+    def rules_out(self, value: float) -> bool:
+        return self.is_known and self.limit is not None and value > self.limit
+
+
 class Oracle:
     """Each training draws one of a row's `runs`, of shape (rows, runs). Higher is better."""
 
-    def __init__(self, table: Results, runs: Array, budget: int, seed: int) -> None:
+    def __init__(
+        self, table: Results, runs: Array, budget: int, seed: int, cost: Cost | None = None
+    ) -> None:
+        self.cost = cost
         self.table, self.space, self.budget = table, table.space, budget
         self._runs, self._rng = runs, np.random.default_rng([seed, 7])
         self.signals: dict[int, float] = {}
@@ -43,7 +60,15 @@ class Oracle:
             self.signals[row] = float(self._rng.choice(runs))
         return self.signals[row]
 
-    def leaders(self) -> Array:
-        """The row with the best signal after each training, carried on if the search stopped."""
-        rows, signals = np.array(list(self.signals)), np.array(list(self.signals.values()))
-        return np.array([rows[signals[:n].argmax()] for n in range(1, self.budget + 1)])
+    def cost_of(self, genes: Genes) -> float:
+        assert self.cost
+        return float(self.cost.values[self.table.rows_of(genes)[0]])
+
+    def record(self, search: Callable[[], None]) -> Row:
+        """Run a search. Its `leaders` are the best row after each training, to the budget's end."""
+        start = time.perf_counter()
+        search()
+        milliseconds = 1000 * (time.perf_counter() - start) / self.asked
+        rows, signals = list(self.signals), np.array(list(self.signals.values()))
+        leaders = [rows[signals[:n].argmax()] for n in range(1, self.budget + 1)]
+        return {"rows": rows, "leaders": leaders, "trained": len(rows), "proposal_ms": milliseconds}

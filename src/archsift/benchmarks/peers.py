@@ -1,19 +1,22 @@
 """Other search methods, run on a table. Repeats and invalid cells cost them nothing."""
 
 import itertools
+import json
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from archsift.benchmarks.oracle import Oracle
+from archsift.benchmarks.summaries import Row
 from archsift.errors import import_extra
 from archsift.optimizers import RegularizedEvolution
 from archsift.spaces import ChoiceSpace, Genes, Space
 
-# A peer that only repeats itself is stopped after this many asks for each training in the budget.
-_PATIENCE = {"tpe": 10, "gp": 3, "evolution": 50}
+# A peer that only repeats itself is stopped after `patience` asks for each training in the budget.
+_EVOLUTIONS_PATIENCE = 200
 
 
 def random_search(oracle: Oracle, seed: int) -> None:
@@ -26,11 +29,12 @@ def random_search(oracle: Oracle, seed: int) -> None:
 def regularized_evolution(oracle: Oracle, seed: int) -> None:
     rng = np.random.default_rng(seed)
     evolution = RegularizedEvolution(oracle.space, oracle.budget, population=20, sample=5)
-    for _ in range(_PATIENCE["evolution"] * oracle.budget):
+    for _ in range(_EVOLUTIONS_PATIENCE * oracle.budget):
         if oracle.is_spent:
             return
         genes = evolution.ask(1, rng)
-        evolution.tell(genes, np.array([-oracle(genes)]), rng)
+        if not (oracle.cost and oracle.cost.rules_out(oracle.cost_of(genes))):
+            evolution.tell(genes, np.array([-oracle(genes)]), rng)
 
 
 def local_search(oracle: Oracle, seed: int) -> None:
@@ -51,26 +55,33 @@ def _neighbours(space: Space, genes: Genes) -> Genes:
     return changed[(changed != genes).any(1) & space.is_valid(changed)]
 
 
-def _optuna(kind: str) -> Callable[[Oracle, int], None]:
+def _optuna(sampler: str, patience: int) -> Callable[[Oracle, int], None]:
     def search(oracle: Oracle, seed: int) -> None:
         optuna = import_extra("optuna", "bench", "Optuna's samplers")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        space = oracle.space
+        # NSGA-II's default population of 50 would get only two generations.
+        options = {"population_size": 20} if sampler == "NSGAIISampler" else {}
+        has_front = oracle.cost is not None and oracle.cost.limit is None
         with warnings.catch_warnings(action="ignore"):
-            samplers = {"tpe": optuna.samplers.TPESampler, "gp": optuna.samplers.GPSampler}
-            study = optuna.create_study(direction="maximize", sampler=samplers[kind](seed=seed))
-            while (
-                not oracle.is_spent
-                and len(study.get_trials(False)) < _PATIENCE[kind] * oracle.budget
-            ):
+            study = optuna.create_study(
+                directions=["maximize", "minimize"][: 1 + has_front],
+                sampler=getattr(optuna.samplers, sampler)(seed=seed, **options),
+            )
+            for _ in range(patience * oracle.budget):
+                if oracle.is_spent:
+                    return
                 trial = study.ask()
-                genes = np.array([suggest_genes(trial, space)], space.dtype)
-                if space.is_valid(genes)[0]:
-                    study.tell(trial, oracle(genes))
-                elif oracle.signals:
-                    study.tell(trial, min(oracle.signals.values()))
-                else:
+                genes = np.array([suggest_genes(trial, oracle.space)], oracle.space.dtype)
+                is_valid = oracle.space.is_valid(genes)[0]
+                if not is_valid and not oracle.signals:
                     study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                    continue
+                values = [oracle(genes) if is_valid else min(oracle.signals.values())]
+                if oracle.cost:
+                    values.append(oracle.cost_of(genes) if is_valid else oracle.cost.values.max())
+                    if oracle.cost.limit is not None:
+                        trial.set_constraint("cost", values.pop() - oracle.cost.limit)
+                study.tell(trial, values)
 
     return search
 
@@ -92,6 +103,19 @@ PEERS: dict[str, Callable[[Oracle, int], None]] = {
     "random": random_search,
     "local": local_search,
     "evolution": regularized_evolution,
-    "optuna-tpe": _optuna("tpe"),
-    "optuna-gp": _optuna("gp"),
+    "optuna-tpe": _optuna("TPESampler", patience=10),
+    "optuna-gp": _optuna("GPSampler", patience=3),
+    "optuna-nsga2": _optuna("NSGAIISampler", patience=20),
 }
+
+
+def kept_run(folder: Path | None, name: str, method: str, oracle: Oracle, seed: int) -> Row:
+    """Run a peer, unless `folder` has that run already."""
+    file = folder / f"{oracle.table.sheet.path.name}-{name}.json" if folder else None
+    if file and file.exists():
+        return json.loads(file.read_text())
+    run = oracle.record(lambda: PEERS[method](oracle, seed))
+    if file:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(run))
+    return run

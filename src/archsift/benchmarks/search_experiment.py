@@ -1,22 +1,19 @@
 """Search on a table, beside the peers: the best found after each number of trainings."""
 
-import json
-import time
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from archsift.benchmarks.oracle import Oracle, noisy_signals
-from archsift.benchmarks.peers import PEERS
+from archsift.benchmarks.peers import PEERS, kept_run
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
 from archsift.errors import check_option
 from archsift.runners import Trial
 from archsift.strategies import STRATEGIES
 from archsift.study import Study
 from archsift.tables import Results
-
-METHODS = ("guided", *PEERS)
 
 
 def search_curves(
@@ -42,17 +39,13 @@ def search_curves(
     rows: list[Row] = []
     for method, count in seeds.items():
         for seed in range(count):
-            name = (
-                f"{table.sheet.path.name}-{signal}{'-noisy' * noisy}-{method}-{budget}-{seed}.json"
-            )
-            file = keep / name if keep and method in PEERS else None
-            if file and file.exists():
-                run = json.loads(file.read_text())
+            oracle = Oracle(table, runs, budget, seed)
+            if method in PEERS:
+                name = f"{signal}{'-noisy' * noisy}-{method}-{budget}-{seed}"
+                run = kept_run(keep, name, method, oracle, seed)
             else:
-                run = _run(method, Oracle(table, runs, budget, seed), seed, workers)
-                if file:
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    file.write_text(json.dumps(run))
+                study = Study(oracle.space, seed=seed, strategy=method)
+                run = oracle.record(functools.partial(_run_study, study, oracle, workers))
             rows += [
                 {"method": method, "trainings": n, "signal": signals[row], "judged": judged[row]}
                 | {"proposal_ms": run["proposal_ms"], "trained": run["trained"]}
@@ -60,19 +53,6 @@ def search_curves(
             ]
             progress(len(rows) // budget, sum(seeds.values()))
     return over_seeds(rows, by=["method", "trainings"])
-
-
-def _run(method: str, oracle: Oracle, seed: int, workers: int) -> Row:
-    start = time.perf_counter()
-    if method in PEERS:
-        PEERS[method](oracle, seed)
-    else:
-        _run_study(Study(oracle.space, seed=seed, strategy=method), oracle, workers)
-    return {
-        "leaders": oracle.leaders().tolist(),
-        "trained": len(oracle.signals),
-        "proposal_ms": 1000 * (time.perf_counter() - start) / oracle.asked,
-    }
 
 
 def _run_study(study: Study, oracle: Oracle, workers: int) -> None:

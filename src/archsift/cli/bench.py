@@ -44,6 +44,8 @@ def filter_(
 Signal = Annotated[
     str | None, Option(help="The column that methods see. By default valid, or else test.")
 ]
+SlowSeeds = Annotated[int, Option(min=1, help="Seeds for optuna-gp.")]
+Keep = Annotated[Path | None, Option(help="Keep the peers' runs here, and reuse them.")]
 Judge = Annotated[str, Option(help="The held-back column that results are judged by.")]
 
 
@@ -59,10 +61,10 @@ def search(
     judge: Judge = "test",
     budget: Annotated[int, Option(min=1, help="Trainings for each run.")] = 100,
     seeds: Seeds = 30,
-    slow_seeds: Annotated[int, Option(min=1, help="Seeds for optuna-gp.")] = 10,
+    slow_seeds: SlowSeeds = 10,
     noisy: Annotated[bool, Option("--noisy", help="Each training draws one _run column.")] = False,
     workers: Annotated[int, Option(min=1, help="Trials that archsift has under way.")] = 1,
-    keep: Annotated[Path | None, Option(help="Keep the peers' runs here, and reuse them.")] = None,
+    keep: Keep = None,
     curves: Annotated[bool, Option("--curves", help="Print every step, not the last.")] = False,
     plot: Plot = None,
     as_json: Json = False,
@@ -121,3 +123,38 @@ def predict(
     show(rows, as_json)
     if plot:
         plot_lines(plot, {table.name: rows}, "labels", {table.name: "tau"}, by="method")
+
+
+@app.command()
+def tradeoff(
+    space: SpaceName,
+    table: Table,
+    cost: Annotated[str, Option(help="The column to keep low, such as a latency.")],
+    method: Annotated[
+        list[str], Option(help="guided, optuna-tpe, optuna-gp, optuna-nsga2 or evolution.")
+    ] = ["guided", "optuna-tpe", "optuna-gp", "optuna-nsga2"],
+    limit: Annotated[float | None, Option(help="The most that the cost may be.")] = None,
+    percentile: Annotated[
+        float | None, Option(min=0, max=100, help="Set the limit at this percentile of the table.")
+    ] = None,
+    signal: Signal = None,
+    seeds: Seeds = 30,
+    slow_seeds: SlowSeeds = 10,
+    keep: Keep = None,
+    as_json: Json = False,
+) -> None:
+    """Search under a limit on a cost or, with no limit, for the front between score and cost."""
+    import numpy as np
+
+    from archsift.benchmarks.oracle import signal_column
+    from archsift.benchmarks.tradeoff_experiment import tradeoff_experiment
+    from archsift.tables import read_results
+
+    counts = {name: slow_seeds if name == "optuna-gp" else seeds for name in method}
+    with progress("Searching") as advance:
+        results = read_results(table, archsift.load_space(space))
+        if percentile is not None:
+            limit = float(np.percentile(results.numbers(cost), percentile))
+        signal = signal or signal_column(results)
+        rows = tradeoff_experiment(results, signal, cost, limit, counts, keep, advance)
+    show(rows, as_json)

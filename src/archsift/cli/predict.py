@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import archsift
-from archsift.cli.options import Json, Metric, Minimize, Seed, SpaceName
+from archsift.cli.options import Json, Limits, Metric, Minimize, Seed, SpaceName
 from archsift.cli.output import progress, show
 
 _log = logging.getLogger(__name__)
@@ -20,18 +20,24 @@ def select(
     threshold: Annotated[
         float | None, Option(help="Drop draws that are more similar than this, from 0 to 1.")
     ] = None,
+    limit: Limits = [],
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Choose which architectures to train."""
     with progress("Selecting"):
         archs = archsift.select(
-            archsift.load_space(space), n, seed=seed, method=method, threshold=threshold
+            archsift.load_space(space),
+            n,
+            seed=seed,
+            method=method,
+            threshold=threshold,
+            limits=limit,
         )
     if method == "filter":
         _log.info("The similarity filter kept %d draws and dropped %d.", len(archs), archs.dropped)
     if len(archs) < n and threshold is None:
-        _log.info("The space has only %d distinct architectures.", len(archs))
+        _log.info("There are only %d distinct architectures to choose from.", len(archs))
     show([{"arch": arch} for arch in archs], as_json)
 
 
@@ -46,17 +52,20 @@ def predict(
     predictor: Annotated[str, Option(help="gp or assessor.")] = "gp",
     level: Annotated[float, Option(help="The probability between low and high.")] = 0.9,
     minimize: Minimize = False,
+    limit: Limits = [],
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Rank untrained architectures, from the results of trained ones."""
     import numpy as np
 
+    from archsift.spaces.limited import within
     from archsift.strategies.ranking import best_untrained
     from archsift.tables import read_results
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)
+        allowed = within(loaded, limit)
         known = read_results(labels, loaded)
         given = candidates and read_results(candidates, loaded)
         scores = known.numbers(metric)
@@ -72,7 +81,10 @@ def predict(
             direction="minimize" if minimize else "maximize",
             seed=seed,
         )
-        genes = given.genes if given else best_untrained(model, top or 10, seed)
+        genes = given.genes if given else best_untrained(model, allowed, top or 10, seed)
+        if given and limit:
+            genes = genes[allowed.is_valid(genes)]
+            _log.info("%d of %d candidates meet the limits.", len(genes), len(given.genes))
         predicted = model.predict_genes(genes)
         order = np.argsort(-model.sign * predicted, kind="stable")[:top]
         archs = loaded.format(genes[order])
@@ -82,7 +94,7 @@ def predict(
         usable.sum(),
         model.cross_validated_tau,
     )
-    if not archs:
+    if not archs and not given:
         _log.info("Every architecture of the space has a label already.")
     columns = ["arch", "predicted", "low", "high"]
     rows = [dict(zip(columns, [a, *n], strict=True)) for a, n in zip(archs, numbers, strict=True)]

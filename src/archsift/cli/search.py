@@ -13,10 +13,13 @@ import archsift
 from archsift.cli.options import (
     Budget,
     Json,
+    Limits,
     Minimize,
+    Objectives,
     SpaceName,
     StoredSeed,
     StoredStrategy,
+    goal_options,
 )
 from archsift.cli.output import show
 from archsift.errors import ArchsiftError, InputError, given
@@ -49,6 +52,8 @@ def search(
     table: Annotated[Path | None, Option(help="Look scores up in this file instead.")] = None,
     out: Annotated[Path | None, Option(help="The study's folder. Use it again to resume.")] = None,
     minimize: Minimize = False,
+    limit: Limits = [],
+    objective: Objectives = [],
     strategy: StoredStrategy = None,
     seed: StoredSeed = None,
     start_with: Annotated[list[str], Option(metavar="ARCH", help="Try this one first.")] = [],
@@ -99,8 +104,9 @@ def search(
     runner = runner_for(
         source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
     )
-    direction = "minimize" if minimize else None
-    study = archsift.Study(loaded, direction, seed, out, strategy=strategy, metric=source.metric)
+    goal = goal_options(source.metric, minimize, objective, limit)
+    study = archsift.Study(loaded, seed=seed, path=out, strategy=strategy, **goal)
+    source.check(study.required_metrics)
     for arch in start_with:
         study.enqueue(arch)
     if study.spent:
@@ -111,7 +117,7 @@ def search(
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
         raise Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
-    show([_outcome(study, budget, source.verdict)], as_json)
+    show(_outcome(study, budget, source.verdict), as_json)
     if out:
         _log.info("The results are in %s.", out)
 
@@ -142,13 +148,20 @@ def _interrupt_on_signals() -> Iterator[None]:
 
 def _outcome(
     study: "archsift.Study", budget: int, verdict: Callable[["archsift.Trial"], dict[str, Any]]
-) -> dict[str, Any]:
-    from archsift.cli.studies import leader_row
+) -> list[dict[str, Any]]:
+    from archsift.cli.studies import leader_row, nothing_within_limits
     from archsift.study.loop import explain
 
     if study.spent < budget:
         _log.info("The space was used up after %d trainings.", study.spent)
-    if (best := study.best) is None:
+    if not study.leaders and study.nearest:
+        raise ArchsiftError(nothing_within_limits(study))
+    if not study.leaders:
         failures = [trial for trial in study.trials if trial.state == "failed"]
         raise ArchsiftError(f"No trial gave a result. {explain(failures[-1]) if failures else ''}")
-    return leader_row(study, best) | verdict(best) | {"trainings": study.spent}
+    best, *others = study.front if study.settings.other_objectives else study.leaders[:1]
+    rows = [
+        leader_row(study, best) | verdict(best),
+        *(leader_row(study, trial) for trial in others),
+    ]
+    return [row | {"trainings": study.spent} for row in rows]

@@ -20,6 +20,8 @@ class Source(NamedTuple):
     metric: str
     verdict: Callable[[Trial], dict[str, Any]] = lambda winner: {}
     """What to report about the winner alone."""
+    check: Callable[[list[str]], object] = lambda metrics: None
+    """Refuses metrics that the source is known to lack."""
 
 
 def from_command(command: Sequence[str], metric: str | None) -> Source:
@@ -32,7 +34,8 @@ def from_table(table: Path, space: Space, metric: str | None) -> Source:
     if metric is None:
         raise InputError("Give --metric NAME: the column of the table that holds the score.")
     with progress(f"Reading {table.name}"):
-        return Source(TableRunner(read_results(table, space), [metric]), metric)
+        runner = TableRunner(read_results(table, space), [metric])
+    return Source(runner, metric, check=runner.require)
 
 
 def from_trainer(
@@ -55,4 +58,8 @@ def from_trainer(
         is_ours = winner.origin != "added"
         return {"test_accuracy": score_on_test(winner, space, data)} if is_ours else {}
 
-    return Source(trainer, metric, verdict)
+    def check(metrics: list[str]) -> None:
+        for name in metrics:
+            check_option("metric of the trainer", name, METRICS)
+
+    return Source(trainer, metric, verdict, check)

@@ -12,13 +12,16 @@ from typer import Argument, Exit, Option
 import archsift
 from archsift.cli.options import (
     Json,
+    Limits,
     Minimize,
+    Objectives,
     Run,
     StoredBudget,
     StoredMetric,
     StoredSeed,
     StoredSpace,
     StoredStrategy,
+    goal_options,
     open_study,
 )
 from archsift.cli.output import progress, readable, show
@@ -34,6 +37,8 @@ def ask(
     metric: StoredMetric = None,
     budget: StoredBudget = None,
     minimize: Minimize = False,
+    limit: Limits = [],
+    objective: Objectives = [],
     strategy: StoredStrategy = None,
     seed: StoredSeed = None,
     as_json: Json = False,
@@ -41,7 +46,9 @@ def ask(
     """Start a trial that you will train yourself. Exits with 3 when nothing is left."""
     from archsift.spaces.flat import flatten
 
-    study = open_study(run, space, minimize, metric=metric, strategy=strategy, seed=seed)
+    study = open_study(
+        run, space, strategy=strategy, seed=seed, **goal_options(metric, minimize, objective, limit)
+    )
     try:
         trial = study.ask(budget or study.settings.budget)
     except (BudgetSpent, SpaceExhausted) as end:
@@ -90,7 +97,7 @@ def import_(
     from archsift.study.importing import import_results
 
     with progress("Importing"):
-        counts = import_results(open_study(run, space, minimize, metric=metric), file)
+        counts = import_results(open_study(run, space, **goal_options(metric, minimize)), file)
     _log.info("Added %d results. Left out %d known ones, and %d rows with no score.", *counts)
 
 
@@ -98,7 +105,7 @@ def trials(run: Run, as_json: Json = False) -> None:
     """List a study's trials. `predicted` is what the search expected before each training."""
     study = archsift.Study.load(run)
     metrics = [study.settings.metric or "value"]
-    rows = []
+    rows, settings, front = [], study.settings, {trial.number for trial in study.front}
     for trial in study.trials:
         row = _beside(
             {"number": trial.number, "arch": trial.arch, "state": trial.state},
@@ -106,7 +113,12 @@ def trials(run: Run, as_json: Json = False) -> None:
         )
         metrics += [name for name in row if name not in metrics]
         notes = {"predicted": trial.predicted, "origin": trial.origin, "reason": trial.reason}
-        rows.append(_beside(row, notes))
+        marks = {}
+        if trial.state == "complete" and (settings.limits or settings.has_predicates):
+            marks["meets_limits"] = study.meets_limits(trial)
+        if settings.other_objectives:
+            marks["on_front"] = trial.number in front
+        rows.append(_beside(row, marks | notes))
     show(rows, as_json, ["number", "arch", "state", *metrics])
 
 
@@ -115,10 +127,16 @@ def status(run: Run, as_json: Json = False) -> None:
     study = archsift.Study.load(run)
     settings, interrupted = study.settings, len(study.interrupted)
     states = collections.Counter(trial.state for trial in study.trials)
-    leaders = [leader_row(study, leader) for leader in study.leaders[:5]]
+    title = "front" if settings.other_objectives else "leaders"
+    shown = study.front if settings.other_objectives else study.leaders[:5]
+    leaders = [leader_row(study, leader) for leader in shown]
+    if not shown and study.nearest:
+        _log.info("%s", nothing_within_limits(study))
     summary = {
         "metric": settings.metric or "value",
         "direction": settings.direction,
+        "other_objectives": settings.other_objectives or None,
+        "limits": settings.limits or None,
         "strategy": settings.strategy,
         "budget": settings.budget,
         "spent": study.spent,
@@ -128,11 +146,20 @@ def status(run: Run, as_json: Json = False) -> None:
         "interrupted": interrupted,
     }
     if as_json:
-        print(json.dumps(summary | {"leaders": leaders}, indent=2))
+        print(json.dumps(summary | {title: leaders}, indent=2))
         return
     known = [f"{name}: {readable(value)}" for name, value in summary.items() if value is not None]
     print(", ".join(known), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     show(leaders, columns=["number", "arch"])
+
+
+def nothing_within_limits(study: "archsift.Study") -> str:
+    nearest = leader_row(study, study.nearest) if study.nearest else {}
+    shown = ", ".join(f"{name} {readable(value)}" for name, value in nearest.items())
+    return (
+        f"No trial meets the limits {' and '.join(study.settings.limits)}. The nearest: {shown}. "
+        "Raise the budget or loosen a limit; the results are kept."
+    )
 
 
 def leader_row(study: "archsift.Study", leader: "archsift.Trial") -> dict[str, Any]:

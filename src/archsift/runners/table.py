@@ -13,7 +13,12 @@ class TableRunner(Runner):
 
     def __init__(self, table: Results, required: Iterable[str]) -> None:
         self.source = f"the table {table.sheet.path.name}"
-        self._table, self._columns = table, table.metrics_with(required)
+        self._table, self._required = table, list(required)
+        self._columns = table.metrics_with(self._required)
+
+    def require(self, columns: Iterable[str]) -> None:
+        self._required += columns
+        self._columns = self._table.metrics_with(self._required)
 
     def run(self, trial: Trial) -> Outcome:
         row = self._table.rows_of(self._table.space.parse([trial.arch]))[0]

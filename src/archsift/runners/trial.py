@@ -31,6 +31,8 @@ class Trial:
     origin: Origin = "proposed"
     started: float | None = None
     finished: float | None = None
+    ruled_out: bool = False
+    """Whether it breaks a limit that is known before training."""
     runs: int = 1
     """Above 1 only for a leader that was trained again: `value` and `metrics` are then means."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from archsift.spaces.base import Genes, Space
 from archsift.spaces.choices import ChoiceSpace
+from archsift.spaces.dimensions import Dimension
 from archsift.spaces.product import ProductSpace
 
 
@@ -20,6 +21,16 @@ def columns_of(space: Space) -> dict[str, tuple[str | None, str | None]]:
         f"{part}.{choice}" if choice and uses[choice] > 1 else choice or part: (part, choice)
         for part, choice in places
     }
+
+
+def dimension_of(space: Space, part: str | None, choice: str | None) -> Dimension | None:
+    owner = space.parts[part] if part and isinstance(space, ProductSpace) else space
+    return owner.choices[choice] if choice and isinstance(owner, ChoiceSpace) else None
+
+
+def numeric_columns(space: Space) -> list[str]:
+    dimensions = {name: dimension_of(space, *place) for name, place in columns_of(space).items()}
+    return [name for name, dimension in dimensions.items() if dimension and dimension.is_numeric]
 
 
 def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:

@@ -22,8 +22,12 @@ class History:
     """Every trial so far, in order."""
 
     genes: Genes
-    losses: Array
-    """Lower is better. NaN unless the trial is complete."""
+    objectives: Array
+    """(trials, objectives). Lower is better. NaN unless the trial is complete."""
+    excesses: Array
+    """(trials, limits on measured metrics). Above zero breaks the limit."""
+    ruled_out: Array
+    """Which trials break a limit that was known before training."""
     failed: Array
     taken: Set[bytes]
     """The keys that must not be proposed."""
@@ -31,6 +35,15 @@ class History:
     """How many are results from elsewhere."""
     planned: int
     """How long the history will be when the budget is spent."""
+
+    @property
+    def losses(self) -> Array:
+        return self.objectives[:, 0]
+
+    @property
+    def eligible(self) -> Array:
+        """Which trials are complete and within every limit."""
+        return self.complete & ~self.ruled_out & (self.excesses <= 0).all(1)
 
     @property
     def complete(self) -> Array:
@@ -58,7 +71,11 @@ class Strategy(ABC):
     def first_new(self, candidates: Genes, history: History, rng: Generator) -> Genes:
         """The first candidate that is not taken; failing that, a random one."""
         new = candidates[is_new(self.space, candidates, history.taken)]
-        return new[:1] if len(new) else draw_new(self.space, 1, history.taken, rng)
+        # A mutation can hand back its parent, which may be a result from outside the limits.
+        valid = (genes for genes in new[:, None] if self.space.is_valid(genes)[0])
+        if (genes := next(valid, None)) is None:
+            genes = draw_new(self.space, 1, history.taken, rng)
+        return self.space.canonical(genes)  # no dead edge is trained
 
 
 class RandomSearch(Strategy):

@@ -38,7 +38,7 @@ class DirectSearch(Strategy):
         extends = np.array_equal(finished[: len(self._told)], self._told)
         if self._optimizer is None or not extends or history.planned != self._planned:
             self._optimizer, self._told = self.new_optimizer(history.planned), finished[:0]
-        losses = np.where(history.failed, np.inf, history.losses)
+        losses = np.where(history.eligible, history.losses, np.inf)
         for index in finished[len(self._told) :]:
             rng = np.random.default_rng([self.seed, index, 1])
             self._optimizer.tell(history.genes[[index]], losses[[index]], rng)

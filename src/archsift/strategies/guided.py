@@ -10,9 +10,11 @@ from archsift.optimizers.base import steps
 from archsift.predictors import Encoder, encoder_for
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Array, Genes, Space
-from archsift.strategies.acquisition import Acquisition, KernelCache
+from archsift.strategies.acquisition import Acquisition
 from archsift.strategies.base import History, Proposal, Strategy, is_new
+from archsift.strategies.beliefs import Beliefs
 from archsift.strategies.coverage import cover
+from archsift.strategies.fronts import front
 
 _STARTS = 8
 _LEAST_RESULTS = 3
@@ -23,15 +25,12 @@ _POPULATION, _GENERATIONS, _LEADERS = 128, 4, 16
 
 
 class GuidedSearch(Strategy):
-    def __init__(self, space: Space, seed: int) -> None:
-        super().__init__(space, seed)
-        self._kernels = KernelCache()
-
     def propose(self, history: History, rng: Generator) -> Proposal:
+        results = np.isfinite(history.objectives).all(1).sum()
         with one_thread():
-            if len(history.genes) < _STARTS or history.complete.sum() < _LEAST_RESULTS:
+            if len(history.genes) < _STARTS or results < _LEAST_RESULTS:
                 return Proposal(self.first_new(self._starts, history, rng))
-            acquisition = Acquisition(self._encoder, history, self._kernels)
+            acquisition = Acquisition(self._beliefs, history)
             listing = _listing(self.space)
             if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
                 candidates, merits = listing[0], acquisition(listing[1])
@@ -50,14 +49,13 @@ class GuidedSearch(Strategy):
             new = is_new(self.space, genes, history.taken)
             return np.where(new, -acquisition(self._encoder(genes)), np.inf)
 
-        trained = np.argsort(history.losses, kind="stable")[: min(_LEADERS, history.complete.sum())]
+        trained = _best_trials(history, rng)
         leaders = history.genes[trained[rng.integers(len(trained), size=(2, _POPULATION)).min(0)]]
         drawn = rng.permutation(len(self._encoder.unlabelled))[: 8 * _POPULATION]
         promising = drawn[np.argsort(-acquisition(self._encoder.unlabelled[drawn]))[:_LEADERS]]
         founders = np.concatenate(
             [self.space.mutate(leaders, rng), self._encoder.unlabelled_genes[promising]]
         )
-        founders = founders[self.space.is_valid(founders)]
         met, evaluations = [(founders, demerit(founders))], _GENERATIONS * _POPULATION
         evolution = RegularizedEvolution(
             self.space, evaluations, population=len(founders), sample=10, children=_POPULATION
@@ -72,8 +70,22 @@ class GuidedSearch(Strategy):
         return encoder_for(self.space)
 
     @functools.cached_property
+    def _beliefs(self) -> Beliefs:
+        return Beliefs(self._encoder)
+
+    @functools.cached_property
     def _starts(self) -> Genes:
         return cover(self.space, 4 * _STARTS, np.random.default_rng(self.seed), candidates=400)
+
+
+def _best_trials(history: History, rng: Generator) -> Array:
+    """The front in any order, or else the best within the limits and then the nearest to them."""
+    rows = np.flatnonzero(history.eligible & np.isfinite(history.objectives).all(1))
+    if history.objectives.shape[1] > 1 and len(rows):
+        return rng.permutation(rows[front(history.objectives[rows])])
+    past = np.maximum(history.excesses, 0).sum(1) + history.ruled_out
+    order = np.lexsort((history.losses, past))
+    return order[history.complete[order]][:_LEADERS]
 
 
 @functools.lru_cache(maxsize=2)

@@ -30,8 +30,9 @@ class PublishedSearch(Strategy):
             return Proposal(self.first_new(self._filtered(labels), history, rng))
         if labelled.tobytes() not in self._fitted:
             genes, losses = history.genes[labelled], history.losses[labelled]
+            losses = np.where(history.eligible[labelled], losses, losses + 2 * np.ptp(losses))
             model = Model(self.space, genes, losses, fit_assessor, sign=-1, seed=self.seed)
-            ranked = evolve_on(model, np.random.default_rng(self.seed))
+            ranked = evolve_on(model, self.space, np.random.default_rng(self.seed))
             self._fitted = {labelled.tobytes(): (model, ranked)}
         model, ranked = self._fitted[labelled.tobytes()]
         genes = self.first_new(ranked, history, rng)

@@ -5,29 +5,32 @@ from numpy.random import Generator
 
 from archsift.optimizers import RegularizedEvolution, explore
 from archsift.predictors import Model
-from archsift.spaces import Genes
+from archsift.spaces import Genes, Space
 from archsift.strategies.base import LISTABLE, is_new
 
 
-def evolve_on(model: Model, rng: Generator, generations: int = 30, population: int = 200) -> Genes:
+def evolve_on(
+    model: Model, space: Space, rng: Generator, generations: int = 30, population: int = 200
+) -> Genes:
     """The distinct architectures that regularized evolution meets on a model, best first."""
     evaluations = generations * population
     evolution = RegularizedEvolution(
-        model.space, evaluations, population=population, sample=10, children=population
+        space, evaluations, population=population, sample=10, children=population
     )
     met = explore(
         evolution, lambda genes: -model.sign * model.predict_genes(genes), evaluations, rng
     )
-    return model.space.distinct(met)
+    return space.distinct(met)
 
 
-def best_untrained(model: Model, n: int, seed: int = 0) -> Genes:
+def best_untrained(model: Model, space: Space, n: int, seed: int = 0) -> Genes:
     """The top `n`: of the whole space where it can be listed, else of what evolution meets."""
-    space = model.space
     candidates = space.list_all(LISTABLE)
     if candidates is None:
         generations = min(30 + 2 * len(space.sizes), 200)
-        candidates = evolve_on(model, np.random.default_rng(seed), generations, max(200, n // 10))
+        candidates = evolve_on(
+            model, space, np.random.default_rng(seed), generations, max(200, n // 10)
+        )
     elif (spare := len(candidates) - 2 * n - len(model.genes) - 100) > 0:
         candidates = candidates[np.argpartition(model.screen(candidates), spare)[spare:]]
     candidates = candidates[is_new(space, candidates, set(space.keys(model.genes).tolist()))]

@@ -7,6 +7,8 @@ import numpy as np
 from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Genes, Space
+from archsift.spaces.limited import within
+from archsift.spaces.limits import Predicate
 from archsift.strategies.base import draw_new
 from archsift.strategies.coverage import cover
 from archsift.strategies.similarity_filter import SimilarityFilter
@@ -24,13 +26,20 @@ class Selection(list[str]):
 
 
 def select(
-    space: Space, n: int, *, seed: int = 0, method: str = "coverage", threshold: float | None = None
+    space: Space,
+    n: int,
+    *,
+    seed: int = 0,
+    method: str = "coverage",
+    threshold: float | None = None,
+    limits: Iterable[str | Predicate] = (),
 ) -> Selection:
     """Choose `n` distinct architectures, or all of a smaller space.
 
     With `method="filter"` and a `threshold`, `n` are drawn and those that pass are returned.
+    `limits` are like "params<=5e6", or functions that tell whether a config is allowed.
     """
-    genes, dropped = select_genes(space, n, seed, method, threshold)
+    genes, dropped = select_genes(within(space, limits), n, seed, method, threshold)
     return Selection(space.format(genes), dropped)
 
 

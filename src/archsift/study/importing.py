@@ -22,7 +22,8 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
     if metric is None:
         raise InputError("Say which column is the score, with --metric (or metric=).")
     table = read_results(path, space)
-    columns = {name: values.tolist() for name, values in table.metrics_with([metric]).items()}
+    wanted = [metric, *filter(table.sheet.find, study.required_metrics)]
+    columns = {name: values.tolist() for name, values in table.metrics_with(wanted).items()}
     trials = study.trials
     keys = space.keys(space.parse(trial.arch for trial in trials)).tolist()
     known = collections.Counter(zip(keys, (trial.value for trial in trials), strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 
 from archsift.runners import Trial
 from archsift.spaces import Config, Genes, Space
+from archsift.study.owners import is_alive
 from archsift.study.store import Store
 
 
@@ -38,10 +39,21 @@ class Ledger:
                 if (owner := fields.pop("owner")) and row["state"] == "running":
                     self.owners[number] = owner
                 fields["metrics"] = json.loads(fields["metrics"])
+                fields["ruled_out"] = bool(fields["ruled_out"])
                 config = self.trials[number].config if number < known else configs[number - known]
                 trial = Trial(**fields, config=config, dir=self.folder_of(number))
                 self.trials[number : number + 1] = [trial]
             return self.trials
+
+    def interrupted(self) -> list[Trial]:
+        with self._store.lock:
+            trials = self.refresh()
+            dead = {
+                owner for owner in set(self.owners.values()) if not is_alive(self.folder, owner)
+            }
+            return [
+                trials[number] for number, owner in sorted(self.owners.items()) if owner in dead
+            ]
 
     def folder_of(self, number: int) -> Path:
         return self.folder / f"trials/{number}"

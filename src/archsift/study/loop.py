@@ -57,7 +57,7 @@ def _record(study: "Study", trial: Trial, outcome: Outcome) -> Trial:
     try:
         return study.tell(trial, outcome.result, failed=outcome.failed)
     except BadResult as error:
-        return study.tell(trial, failed=str(error))
+        return study.tell(trial, outcome.result, failed=str(error))
 
 
 @contextlib.contextmanager

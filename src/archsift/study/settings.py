@@ -20,17 +20,41 @@ class Settings:
     budget: int | None = None
     source: str | None = None
     """The command, table or data that gave the scores."""
+    other_objectives: dict[str, str] = dataclasses.field(default_factory=dict)
+    limits: list[str] = dataclasses.field(default_factory=list)
+    has_predicates: bool = False
     facts: list[str] = dataclasses.field(default_factory=list)
     """The names of the facts that the search has used."""
 
     def __post_init__(self) -> None:
-        check_option("direction", self.direction, DIRECTIONS)
+        for direction in (self.direction, *self.other_objectives.values()):
+            check_option("direction", direction, DIRECTIONS)
         check_option("strategy", self.strategy, STRATEGIES)
+        if self.other_objectives and self.strategy not in ("guided", "random"):
+            raise InputError(
+                f"Several objectives need guided or random search, not {self.strategy}."
+            )
         object.__setattr__(self, "seed", check_count("seed", self.seed, 0))
         if self.budget is not None:
             object.__setattr__(self, "budget", check_count("budget", self.budget))
         if self.metric is not None and not isinstance(self.metric, str):
             raise InputError(f"metric must be a name, not {quoted(self.metric)}.")
+
+
+def objective_settings(objectives: Mapping[str, str], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The first objective is the study's metric."""
+    if not isinstance(objectives, Mapping) or not 1 <= len(objectives) <= 3:
+        raise InputError(
+            "objectives must map 1 to 3 metrics to their directions, as in "
+            f"{{'accuracy': 'maximize', 'latency_ms': 'minimize'}}. Got {quoted(objectives)}."
+        )
+    (metric, direction), *others = objectives.items()
+    first = {"metric": metric, "direction": direction}
+    if any(chosen.get(name, value) != value for name, value in first.items()):
+        raise InputError(
+            f"The first objective is the metric: {first}. Leave out metric and direction."
+        )
+    return first | {"other_objectives": dict(others)}
 
 
 def check_change(old: Settings, new: Settings, has_results: bool) -> None:

@@ -19,12 +19,16 @@ _SCHEMA = (
         number INTEGER PRIMARY KEY, arch TEXT NOT NULL, seed INTEGER NOT NULL,
         origin TEXT NOT NULL, state TEXT NOT NULL, value REAL, metrics TEXT NOT NULL DEFAULT '{}',
         reason TEXT, predicted REAL, started REAL, finished REAL, owner TEXT,
-        revision INTEGER NOT NULL)""",
+        ruled_out INTEGER NOT NULL DEFAULT 0, revision INTEGER NOT NULL)""",
     "CREATE TABLE queue (place INTEGER PRIMARY KEY, arch TEXT NOT NULL, repeat INTEGER NOT NULL)",
     "CREATE INDEX trials_by_revision ON trials (revision)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 _NEXT_REVISION = "(SELECT coalesce(max(revision), 0) + 1 FROM trials)"
+
+
+def _as_stored(row: dict[str, Any]) -> list[Any]:
+    return [json.dumps(value) if isinstance(value, dict) else value for value in row.values()]
 
 
 class Store:
@@ -98,14 +102,14 @@ class Store:
         columns, marks = ", ".join(row), "?, " * len(row)
         self._execute(
             f"INSERT INTO trials ({columns}, revision) VALUES ({marks}{_NEXT_REVISION})",
-            *row.values(),
+            *_as_stored(row),
         )
 
     def update(self, number: int, **row: Any) -> None:
         changes = "".join(f"{column} = ?, " for column in row)
         self._execute(
             f"UPDATE trials SET {changes}revision = {_NEXT_REVISION} WHERE number = ?",
-            *row.values(),
+            *_as_stored(row),
             number,
         )
 

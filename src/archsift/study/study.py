@@ -1,28 +1,27 @@
 """The study: ask and tell over a store."""
 
+import contextlib
 import dataclasses
+import functools
 import os
 import shutil
 import tempfile
-import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from archsift.errors import BudgetSpent, InputError, SpaceExhausted, check_count, given, quoted
-from archsift.predictors.model import DIRECTIONS
+from archsift.errors import InputError, check_count, given, quoted
 from archsift.runners import Runner, Trial
 from archsift.spaces import Space, space_from_description
-from archsift.strategies import STRATEGIES, History
-from archsift.strategies.base import DEFAULT_BUDGET
+from archsift.spaces.limits import Predicate, split_limits
 from archsift.study import owners, standings
+from archsift.study.dispatcher import Dispatcher
+from archsift.study.goal import Goal
 from archsift.study.ledger import Ledger
 from archsift.study.loop import run_trials
 from archsift.study.results import finished_row
-from archsift.study.settings import Settings, check_change, check_widening
+from archsift.study.settings import Settings, check_change, check_widening, objective_settings
 from archsift.study.store import FILE_NAME, Store
 
 if TYPE_CHECKING:
@@ -33,7 +32,9 @@ class Study:
     """A search and its history, in memory or in the folder `path`.
 
     Settings that are left out keep their stored values. In a new study, `direction` is
-    "maximize", `seed` is 0 and `strategy` is "guided".
+    "maximize", `seed` is 0 and `strategy` is "guided". `objectives` maps two or three metrics to
+    their directions, in place of `metric` and `direction`. `limits` are like "params<=5e6", or
+    functions that tell whether a config is allowed.
     """
 
     def __init__(
@@ -45,20 +46,34 @@ class Study:
         *,
         strategy: str | None = None,
         metric: str | None = None,
+        objectives: Mapping[str, str] | None = None,
+        limits: Iterable[str | Predicate] | None = None,
     ) -> None:
         if not isinstance(space, Space):
             raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
         chosen = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
+        chosen |= {} if objectives is None else objective_settings(objectives, chosen)
+        parsed, self._predicates = split_limits(limits or [])
+        chosen |= {} if limits is None else {"limits": [limit.text for limit in parsed]}
+        chosen |= {"has_predicates": True} if self._predicates else {}
         self.space, self.path = space, None if path is None else Path(path).absolute()
         self.settings = Settings(space.describe(), **chosen)
-        self._store = Store(self.path)
-        self._configure(space=self.settings.space, **chosen)
+        self._goal = Goal(space, self.settings, self._predicates)
+        self._goal.check()
         folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if not self.path:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._store = Store(self.path)
         self._ledger = Ledger(self._store, space, folder)
-        self._strategy = STRATEGIES[self.settings.strategy](space, self.settings.seed)
-        self._facts_checked = False
+        is_new_goal = limits is not None or objectives is not None
+        with self._store.transaction() if is_new_goal else contextlib.nullcontext():
+            checked = self.settings
+            self._configure(space=self.settings.space, **chosen)
+            if self.settings != checked:
+                self._goal = Goal(space, self.settings, self._predicates)
+            if is_new_goal:
+                self._check_python()
+                self._adopt_limits()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
@@ -82,28 +97,42 @@ class Study:
 
     @property
     def leaders(self) -> list[Trial]:
-        """One entry for each architecture with a result, best first, by the mean of its runs."""
-        with self._store.lock:
-            return standings.leaders(self._ledger.refresh(), self._ledger.keys, self._sign)
+        """Each architecture within the limits, best first, by the mean of its runs."""
+        return [trial for trial in self._ranked() if self.meets_limits(trial)]
 
     @property
     def best(self) -> Trial | None:
+        """The first leader: with several objectives, the best by the first."""
         return next(iter(self.leaders), None)
+
+    @property
+    def nearest(self) -> Trial | None:
+        """The result that comes nearest to meeting the limits: `best`, if there is one."""
+        return next(iter(self._ranked()), None)
+
+    @property
+    def front(self) -> list[Trial]:
+        """The leaders that no other beats on every objective, best first by the first."""
+        return standings.front(self.leaders, self._goal)
 
     @property
     def interrupted(self) -> list[Trial]:
         """Running trials whose search has died. `optimize` takes them up."""
-        with self._store.lock:
-            trials, folder = self._ledger.refresh(), self._ledger.folder
-            owned = self._ledger.owners.items()
-            dead = {o for o in set(self._ledger.owners.values()) if not owners.is_alive(folder, o)}
-            return [trials[number] for number, owner in sorted(owned) if owner in dead]
+        return self._ledger.interrupted()
+
+    @property
+    def required_metrics(self) -> list[str]:
+        """What each training must report beside its score, for the limits and other objectives."""
+        return self._goal.measured
+
+    def meets_limits(self, trial: Trial) -> bool:
+        return not self._goal.shortfall(trial)
 
     def ask(self, budget: int | None = None) -> Trial:
         """The next trial to train. Raises `BudgetSpent` if the study has `budget` of them."""
         if budget is not None:
             self._configure(budget=budget)
-        return self._start(budget)
+        return self._dispatcher.start(budget, self.settings.budget)
 
     def tell(self, trial: Trial | int, result: Any = None, *, failed: str | None = None) -> Trial:
         """Record a running trial's score, as a number or a dict of metrics, or why it failed."""
@@ -114,7 +143,9 @@ class Study:
                 state = trials[number].state if number < len(trials) else "not in this study"
                 running = [trial.number for trial in trials if trial.state == "running"]
                 raise InputError(f"Trial {number} is {state}. The running ones: {quoted(running)}.")
-            self._store.update(number, **finished_row(result, failed, self.settings.metric))
+            known, metric = trials[number].metrics, self.settings.metric
+            row = finished_row(result, failed, metric, known, self._goal.measured)
+            self._store.update(number, **row)
         return self._ledger.refresh()[number]
 
     def enqueue(self, arch: str, *, repeat: bool = False) -> None:
@@ -122,6 +153,8 @@ class Study:
         genes = self.space.parse([arch])
         if not self.space.is_valid(genes)[0]:
             raise InputError(f"{arch} has no path from input to output, so it cannot be trained.")
+        if self._goal.before_training(genes)[0]["ruled_out"]:
+            raise InputError(f"{arch} breaks a limit. Choose another, or loosen the limit.")
         with self._store.transaction():
             self._store.enqueue(self.space.format(genes)[0], repeat)
 
@@ -131,10 +164,15 @@ class Study:
 
     def add_all(self, archs: Iterable[str], results: Iterable[Any]) -> list[Trial]:
         """Like `add`, for many at once: all are recorded, or none."""
-        texts = self.space.format(self.space.parse(archs))
-        rows = [finished_row(result, None, self.settings.metric) for result in results]
-        if len(rows) != len(texts):
-            raise InputError(f"Got {len(rows)} results for {len(texts)} architectures.")
+        self._check_python()
+        genes, reports = self.space.parse(archs), list(results)
+        if len(reports) != len(genes):
+            raise InputError(f"Got {len(reports)} results for {len(genes)} architectures.")
+        texts = self.space.format(genes)
+        rows = [
+            known | finished_row(report, None, self.settings.metric, known["metrics"])
+            for report, known in zip(reports, self._goal.before_training(genes), strict=True)
+        ]
         with self._store.transaction():
             first = len(self._ledger.refresh())
             for number, (arch, row) in enumerate(zip(texts, rows, strict=True), first):
@@ -169,13 +207,12 @@ class Study:
         changes = given(budget=budget, metric=metric, source=runner.source)
         self._configure(same_task, **changes)
         with owners.new_owner(self._ledger.folder) as owner:
-            run_trials(
-                self, runner, lambda idle: self._next(owner, budget, confirm, idle), callback
-            )
+            next_trial = functools.partial(self._dispatcher.next_for_loop, owner, budget, confirm)
+            run_trials(self, runner, next_trial, callback)
 
-    @property
-    def _sign(self) -> int:
-        return DIRECTIONS[self.settings.direction]
+    def _ranked(self) -> list[Trial]:
+        with self._store.lock:
+            return standings.ranked(self._ledger.refresh(), self._ledger.keys, self._goal)
 
     def _configure(self, same_task: bool = False, **changes: Any) -> None:
         """Store changed settings, unless that would make earlier results wrong."""
@@ -191,89 +228,32 @@ class Study:
                 self._store.set(**(stored := dataclasses.asdict(new)))
         self.settings = Settings(**stored)
 
-    def _next(self, owner: str, budget: int, confirm: int, idle: bool) -> Trial | None:
-        """What the loop should run now: an interrupted trial, a new one, or a confirmation."""
-        with self._store.transaction():
-            for trial in self.interrupted[:1]:
-                self._store.update(trial.number, owner=owner)
-                return trial
-        try:
-            return self._start(budget - confirm, owner)
-        except (BudgetSpent, SpaceExhausted) as end:
-            is_exhausted = isinstance(end, SpaceExhausted)
-        with self._store.transaction():
-            trials = self._ledger.refresh()
-            done = len(standings.closing_confirmations(trials))
-            # The leaders are known only once every search trial has ended.
-            is_due = confirm and (idle or done) and not (is_exhausted and done >= confirm)
-            leader = standings.next_to_confirm(trials, self._ledger.keys, self._sign, confirm)
-            if not is_due or not leader or self._ledger.spent >= budget:
-                return None
-            number = self._insert(leader.arch, "confirming", owner)
-        return self._ledger.refresh()[number]
+    def _adopt_limits(self) -> None:
+        """Judge the stored trials by limits that may be new."""
+        trials = self._ledger.refresh()
+        for trial, known in zip(
+            trials, self._goal.before_training(self._ledger.genes), strict=True
+        ):
+            metrics = known["metrics"] | trial.metrics
+            if (metrics, known["ruled_out"]) != (trial.metrics, trial.ruled_out):
+                self._store.update(trial.number, metrics=metrics, ruled_out=known["ruled_out"])
 
-    def _start(self, budget: int | None, owner: str | None = None) -> Trial:
-        self._check_facts()
-        with self._store.transaction():
-            trials = self._ledger.refresh()
-            if budget is not None and self._ledger.spent >= budget:
-                raise BudgetSpent(f"The budget of {budget} is spent. Raise it to go on.")
-            if arch := self._dequeue():
-                number = self._insert(arch, "enqueued", owner)
-            else:
-                rng = np.random.default_rng([self.settings.seed, len(trials)])
-                proposal = self._strategy.propose(self._history(budget), rng)
-                predicted = proposal.predicted and -self._sign * proposal.predicted
-                number = self._insert(
-                    self.space.format(proposal.genes)[0], "proposed", owner, predicted
-                )
-        return self._ledger.refresh()[number]
+    @functools.cached_property
+    def _dispatcher(self) -> Dispatcher:
+        self._check_python()
+        self._configure(facts=self.space.fact_names)
+        return Dispatcher(self.space, self._store, self._ledger, self._goal, self.settings)
 
-    def _insert(
-        self, arch: str, origin: str, owner: str | None, predicted: float | None = None
-    ) -> int:
-        number = len(self._ledger.trials)
-        seed = np.random.SeedSequence([self.settings.seed, number, 2]).generate_state(1)[0] // 2
-        self._ledger.folder_of(number).mkdir(parents=True, exist_ok=True)
-        self._store.insert(
-            number=number,
-            arch=arch,
-            seed=int(seed),
-            origin=origin,
-            state="running",
-            predicted=predicted,
-            started=time.time(),
-            owner=owner,
-        )
-        return number
-
-    def _dequeue(self) -> str | None:
-        while row := self._store.dequeue():
-            key = self.space.keys(self.space.parse([row["arch"]])).item()
-            if row["repeat"] or key not in self._ledger.taken:
-                return row["arch"]
-        return None
-
-    def _history(self, budget: int | None) -> History:
-        ledger = self._ledger
-        added = len(ledger.trials) - ledger.spent
-        return History(
-            ledger.genes,
-            -self._sign * np.array([trial.value for trial in ledger.trials], float),
-            np.array([trial.state == "failed" for trial in ledger.trials], bool),
-            ledger.taken,
-            added,
-            planned=added + (budget or self.settings.budget or DEFAULT_BUDGET),
-        )
-
-    def _check_facts(self) -> None:
+    def _check_python(self) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
-        if not self._facts_checked:
-            names = self.space.fact_names
-            if missing := [name for name in self.settings.facts if name not in names]:
-                raise InputError(
-                    f"This study searches with the facts {missing}, which this space lacks. "
-                    "Resume it from Python, on the space with those facts."
-                )
-            self._configure(facts=names)
-            self._facts_checked = True
+        names = self.space.fact_names if self.settings.facts else []
+        if missing := [name for name in self.settings.facts if name not in names]:
+            raise InputError(
+                f"This study searches with the facts {missing}, which this space lacks. "
+                "Resume it from Python, on the space with those facts."
+            )
+        if self.settings.has_predicates and not self._predicates:
+            raise InputError(
+                "This study searches under a Python predicate. Resume it from Python, "
+                "with that predicate in limits."
+            )

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from archsift.errors import InputError, suggest
-from archsift.spaces import ChoiceSpace, ProductSpace, Space
+from archsift.spaces import Space
 from archsift.spaces.dimensions import escape
-from archsift.spaces.flat import columns_of
+from archsift.spaces.flat import columns_of, dimension_of
 from archsift.tables.numbers import read_numbers
 from archsift.tables.sheets import Sheet
 
@@ -19,8 +19,7 @@ def read_archs(sheet: Sheet, space: Space) -> Sequence[str]:
         return sheet.column("arch")
     pieces: dict[str | None, list[Sequence[str]]] = collections.defaultdict(list)
     for name, (part, choice) in columns.items():
-        owner = space.parts[part] if part and isinstance(space, ProductSpace) else space
-        dimension = owner.choices[choice] if choice and isinstance(owner, ChoiceSpace) else None
+        dimension = dimension_of(space, part, choice)
         if sheet.find(name) is None:
             if dimension and dimension.when:
                 continue

@@ -1,0 +1,102 @@
+"""Which trial starts next: an interrupted one, a queued one, a proposal or a confirmation."""
+
+import time
+
+import numpy as np
+
+from archsift.errors import BudgetSpent, SpaceExhausted
+from archsift.runners import Trial
+from archsift.spaces import Genes, Space
+from archsift.strategies import STRATEGIES, History
+from archsift.strategies.base import DEFAULT_BUDGET
+from archsift.study import standings
+from archsift.study.goal import Goal
+from archsift.study.ledger import Ledger
+from archsift.study.settings import Settings
+from archsift.study.store import Store
+
+
+class Dispatcher:
+    def __init__(
+        self, space: Space, store: Store, ledger: Ledger, goal: Goal, settings: Settings
+    ) -> None:
+        self._space, self._store, self._ledger, self._goal = space, store, ledger, goal
+        self._seed = settings.seed
+        self._strategy = STRATEGIES[settings.strategy](goal.allowed or space, settings.seed)
+
+    def start(self, budget: int | None, planned: int | None, owner: str | None = None) -> Trial:
+        """A new trial, unless `budget` is spent. The strategy plans for `planned` trainings."""
+        with self._store.transaction():
+            number = len(self._ledger.refresh())
+            if budget is not None and self._ledger.spent >= budget:
+                raise BudgetSpent(f"The budget of {budget} is spent. Raise it to go on.")
+            if (genes := self._dequeue()) is not None:
+                self._insert(genes, "enqueued", owner)
+            else:
+                rng = np.random.default_rng([self._seed, number])
+                proposal = self._strategy.propose(self._history(planned or DEFAULT_BUDGET), rng)
+                predicted = proposal.predicted and -self._goal.sign * proposal.predicted
+                self._insert(proposal.genes, "proposed", owner, predicted)
+        return self._ledger.refresh()[number]
+
+    def next_for_loop(self, owner: str, budget: int, confirm: int, is_idle: bool) -> Trial | None:
+        with self._store.transaction():
+            for trial in self._ledger.interrupted()[:1]:
+                self._store.update(trial.number, owner=owner)
+                return trial
+        try:
+            return self.start(budget - confirm, budget - confirm, owner)
+        except (BudgetSpent, SpaceExhausted) as end:
+            is_exhausted = isinstance(end, SpaceExhausted)
+        with self._store.transaction():
+            number = len(trials := self._ledger.refresh())
+            done = len(standings.closing_confirmations(trials))
+            # The leaders are known only once every search trial has ended.
+            is_due = confirm and (is_idle or done) and not (is_exhausted and done >= confirm)
+            if not is_due or self._ledger.spent >= budget:
+                return None
+            if not (
+                leader := standings.next_to_confirm(trials, self._ledger.keys, self._goal, confirm)
+            ):
+                return None
+            self._insert(self._ledger.genes[[leader.number]], "confirming", owner)
+        return self._ledger.refresh()[number]
+
+    def _insert(
+        self, genes: Genes, origin: str, owner: str | None, predicted: float | None = None
+    ) -> None:
+        number = len(self._ledger.trials)
+        self._ledger.folder_of(number).mkdir(parents=True, exist_ok=True)
+        self._store.insert(
+            number=number,
+            arch=self._space.format(genes)[0],
+            seed=int(np.random.SeedSequence([self._seed, number, 2]).generate_state(1)[0]) // 2,
+            origin=origin,
+            state="running",
+            predicted=predicted,
+            started=time.time(),
+            owner=owner,
+            **self._goal.before_training(genes)[0],
+        )
+
+    def _dequeue(self) -> Genes | None:
+        while row := self._store.dequeue():
+            genes = self._space.parse([row["arch"]])
+            is_wanted = row["repeat"] or self._space.keys(genes).item() not in self._ledger.taken
+            if is_wanted and not self._goal.before_training(genes)[0]["ruled_out"]:
+                return genes
+        return None
+
+    def _history(self, planned: int) -> History:
+        trials = self._ledger.trials
+        added = len(trials) - self._ledger.spent
+        return History(
+            self._ledger.genes,
+            self._goal.losses(trials),
+            self._goal.excesses(trials),
+            np.array([trial.ruled_out for trial in trials], bool),
+            np.array([trial.state == "failed" for trial in trials], bool),
+            self._ledger.taken,
+            added,
+            added + planned,
+        )
