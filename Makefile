@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/demo
 	$(BIN)/archsift search --space nasbench101 --train glyphs --budget $(or $(BUDGET),32) --out runs/demo
+	$(BIN)/archsift report runs/demo
 
 test: lint
 	$(BIN)/pytest -n 2

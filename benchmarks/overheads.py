@@ -4,7 +4,9 @@ python benchmarks/overheads.py TABLES [NAME...]
 """
 
 import csv
+import functools
 import gzip
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,8 +16,10 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import optuna
+from records import record
 
 import archsift
+from archsift.benchmarks.official import open_table
 from archsift.tables import read_results
 
 
@@ -92,7 +96,6 @@ def proposals(tables, folder):
 def stored_ask_and_tell(tables, folder, trials=300):
     choices = {f"c{index}": list("abcde") for index in range(6)}
     study = archsift.Study(archsift.ChoiceSpace(choices), path=folder / "run", strategy="random")
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     peer = optuna.create_study(
         storage=f"sqlite:///{folder}/optuna.db", sampler=optuna.samplers.RandomSampler()
     )
@@ -109,7 +112,51 @@ def busy_workers(tables, folder, workers=4, budget=60):
     print(f"{workers} workers on 2-second trials are busy {2 * budget / workers / elapsed:.1%}")
 
 
+def conversion(tables, folder):
+    space = archsift.load_space("nasbench101")
+    with (folder / "file").open("wb") as file:
+        for cells in np.array_split(space.list_all(10**6), 100):
+            for config in space.configs(cells):
+                file.write(
+                    3 * record(config["matrix"], config["ops"], 8_555_530, 1.5e3, 0.93, 0.92)
+                )
+    os.environ["ARCHSIFT_CACHE"] = str(folder)
+    peaks = []
+    elapsed = seconds(
+        lambda: peaks.append(process("data", "nasbench101", "--from", folder / "file"))
+    )
+    opening = seconds(lambda: open_table("nasbench101", space).numbers("test"), 3)
+    size = (folder / "file").stat().st_size / 1e6
+    print(f"{size:.0f} MB convert in {elapsed:.0f} s and {peaks[0]} MB; opening: {opening:.1f} s")
+
+
+def optuna_sampler(tables, folder, seeds=30):
+    space = archsift.load_space("nasbench201")
+    table = read_results(tables / "nasbench201_cifar10.csv.gz", space)
+    scores = table.numbers("valid")
+
+    def objective(trial):
+        ops = [trial.suggest_categorical(f"edge{edge}", space.ops) for edge in range(6)]
+        return scores[table.rows_of(np.array([[*map(space.ops.index, ops)]], space.dtype))[0]]
+
+    for name, sampler in {
+        "TPE": optuna.samplers.TPESampler,
+        "Sampler()": archsift.optuna.Sampler,
+        "Sampler(space)": functools.partial(archsift.optuna.Sampler, space),
+    }.items():
+        runs = []
+        for seed in range(seeds):
+            study = optuna.create_study(direction="maximize", sampler=sampler(seed=seed))
+            study.optimize(objective, 100)
+            values = [trial.value for trial in study.trials]
+            repeats = 100 - len({str(trial.params) for trial in study.trials})
+            runs.append((max(values[:50]), max(values), repeats))
+        print(f"{name}: best at 50 and at 100, and repeats: {np.mean(runs, 0).round(3)}")
+
+
 BENCHMARKS = [
+    conversion,
+    optuna_sampler,
     predict_beside_lightgbm,
     predict_from_many,
     late_proposals,
@@ -119,6 +166,7 @@ BENCHMARKS = [
 ]
 
 if __name__ == "__main__":
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
     for benchmark in BENCHMARKS:
         if benchmark.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with tempfile.TemporaryDirectory() as scratch:

@@ -72,6 +72,8 @@ _PACKAGES = (
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("nets", "optuna", "report"):
+        return importlib.import_module(f"archsift.{name}")
     if name in __all__:
         for package in _PACKAGES:
             module = importlib.import_module(f"archsift.{package}")

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from archsift.cli import bench, export, predict, search, studies
+from archsift.cli import bench, data, export, predict, search, studies
 from archsift.errors import ArchsiftError
 
 app = typer.Typer(
@@ -22,7 +22,9 @@ app.command()(studies.ask)
 # A negative score looks like an option.
 app.command(context_settings={"ignore_unknown_options": True})(studies.tell)
 app.command("import")(studies.import_)
+app.command()(studies.report)
 app.command()(export.export)
+app.command()(data.data)
 app.add_typer(bench.app, name="bench")
 
 

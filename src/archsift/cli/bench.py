@@ -29,11 +29,11 @@ def filter_(
 ) -> None:
     """Filtered against random labels, and the assessor without its parts."""
     from archsift.benchmarks.filter_experiment import filter_experiment
+    from archsift.benchmarks.official import open_table
     from archsift.benchmarks.plots import plot_lines
-    from archsift.tables import read_results
 
     with progress("Fitting") as advance:
-        results = read_results(table, archsift.load_space(space))
+        results = open_table(table, archsift.load_space(space))
         rows = filter_experiment(results, metric, labels, threshold, seeds, advance)
     show(rows, as_json)
     if plot:
@@ -70,14 +70,14 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search on a table, beside other methods. Higher scores are better."""
+    from archsift.benchmarks.official import open_table
     from archsift.benchmarks.oracle import signal_column
     from archsift.benchmarks.plots import plot_lines
     from archsift.benchmarks.search_experiment import savings, search_curves
-    from archsift.tables import read_results
 
     counts = {name: slow_seeds if name == "optuna-gp" else seeds for name in method}
     with progress("Searching") as advance:
-        results = read_results(table, archsift.load_space(space))
+        results = open_table(table, archsift.load_space(space))
         rows = search_curves(
             results,
             signal or signal_column(results),
@@ -109,13 +109,13 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """How well a predictor ranks a table's other rows, from a few labels."""
+    from archsift.benchmarks.official import open_table
     from archsift.benchmarks.oracle import signal_column
     from archsift.benchmarks.plots import plot_lines
     from archsift.benchmarks.prediction_experiment import prediction_experiment
-    from archsift.tables import read_results
 
     with progress("Fitting") as advance:
-        results = read_results(table, archsift.load_space(space))
+        results = open_table(table, archsift.load_space(space))
         signal = signal or signal_column(results)
         rows = prediction_experiment(
             results, signal, judge, labels, method, predictor, seeds, advance
@@ -146,13 +146,13 @@ def tradeoff(
     """Search under a limit on a cost or, with no limit, for the front between score and cost."""
     import numpy as np
 
+    from archsift.benchmarks.official import open_table
     from archsift.benchmarks.oracle import signal_column
     from archsift.benchmarks.tradeoff_experiment import tradeoff_experiment
-    from archsift.tables import read_results
 
     counts = {name: slow_seeds if name == "optuna-gp" else seeds for name in method}
     with progress("Searching") as advance:
-        results = read_results(table, archsift.load_space(space))
+        results = open_table(table, archsift.load_space(space))
         if percentile is not None:
             limit = float(np.percentile(results.numbers(cost), percentile))
         signal = signal or signal_column(results)

@@ -21,6 +21,10 @@ Size = Annotated[int | None, Option(min=1, help="For a winner with no trained we
 def export(
     run: Run,
     out: Annotated[Path | None, Option(help="The folder to write. By default RUN/export.")] = None,
+    optuna: Annotated[
+        str | None,
+        Option(metavar="URL", help="Instead, copy all trials to Optuna's storage: sqlite:///a.db."),
+    ] = None,
     classes: Size = None,
     channels: Size = None,
     width: Size = None,
@@ -29,6 +33,12 @@ def export(
 ) -> None:
     """Write the winner as JSON and, for a cell or a chain, as Python and ONNX."""
     study = archsift.Study.load(run)
+    if optuna:
+        from archsift.optuna import to_optuna
+
+        exported = to_optuna(study, optuna, run.resolve().name)
+        show([{"study": exported.study_name, "trials": len(exported.trials)}])
+        return
     if (best := study.best) is None:
         raise ArchsiftError(f"{run} has no winner yet. See: archsift status {run}")
     folder = out or run / "export"

@@ -49,7 +49,10 @@ def search(
             "of images by class, or an .npz file.",
         ),
     ] = None,
-    table: Annotated[Path | None, Option(help="Look scores up in this file instead.")] = None,
+    table: Annotated[
+        Path | None,
+        Option(help="Look scores up instead: in a file, or in a table from `archsift data`."),
+    ] = None,
     out: Annotated[Path | None, Option(help="The study's folder. Use it again to resume.")] = None,
     minimize: Minimize = False,
     limit: Limits = [],

@@ -10,7 +10,6 @@ from archsift.errors import InputError, check_option
 from archsift.runners import Runner, Trial
 from archsift.runners.table import TableRunner
 from archsift.spaces import Space
-from archsift.tables import read_results
 
 _log = logging.getLogger(__name__)
 
@@ -30,12 +29,26 @@ def from_command(command: Sequence[str], metric: str | None) -> Source:
     return Source(command, metric)
 
 
-def from_table(table: Path, space: Space, metric: str | None) -> Source:
-    if metric is None:
+def from_table(source: Path, space: Space, metric: str | None) -> Source:
+    from archsift.benchmarks import official
+
+    name = official.official_name(source)
+    if not (metric := metric or (name and official.SIGNAL)):
         raise InputError("Give --metric NAME: the column of the table that holds the score.")
-    with progress(f"Reading {table.name}"):
-        runner = TableRunner(read_results(table, space), [metric])
-    return Source(runner, metric, check=runner.require)
+    with progress(f"Reading {source.name}"):
+        table = official.open_table(source, space)
+    if name is None:
+        runner = TableRunner(table, [metric])
+        return Source(runner, metric, check=runner.require)
+    is_held_back = not metric.lower().startswith(official.JUDGE)
+    runner = TableRunner(official.without_test(table) if is_held_back else table, [metric])
+    runner.source = official.protocol(name, metric)
+
+    def verdict(winner: Trial) -> dict[str, Any]:
+        test = table.numbers(official.JUDGE)[table.rows_of(space.parse([winner.arch]))]
+        return {official.JUDGE: float(test[0]), "protocol": runner.source}
+
+    return Source(runner, metric, verdict, runner.require)
 
 
 def from_trainer(

@@ -137,6 +137,7 @@ def status(run: Run, as_json: Json = False) -> None:
         "direction": settings.direction,
         "other_objectives": settings.other_objectives or None,
         "limits": settings.limits or None,
+        "source": settings.source,
         "strategy": settings.strategy,
         "budget": settings.budget,
         "spent": study.spent,
@@ -151,6 +152,20 @@ def status(run: Run, as_json: Json = False) -> None:
     known = [f"{name}: {readable(value)}" for name, value in summary.items() if value is not None]
     print(", ".join(known), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     show(leaders, columns=["number", "arch"])
+
+
+def report(
+    run: Run,
+    out: Annotated[
+        Path | None, Option(help="The file to write. By default RUN/report.html.")
+    ] = None,
+) -> None:
+    """Write a study as one HTML file that works offline."""
+    from archsift.report import write_report
+
+    with progress("Writing the report"):
+        file = write_report(archsift.Study.load(run), out or run / "report.html")
+    print(file)
 
 
 def nothing_within_limits(study: "archsift.Study") -> str:

@@ -80,10 +80,7 @@ class Model:
     def cross_validated_tau(self) -> float:
         """Kendall's tau between labels and their predictions from the other labels, or NaN."""
         targets, predicted, _ = self._cross_validation
-        # Pairs are counted directly: importing scipy.stats takes longer than this.
-        truth, guess = (np.sign(v[:2000, None] - v[:2000]) for v in (targets, predicted))
-        pairs = np.count_nonzero(truth) * np.count_nonzero(guess)
-        return float(np.vdot(truth, guess) / math.sqrt(pairs)) if pairs else math.nan
+        return kendall_tau(targets, predicted)
 
     def predict_genes(self, genes: Genes) -> Array:
         return self._to_scores(
@@ -132,6 +129,14 @@ class Model:
         if self._invalid_is_worst:
             targets = np.where(self.space.is_valid(genes), targets, targets - _FAR_BELOW)
         return self.sign * self._warp.to_scores(targets)
+
+
+def kendall_tau(a: Array, b: Array) -> float:
+    """On up to about 2,000 of the values, pair by pair: importing scipy.stats takes longer."""
+    step = len(a) // _ENOUGH + 1
+    first, second = (np.sign(v[::step, None] - v[::step]) for v in (a, b))
+    pairs = np.count_nonzero(first) * np.count_nonzero(second)
+    return float(np.vdot(first, second) / math.sqrt(pairs)) if pairs else math.nan
 
 
 def _chunks(genes: Genes) -> list[Genes]:

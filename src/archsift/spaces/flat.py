@@ -47,3 +47,17 @@ def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
         {name: values[part][row][c] for name, (part, c) in columns if c in values[part][row]}
         for row in range(len(genes))
     ]
+
+
+def traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
+    """What a person would compare: each choice's value, and how often each operation is used."""
+    rows = flatten(space, genes)
+    parts = space.split(genes) if isinstance(space, ProductSpace) else [("", space, genes)]
+    for name, part, own in parts:
+        if isinstance(part, ChoiceSpace):
+            continue
+        for row, config in zip(rows, part.configs(part.canonical(own)), strict=True):
+            row.pop(name, None)
+            used = config.get("ops") or [op for *_, op in config.get("edges", [])]
+            row |= {f"{name} {op} count".strip(): used.count(op) for op in getattr(part, "ops", ())}
+    return rows

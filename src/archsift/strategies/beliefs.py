@@ -34,7 +34,7 @@ class Beliefs:
         """
         known = np.flatnonzero(~np.isnan(values))
         kernel = self._kernel(name, x[known], values[known], to_targets)
-        rows = known[_lowest_and_spread(values[known], _MOST_MODELLED)]
+        rows = known[lowest_and_spread(values[known], _MOST_MODELLED)]
         model = GaussianProcess(kernel, x[rows], targets := to_targets(values[rows]))
         if pending is not None and len(others := x[pending][-_MOST_FOR_KERNEL:]):
             believed = np.r_[targets, model.mean(others)]
@@ -45,7 +45,7 @@ class Beliefs:
         self, name: str, x: Array, values: Array, to_targets: Callable[[Array], Array]
     ) -> Kernel:
         step = max(1, 2 ** (len(values).bit_length() - 4))
-        rows = _lowest_and_spread(values[: len(values) // step * step], _MOST_FOR_KERNEL)
+        rows = lowest_and_spread(values[: len(values) // step * step], _MOST_FOR_KERNEL)
         signature = x[rows].tobytes() + values[rows].tobytes()
         if self._kernels.get(name, (None,))[0] != signature:
             kernel = self._prior.fit(
@@ -55,7 +55,7 @@ class Beliefs:
         return self._kernels[name][1]
 
 
-def _lowest_and_spread(values: Array, most: int) -> Array:
+def lowest_and_spread(values: Array, most: int) -> Array:
     """At most `most` rows: half are the lowest, and half are spread over the rest."""
     if len(values) <= most:
         return np.arange(len(values))

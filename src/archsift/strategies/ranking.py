@@ -23,15 +23,18 @@ def evolve_on(
     return space.distinct(met)
 
 
-def best_untrained(model: Model, space: Space, n: int, seed: int = 0) -> Genes:
+def best_untrained(
+    model: Model, space: Space, n: int, seed: int = 0, tried: Genes | None = None
+) -> Genes:
     """The top `n`: of the whole space where it can be listed, else of what evolution meets."""
+    tried = model.genes if tried is None else tried
     candidates = space.list_all(LISTABLE)
     if candidates is None:
         generations = min(30 + 2 * len(space.sizes), 200)
         candidates = evolve_on(
             model, space, np.random.default_rng(seed), generations, max(200, n // 10)
         )
-    elif (spare := len(candidates) - 2 * n - len(model.genes) - 100) > 0:
+    elif (spare := len(candidates) - 2 * n - len(tried) - 100) > 0:
         candidates = candidates[np.argpartition(model.screen(candidates), spare)[spare:]]
-    candidates = candidates[is_new(space, candidates, set(space.keys(model.genes).tolist()))]
+    candidates = candidates[is_new(space, candidates, set(space.keys(tried).tolist()))]
     return candidates[np.argsort(-model.sign * model.predict_genes(candidates), kind="stable")[:n]]

@@ -125,6 +125,11 @@ class Study:
         """What each training must report beside its score, for the limits and other objectives."""
         return self._goal.measured
 
+    @property
+    def allowed_space(self) -> Space:
+        """The space under the limits that are known before training."""
+        return self._goal.allowed or self.space
+
     def meets_limits(self, trial: Trial) -> bool:
         return not self._goal.shortfall(trial)
 

@@ -19,7 +19,9 @@ _GROUPED = {
 
 def read_numbers(sheet: Sheet, name: str) -> Array:
     """A column as floats, with NaN where a value is missing. `93.1%` is 93.1."""
-    cells = sheet.column(name)
+    cells = sheet.stored(name)
+    if isinstance(cells, np.ndarray):
+        return cells
     if sheet.separator != ";":
         try:
             return np.fromiter(map(float, cells), float, len(cells))

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 
 from archsift.errors import InputError, quoted, suggest
+from archsift.spaces import Array
 
 MAX_BYTES = 2**29
 MAX_COLUMNS = 10_000
@@ -24,7 +26,7 @@ _HEADER_SEARCH_ROWS = 50
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    columns: dict[str, Sequence[str]]
+    columns: dict[str, Sequence[str] | Array]
     rows: Sequence[int]
     """Each row's number in the file, for messages."""
     separator: str = ","
@@ -39,6 +41,11 @@ class Sheet:
         return matches[0] if matches else None
 
     def column(self, name: str) -> Sequence[str]:
+        cells = self.stored(name)
+        return cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells
+
+    def stored(self, name: str) -> Sequence[str] | Array:
+        """A column as text, or as floats where the file holds it so."""
         found = self.find(name)
         if found is None:
             raise InputError(f"{self.path} has no column {name!r}. {suggest(name, self.columns)}")
@@ -166,8 +173,18 @@ def _read_parquet(path: Path) -> Sheet:
     try:
         with duckdb.connect() as database:
             table = database.read_parquet(str(path.resolve()))
-            arrays = table.project("coalesce(columns(*)::varchar, '')").fetchnumpy().values()
-            columns = dict(zip(table.columns, [array.tolist() for array in arrays], strict=True))
+            kinds = dict(zip(table.columns, map(str, table.types), strict=True))
+            # Doubles stay numbers: text and back would take seconds on a large table.
+            doubles = [index for index, kind in enumerate(kinds.values(), 1) if kind == "DOUBLE"]
+            casts = [
+                f"coalesce(#{i}, 'nan')" if i in doubles else f"coalesce(#{i}::varchar, '')"
+                for i in range(1, len(kinds) + 1)
+            ]
+            arrays = list(table.project(", ".join(casts)).fetchnumpy().values())
     except duckdb.Error as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-    return Sheet(path, columns, range(1, len(next(iter(columns.values()))) + 1))
+    columns = {
+        name: np.asarray(array) if kind == "DOUBLE" else array.tolist()
+        for (name, kind), array in zip(kinds.items(), arrays, strict=True)
+    }
+    return Sheet(path, columns, range(1, len(arrays[0]) + 1))

@@ -1,0 +1,99 @@
+"""The official benchmarks, converted once to tables in the user's cache."""
+
+import dataclasses
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from archsift.benchmarks import nasbench101_file
+from archsift.benchmarks.nats_archive import SOURCES, read_nats
+from archsift.benchmarks.summaries import Progress
+from archsift.downloads import cache_folder, download
+from archsift.errors import InputError, check_option, located
+from archsift.spaces import Space
+from archsift.tables import Results, read_results
+
+BENCHMARKS = ("nasbench101", "nasbench201")
+TABLES = {"nasbench101": "nasbench101", "nasbench201": "nasbench201-cifar10"} | {
+    n: n for n in SOURCES
+}
+SIGNAL, JUDGE = "valid_run1", "test"
+
+
+def convert(benchmark: str, source: Path | None, progress: Progress) -> dict[Path, int]:
+    """Make a benchmark's tables from `source`, or from a download. Returns each one's rows."""
+    check_option("benchmark", benchmark, BENCHMARKS)
+    if source is None and (cached := _path(TABLES[benchmark])).exists():
+        return {cached: len(duckdb.connect().read_parquet(str(cached)))}
+    if source is None and benchmark == "nasbench201":
+        raise InputError(
+            "NATS-Bench has no direct download. Get NATS-tss-v1_0-3ffb9-simple.tar from the "
+            "links in its README, and give it with --from."
+        )
+    file = source or download(nasbench101_file.URL, nasbench101_file.CHECKSUM)
+    with located(f"Nothing was converted from {file}"):
+        if benchmark == "nasbench201":
+            tables = read_nats(file, progress)
+        else:
+            tables = {benchmark: nasbench101_file.read_nasbench101(file, progress)}
+    for name, columns in tables.items():
+        _write(_path(name), columns)
+    if source is None:
+        file.unlink()
+    return {_path(name): len(columns["arch"]) for name, columns in tables.items()}
+
+
+def open_table(source: str | os.PathLike[str], space: Space) -> Results:
+    """A file, or the name of a converted table."""
+    if (name := official_name(source)) is None:
+        return read_results(source, space)
+    if not _path(name).exists():
+        benchmark = name.partition("-")[0]
+        options = " --from ARCHIVE" * (benchmark == "nasbench201")
+        raise InputError(f"{name} has not been converted. Run: archsift data {benchmark}{options}")
+    return read_results(_path(name), space)
+
+
+def official_name(source: str | os.PathLike[str]) -> str | None:
+    return None if Path(source).is_file() else TABLES.get(str(source))
+
+
+def without_test(table: Results) -> Results:
+    """What a search may see."""
+    columns = {name: own for name, own in table.sheet.columns.items() if not name.startswith(JUDGE)}
+    return dataclasses.replace(table, sheet=dataclasses.replace(table.sheet, columns=columns))
+
+
+def protocol(name: str, signal: str) -> str:
+    epochs = 108 if name == "nasbench101" else 200
+    return f"{name} at {epochs} epochs: searched on {signal}; test is the mean over runs"
+
+
+def _path(name: str) -> Path:
+    return cache_folder() / f"{name}.parquet"
+
+
+def _write(path: Path, given: dict[str, Any]) -> None:
+    """A column of runs becomes its mean, and one column a run. The file appears whole or not."""
+    columns = {}
+    for name, values in given.items():
+        if isinstance(values, list) or values.dtype.kind == "U":
+            columns[name] = np.array(values, object)
+        elif values.ndim == 1:
+            columns[name] = values
+        else:
+            columns[name] = np.ma.masked_invalid(values).mean(1).filled(np.nan).round(4)
+            columns |= {f"{name}_run{run}": own.round(4) for run, own in enumerate(values.T, 1)}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch, duckdb.connect() as database:
+        try:
+            database.register("columns", columns).table("columns").write_parquet(
+                f"{scratch}/table", compression="zstd"
+            )
+        except duckdb.Error as error:
+            raise InputError(f"Cannot write {path}: {error}") from None
+        Path(scratch, "table").replace(path)

@@ -1,0 +1,68 @@
+"""A study in Optuna's storage, for its dashboard."""
+
+import datetime
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from archsift.errors import InputError
+from archsift.spaces import Range
+from archsift.spaces.dimensions import write_value
+from archsift.spaces.flat import columns_of, dimension_of, traits
+from archsift.study import Study
+
+
+def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") -> optuna.Study:
+    """Copy the finished trials to a new Optuna study. Cells show as counts of operations."""
+    settings, space = study.settings, study.space
+    trials = [trial for trial in study.trials if trial.state != "running"]
+    rows = [
+        {k: write_value(v) if isinstance(v, list | dict) else v for k, v in row.items()}
+        for row in traits(space, space.parse(trial.arch for trial in trials))
+    ]
+    directions: list[Any] = [settings.direction, *settings.other_objectives.values()]
+    try:
+        exported = optuna.create_study(
+            storage=storage,
+            study_name=name,
+            directions=directions,
+        )
+    except Exception as error:  # Optuna and SQLAlchemy raise many kinds
+        raise InputError(
+            f"Cannot create the study {name!r} in {storage}: {error} "
+            "Give a URL like sqlite:///optuna.db that has no study of that name."
+        ) from None
+    distributions = {
+        key: _distribution(study, key, rows) for key in {key for row in rows for key in row}
+    }
+    for trial, params in zip(trials, rows, strict=True):
+        values: list[Any] = [trial.value, *map(trial.metrics.get, settings.other_objectives)]
+        frozen = optuna.trial.create_trial(
+            state=TrialState.FAIL if None in values else TrialState.COMPLETE,
+            values=None if None in values else values,
+            params=params,
+            distributions={key: distributions[key] for key in params},
+            user_attrs=trial.metrics
+            | {"arch": trial.arch, "meets_limits": study.meets_limits(trial)},
+        )
+        if trial.started and trial.finished:
+            frozen.datetime_start, frozen.datetime_complete = map(
+                datetime.datetime.fromtimestamp, (trial.started, trial.finished)
+            )
+        exported.add_trial(frozen)
+    return exported
+
+
+def _distribution(study: Study, name: str, rows: list[dict[str, Any]]) -> BaseDistribution:
+    values = list(dict.fromkeys(row[name] for row in rows if name in row))
+    dimension = dimension_of(study.space, *columns_of(study.space).get(name, (None, None)))
+    if isinstance(dimension, Range):
+        return FloatDistribution(dimension.low, dimension.high, dimension.log)
+    return CategoricalDistribution(values) if dimension else IntDistribution(0, max(values))

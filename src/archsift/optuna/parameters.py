@@ -1,0 +1,103 @@
+"""The parameters that an Optuna script has suggested so far, as a `ChoiceSpace`."""
+
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from archsift.spaces import Config
+
+Params = Mapping[str, Any]
+_MOST_PARENT_VALUES = 64
+
+
+class Parameters:
+    """Choices are named by their place, so that any of Optuna's names and values will do."""
+
+    def __init__(
+        self, distributions: Mapping[str, BaseDistribution], complete: Sequence[Params]
+    ) -> None:
+        self._distributions = dict(distributions)
+        self._names = {name: f"p{place}" for place, name in enumerate(distributions)}
+        self._options = {name: _options(own) for name, own in distributions.items()}
+        self.choices = {
+            self._names[name]: self._choice(name) | self._condition(name, complete)
+            for name in distributions
+        }
+
+    def text(self, params: Params) -> str:
+        """A value that is missing, or outside the present range, becomes the nearest there is."""
+        return "|".join(f"{own}={self._value(name, params)}" for name, own in self._names.items())
+
+    def params(self, config: Config) -> dict[str, Any]:
+        found = {}
+        for name, distribution in self._distributions.items():
+            if (value := config.get(self._names[name])) is not None:
+                options = self._options[name]
+                found[name] = distribution.to_external_repr(
+                    options.index(value) if options else value
+                )
+        return found
+
+    def _choice(self, name: str) -> dict[str, Any]:
+        own = self._distributions[name]
+        if isinstance(own, FloatDistribution | IntDistribution):
+            return {"low": own.low, "high": own.high, "log": own.log, "step": own.step}
+        return {"values": self._options[name]}
+
+    def _value(self, name: str, params: Params) -> Any:
+        own, value = self._distributions[name], params.get(name)
+        if isinstance(own, FloatDistribution | IntDistribution):
+            value = (
+                (own.low + own.high) / 2 if value is None else min(max(value, own.low), own.high)
+            )
+            return (
+                min(own.low + round((value - own.low) / own.step) * own.step, own.high)
+                if own.step
+                else value
+            )
+        return self._options[name][int(own.to_internal_repr(value)) if name in params else 0]
+
+    def _condition(self, name: str, complete: Sequence[Params]) -> dict[str, Any]:
+        """The earlier parameter, if any, whose value tells whether `name` gets suggested."""
+        if all(name in params for params in complete):
+            return {}
+        for parent in reversed(list(self._names)[: list(self._names).index(name)]):
+            with_it = [params for params in complete if name in params]
+            if not all(parent in params for params in with_it):
+                continue
+            on = {self._value(parent, params) for params in with_it}
+            off = {self._value(parent, p) for p in complete if parent in p and name not in p}
+            values = [value for value in self._few_values(parent) if value not in off]
+            if off and on and on <= set(values):
+                return {"when": {self._names[parent]: values}}
+        return {}
+
+    def _few_values(self, name: str) -> Sequence[Any]:
+        own = self._distributions[name]
+        if (
+            isinstance(own, IntDistribution)
+            and (own.high - own.low) / own.step < _MOST_PARENT_VALUES
+        ):
+            return range(own.low, own.high + 1, own.step)
+        return self._options[name]
+
+
+def _options(distribution: BaseDistribution) -> list[Any]:
+    """Distinct numbers stay numbers, so that their order counts. All else gets a stand-in."""
+    if not isinstance(distribution, CategoricalDistribution):
+        return []
+    values = distribution.choices
+    are_numbers = all(type(v) in (int, float) and math.isfinite(v) for v in values)  # type: ignore[arg-type]
+    if are_numbers and len(set(values)) == len(values):
+        return list(values)
+    # Lists that are alike get stand-ins that are alike, and are then counted together.
+    family = zlib.crc32(repr(values).encode())
+    return [f"v{family}_{index}" for index in range(len(values))]
