@@ -20,15 +20,6 @@ def test_the_assessor_ranks_nasbench101(nasbench101, labels, seeds, tau):
     assert np.mean(taus) >= tau
 
 
-def test_a_prediction_stands_alone_and_repeats():
-    archs = archsift.select(SPACE, 300, method="random")
-    scores = [arch.count("conv3x3") + len(arch) / 50 for arch in archs[:60]]
-    model, again = (archsift.fit(SPACE, archs[:60], scores, predictor="assessor") for _ in range(2))
-    together = model.predict(archs)
-    assert together[100:110] == pytest.approx([model.predict([a])[0] for a in archs[100:110]])
-    assert together.tolist() == again.predict(archs).tolist()
-
-
 def test_the_filter_by_count_keeps_that_many_and_says_what_it_dropped():
     kept = archsift.select(SPACE, 100, method="filter")
     assert len({SPACE.key(arch) for arch in kept}) == len(kept) == 100

@@ -72,8 +72,9 @@ def _workers(runner: Runner) -> Iterator[Callable[[Trial], futures.Future[Outcom
     with futures.ThreadPoolExecutor(runner.workers) as pool, _exit_on_termination():
         try:
             yield run_here if runner.workers == 1 else lambda trial: pool.submit(runner.run, trial)
-        finally:
+        except BaseException:
             runner.stop()
+            raise
 
 
 @contextlib.contextmanager
