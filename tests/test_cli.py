@@ -123,3 +123,11 @@ def test_predict_ranks_given_candidates(cli, space_file):
     )
     assert [row["arch"] for row in run.rows] == [archs[1], archs[2], archs[0]]
     assert "Cross-validated Kendall's tau on 6 labels" in run.err
+
+
+def test_the_top_of_a_range_is_not_one_point_many_times(cli):
+    Path("s.toml").write_text("[choices]\nlr = {low = 0.0, high = 1.0}")
+    Path("r.csv").write_text("lr,score\n" + "\n".join(f"{n / 10},{n}" for n in range(10)))
+    top = cli("predict --space s.toml --labels r.csv --metric score --top 3").rows
+    rates = sorted(float(row["arch"][3:]) for row in top)
+    assert rates[2] - rates[1] > 0.1 < rates[1] - rates[0]

@@ -52,7 +52,9 @@ def test_placeholders_suit_argparse_and_hydra(command, expected):
         ('log {"accuracy": 0.93, "note": "x=1"}', {"accuracy": 0.93}),
         ("{'accuracy': 0.93}", {"accuracy": 0.93}),
         ("\x1b[32maccuracy=tensor(0.93, device='cuda')\x1b[0m", {"accuracy": 0.93}),
-        ("accuracy=0.9\n 50%|#####| 5/10 [00:01, 4it/s, accuracy=0.2]", {"accuracy": 0.9}),
+        ("accuracy=0.9\n 50%|#####| 5/10 [00:01<00:01, 4it/s, accuracy=0.2]", {"accuracy": 0.9}),
+        ("\r5/10 [00:01<00:01,  4.10s/it, loss=2]accuracy=0.9 (0.2 s/iter)", {"accuracy": 0.9}),
+        ('accuracy=0.9 config={"lr": 0.1}', {"accuracy": 0.9, "lr": 0.1}),
         ("accuracy=0,93 accuracy=93/100 date=2020-01-02 size=3x3 v=1.2.3", {}),
         ("accuracy=0.9\naccuracy=None", {"accuracy": math.nan}),
     ],
@@ -101,7 +103,7 @@ def test_a_command_gets_its_values_as_plain_arguments_and_variables(tmp_path, mo
     [
         ("print('accuracy=1'); exit(3)", "exited with code 3"),
         ("print('done')", "No number was reported for 'accuracy'"),
-        ("print('acuracy=1')", "Did you mean 'acuracy'"),
+        ("print('acuracy=1')", "It gave 'acuracy'"),
         ("print('accuracy=nan')", "accuracy was nan"),
         ("print('accuracy=inf')", "accuracy was inf"),
         ("import os; os.kill(os.getpid(), 9)", "signal 9"),
@@ -133,7 +135,7 @@ def test_a_broken_script_stops_the_search_and_shows_its_log():
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (["python train.py"], "not an executable"),
+        (["python train.py --depth {depth}"], "not an executable"),
         ([sys.executable, "{dept}"], "Did you mean 'depth'"),
     ],
 )

@@ -34,6 +34,7 @@ def test_predictions_and_intervals_are_in_the_unit_of_the_scores(scale, shift, d
         (ARCHS[:9], [0.5] * 9),
         (ARCHS[:1] * 9, range(9)),
         (ARCHS[:3] * 20, [1, 2, 3] * 20),
+        (ARCHS[:9], [np.finfo(float).max, *range(8)]),
         (ARCHS[:9], [-1e30, *range(8)]),
     ],
 )

@@ -18,6 +18,8 @@ CONDITIONAL = ChoiceSpace(
         "lr": Range(1e-5, 1e-1, log=True),
         "layers": Range(1, 12),
         "dropout": Range(0, 0.5, step=0.1),
+        "thirds": Range(1 / 3, 1, step=1 / 3),
+        "tiny": Range(-1e-20, 1e-20, step=1e-21),
         "odd": ["a|b", "x=1;2", " 50% ", "4", 4, None, "", [3, 3]],
     }
 )

@@ -161,3 +161,67 @@ def test_a_study_with_python_facts_is_read_without_them_but_not_resumed(tmp_path
     assert len(archsift.Study.load(tmp_path).trials) == 2
     with pytest.raises(archsift.InputError, match=r"facts \['size'\]"):
         archsift.Study.load(tmp_path).ask()
+
+
+def test_a_training_may_edit_its_config(tmp_path):
+    def train(trial):
+        trial.config["sizes"].append(10)
+        return len(trial.config.pop("sizes"))
+
+    study = archsift.Study(archsift.ChoiceSpace({"sizes": [[8], [8, 8]]}), path=tmp_path)
+    study.optimize(train, budget=2)
+    assert study.best.config == archsift.Study.load(tmp_path).best.config == {"sizes": [8, 8]}
+
+
+@pytest.mark.parametrize(("repeats", "winner"), [([0.1], 1), ([math.nan, 0.5], 0)])
+def test_a_finalist_without_a_finished_repeat_can_still_win(repeats, winner):
+    scores, study = [0.95, 0.94, 0.5, *repeats], archsift.Study(SPACE, strategy="random")
+    study.optimize(lambda trial: scores[trial.number], len(scores), confirm=len(repeats))
+    assert study.best.number == winner
+
+
+def test_a_resumed_search_that_only_fails_stops_early(stored):
+    study = archsift.Study(choices(list(range(2, 20))), path=stored.path, limits=["watts<=5"])
+    with pytest.raises(archsift.TrialsFailing, match="watts"):
+        study.optimize(lambda trial: {"loss": 1, "latency": 1}, budget=30)
+    assert study.spent == 4 + 5
+
+
+def test_a_trial_told_from_outside_does_not_stop_the_search():
+    study = archsift.Study(SPACE, strategy="random")
+    study.optimize(lambda trial: trial.number or study.tell(trial, failed="stuck").number, 3)
+    assert [trial.reason for trial in study.trials] == ["stuck", None, None]
+
+
+def test_an_interrupted_trial_is_not_run_past_a_new_limit(tmp_path):
+    def interrupt(trial):
+        raise KeyboardInterrupt
+
+    study = archsift.Study(choices([2, 4]), path=tmp_path)
+    study.enqueue("depth=4|act=relu")
+    with pytest.raises(KeyboardInterrupt):
+        study.optimize(interrupt, budget=2)
+    study, depths = archsift.Study.load(tmp_path, limits=["depth<4"]), []
+    study.optimize(lambda trial: depths.append(trial.config["depth"]) or 1, budget=2)
+    assert depths == [2]
+
+
+def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
+    def train(trial):
+        return {"val_acc": 0.5, "latency_ms": 3, "depth": trial.config["depth"], "seed": trial.seed}
+
+    archsift.Study(choices([2, 4]), path=tmp_path, metric="acc").optimize(train, budget=3)
+    study = archsift.Study.load(tmp_path, metric="val_acc")
+    assert [trial.value for trial in study.trials] == [0.5] * 3
+    assert study.best.metrics == {"val_acc": 0.5, "latency_ms": 3}
+    with pytest.raises(archsift.InputError, match="Did you mean 'latency_ms'"):
+        archsift.Study.load(tmp_path, limits=["latency<=5"])
+    assert archsift.Study.load(tmp_path).settings.limits == []
+
+
+def test_added_results_in_another_case_or_unit(caplog):
+    study = archsift.Study(choices([2, 4]), metric="acc", limits=["latency_ms<=5"])
+    study.add("depth=2|act=relu", {"acc": 83.0, "Latency ms": 4})
+    assert study.best.value == 83
+    study.optimize(lambda trial: {"acc": 0.8, "latency_ms": 1}, budget=1)
+    assert "import them in one unit" in caplog.text

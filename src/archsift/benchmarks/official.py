@@ -14,6 +14,8 @@ from archsift.benchmarks.nats_archive import SOURCES, read_nats
 from archsift.benchmarks.summaries import Progress
 from archsift.downloads import cache_folder, download
 from archsift.errors import InputError, check_option, located
+from archsift.runners import Trial
+from archsift.runners.table import TableRunner
 from archsift.spaces import Space
 from archsift.tables import Results, read_results
 
@@ -62,15 +64,21 @@ def official_name(source: str | os.PathLike[str]) -> str | None:
     return None if Path(source).is_file() else TABLES.get(str(source))
 
 
-def without_test(table: Results) -> Results:
-    """What a search may see."""
-    columns = {name: own for name, own in table.sheet.columns.items() if not name.startswith(JUDGE)}
-    return dataclasses.replace(table, sheet=dataclasses.replace(table.sheet, columns=columns))
+class Protocol(TableRunner):
+    """A search on `signal`. Unless that is a test column, it sees none of those."""
 
+    def __init__(self, name: str, table: Results, signal: str) -> None:
+        self._whole, sheet = table, table.sheet
+        if not signal.lower().startswith(JUDGE):
+            seen = {name: own for name, own in sheet.columns.items() if not name.startswith(JUDGE)}
+            table = dataclasses.replace(table, sheet=dataclasses.replace(sheet, columns=seen))
+        super().__init__(table, [signal])
+        epochs = 108 if name == "nasbench101" else 200
+        self.source = f"{name} at {epochs} epochs: searched on {signal}; test is the mean over runs"
 
-def protocol(name: str, signal: str) -> str:
-    epochs = 108 if name == "nasbench101" else 200
-    return f"{name} at {epochs} epochs: searched on {signal}; test is the mean over runs"
+    def verdict(self, winner: Trial) -> dict[str, Any]:
+        row = self._whole.rows_of(self._whole.space.parse([winner.arch]))[0]
+        return {JUDGE: float(self._whole.numbers(JUDGE)[row]), "protocol": self.source}
 
 
 def _path(name: str) -> Path:

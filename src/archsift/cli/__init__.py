@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from archsift.cli import bench, data, export, predict, search, studies
+from archsift.cli import bench, data, export, predict, recording, search, studies
 from archsift.errors import ArchsiftError
 
 app = typer.Typer(
@@ -18,10 +18,10 @@ app = typer.Typer(
 )
 for command in (search.search, predict.select, predict.predict, studies.status, studies.trials):
     app.command()(command)
-app.command()(studies.ask)
+app.command()(recording.ask)
 # A negative score looks like an option.
-app.command(context_settings={"ignore_unknown_options": True})(studies.tell)
-app.command("import")(studies.import_)
+app.command(context_settings={"ignore_unknown_options": True})(recording.tell)
+app.command("import")(recording.import_)
 app.command()(studies.report)
 app.command()(export.export)
 app.command()(data.data)

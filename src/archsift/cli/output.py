@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 Rows = Sequence[Mapping[str, Any]]
+_LONG_TEXT = 28
 
 
 def show(rows: Rows, as_json: bool = False, columns: Sequence[str] = ()) -> None:
@@ -36,12 +37,20 @@ def _show_table(names: Sequence[str], rows: Rows) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    console, table = Console(), Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    room, shown = console.width, []
     for name in names:
-        table.add_column(Text(name), overflow="fold")
+        width = max(len(text) for text in [name, *(readable(row.get(name)) for row in rows)])
+        is_long = width > _LONG_TEXT
+        if (need := min(width, _LONG_TEXT) + 3) <= room:
+            table.add_column(Text(name), overflow="fold", no_wrap=not is_long)
+            room -= need
+            shown.append(name)
     for row in rows:
-        table.add_row(*(Text(readable(row.get(name))) for name in names))
-    Console().print(table)
+        table.add_row(*(Text(readable(row.get(name))) for name in shown))
+    console.print(table)
+    if hidden := [name for name in names if name not in shown]:
+        print(f"No room for: {', '.join(hidden)}. A pipe or --json shows all.", file=sys.stderr)
 
 
 def readable(value: object) -> str:

@@ -88,7 +88,9 @@ def predict(
         predicted = model.predict_genes(genes)
         order = np.argsort(-model.sign * predicted, kind="stable")[:top]
         archs = loaded.format(genes[order])
-        numbers = np.column_stack([predicted[order], *model.interval(archs, level)]).tolist()
+        numbers = np.column_stack(
+            [predicted[order], *model.interval_of_genes(genes[order], level)]
+        ).tolist()
     _log.info(
         "Cross-validated Kendall's tau on %d labels: %.2f (1 is a perfect ranking, 0 is chance).",
         usable.sum(),

@@ -22,6 +22,7 @@ from archsift.cli.options import (
     goal_options,
 )
 from archsift.cli.output import show
+from archsift.cli.rows import leader_row, nothing_within_limits
 from archsift.errors import ArchsiftError, InputError, given
 
 _log = logging.getLogger(__name__)
@@ -152,7 +153,6 @@ def _interrupt_on_signals() -> Iterator[None]:
 def _outcome(
     study: "archsift.Study", budget: int, verdict: Callable[["archsift.Trial"], dict[str, Any]]
 ) -> list[dict[str, Any]]:
-    from archsift.cli.studies import leader_row, nothing_within_limits
     from archsift.study.loop import explain
 
     if study.spent < budget:
@@ -161,7 +161,10 @@ def _outcome(
         raise ArchsiftError(nothing_within_limits(study))
     if not study.leaders:
         failures = [trial for trial in study.trials if trial.state == "failed"]
-        raise ArchsiftError(f"No trial gave a result. {explain(failures[-1]) if failures else ''}")
+        raise ArchsiftError(
+            "No trial gave a result. Mend the cause, then raise --budget or use a new folder.\n"
+            + "".join(map(explain, failures[-1:]))
+        )
     best, *others = study.front if study.settings.other_objectives else study.leaders[:1]
     rows = [
         leader_row(study, best) | verdict(best),

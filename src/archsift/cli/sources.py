@@ -40,15 +40,8 @@ def from_table(source: Path, space: Space, metric: str | None) -> Source:
     if name is None:
         runner = TableRunner(table, [metric])
         return Source(runner, metric, check=runner.require)
-    is_held_back = not metric.lower().startswith(official.JUDGE)
-    runner = TableRunner(official.without_test(table) if is_held_back else table, [metric])
-    runner.source = official.protocol(name, metric)
-
-    def verdict(winner: Trial) -> dict[str, Any]:
-        test = table.numbers(official.JUDGE)[table.rows_of(space.parse([winner.arch]))]
-        return {official.JUDGE: float(test[0]), "protocol": runner.source}
-
-    return Source(runner, metric, verdict, runner.require)
+    protocol = official.Protocol(name, table, metric)
+    return Source(protocol, metric, protocol.verdict, protocol.require)
 
 
 def from_trainer(

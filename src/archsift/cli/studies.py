@@ -1,104 +1,23 @@
-"""Commands on a stored study."""
+"""`archsift trials`, `status` and `report`: reading a stored study."""
 
 import collections
 import json
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Option
 
 import archsift
 from archsift.cli.options import (
     Json,
-    Limits,
-    Minimize,
-    Objectives,
     Run,
-    StoredBudget,
-    StoredMetric,
-    StoredSeed,
-    StoredSpace,
-    StoredStrategy,
-    goal_options,
-    open_study,
 )
 from archsift.cli.output import progress, readable, show
-from archsift.errors import BudgetSpent, InputError, SpaceExhausted
+from archsift.cli.rows import beside, leader_row, nothing_within_limits, scores
 
-NOTHING_LEFT = 3
 _log = logging.getLogger(__name__)
-
-
-def ask(
-    run: Run,
-    space: StoredSpace = None,
-    metric: StoredMetric = None,
-    budget: StoredBudget = None,
-    minimize: Minimize = False,
-    limit: Limits = [],
-    objective: Objectives = [],
-    strategy: StoredStrategy = None,
-    seed: StoredSeed = None,
-    as_json: Json = False,
-) -> None:
-    """Start a trial that you will train yourself. Exits with 3 when nothing is left."""
-    from archsift.spaces.flat import flatten
-
-    study = open_study(
-        run, space, strategy=strategy, seed=seed, **goal_options(metric, minimize, objective, limit)
-    )
-    try:
-        trial = study.ask(budget or study.settings.budget)
-    except (BudgetSpent, SpaceExhausted) as end:
-        _log.info("%s", end)
-        raise Exit(NOTHING_LEFT) from None
-    row = {"number": trial.number, "arch": trial.arch, "seed": trial.seed, "dir": str(trial.dir)}
-    if as_json:
-        print(json.dumps(row | {"config": trial.config}))
-    else:
-        show([_beside(row, flatten(study.space, study.space.parse([trial.arch]))[0])])
-
-
-def tell(
-    run: Run,
-    number: Annotated[int, Argument(help="The trial's number, from `ask`.")],
-    result: Annotated[
-        list[str] | None, Argument(help="The score, or metrics as NAME=VALUE or a JSON object.")
-    ] = None,
-    failed: Annotated[str | None, Option(metavar="REASON", help="Record a failure.")] = None,
-) -> None:
-    """Record a trial's result."""
-    from archsift.runners.reports import read_line
-
-    if bool(result) == (failed is not None):
-        raise InputError("Give the result, such as 0.93 or accuracy=0.93, or --failed REASON.")
-    study = archsift.Study.load(run)
-    metrics: dict[str, float] = {}
-    for word in result or []:
-        is_bare = "=" not in word and "{" not in word
-        if not (read := read_line(f"value={word}" if is_bare else word)):
-            raise InputError(f"Cannot read the result {word!r}. Write 0.93, or accuracy=0.93.")
-        metrics |= {study.settings.metric or "value": read["value"]} if is_bare else read
-    is_unnamed = study.settings.metric is None and list(metrics) == ["value"]
-    trial = study.tell(number, metrics["value"] if is_unnamed else metrics, failed=failed)
-    _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
-
-
-def import_(
-    run: Run,
-    file: Annotated[Path, Argument(help="CSV, JSON Lines or Parquet.")],
-    space: StoredSpace = None,
-    metric: StoredMetric = None,
-    minimize: Minimize = False,
-) -> None:
-    """Add earlier results, for the search to start from. They cost no budget."""
-    from archsift.study.importing import import_results
-
-    with progress("Importing"):
-        counts = import_results(open_study(run, space, **goal_options(metric, minimize)), file)
-    _log.info("Added %d results. Left out %d known ones, and %d rows with no score.", *counts)
 
 
 def trials(run: Run, as_json: Json = False) -> None:
@@ -107,9 +26,9 @@ def trials(run: Run, as_json: Json = False) -> None:
     metrics = [study.settings.metric or "value"]
     rows, settings, front = [], study.settings, {trial.number for trial in study.front}
     for trial in study.trials:
-        row = _beside(
+        row = beside(
             {"number": trial.number, "arch": trial.arch, "state": trial.state},
-            _scores(study, trial),
+            scores(study, trial),
         )
         metrics += [name for name in row if name not in metrics]
         notes = {"predicted": trial.predicted, "origin": trial.origin, "reason": trial.reason}
@@ -118,7 +37,7 @@ def trials(run: Run, as_json: Json = False) -> None:
             marks["meets_limits"] = study.meets_limits(trial)
         if settings.other_objectives:
             marks["on_front"] = trial.number in front
-        rows.append(_beside(row, marks | notes))
+        rows.append(beside(row, marks | notes))
     show(rows, as_json, ["number", "arch", "state", *metrics])
 
 
@@ -166,26 +85,3 @@ def report(
     with progress("Writing the report"):
         file = write_report(archsift.Study.load(run), out or run / "report.html")
     print(file)
-
-
-def nothing_within_limits(study: "archsift.Study") -> str:
-    nearest = leader_row(study, study.nearest) if study.nearest else {}
-    shown = ", ".join(f"{name} {readable(value)}" for name, value in nearest.items())
-    return (
-        f"No trial meets the limits {' and '.join(study.settings.limits)}. The nearest: {shown}. "
-        "Raise the budget or loosen a limit; the results are kept."
-    )
-
-
-def leader_row(study: "archsift.Study", leader: "archsift.Trial") -> dict[str, Any]:
-    row = _beside({"number": leader.number, "arch": leader.arch}, _scores(study, leader))
-    return _beside(row, {"runs": leader.runs} if leader.runs > 1 else {})
-
-
-def _scores(study: "archsift.Study", trial: "archsift.Trial") -> dict[str, Any]:
-    return {study.settings.metric or "value": trial.value} | trial.metrics
-
-
-def _beside(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
-    """Both sets of columns. A name that is taken gains an underscore."""
-    return row | {name + "_" * (name in row): value for name, value in more.items()}

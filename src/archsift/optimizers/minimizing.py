@@ -100,7 +100,12 @@ def _evaluator(
 ) -> Iterator[Callable[[Genes], Array]]:
     if workers == 1:
         call = objective if batch else lambda candidates: list(map(objective, candidates))
-        yield lambda genes: _checked(call(space.decode(genes)), len(genes), batch)
+        try:
+            yield lambda genes: _checked(call(space.decode(genes)), len(genes), batch)
+        except TypeError as error:
+            if batch:
+                error.add_note("The objective gets a batch. If it takes one, pass batch=False.")
+            raise
         return
     if batch:
         raise InputError("workers share out single candidates, so they need batch=False.")

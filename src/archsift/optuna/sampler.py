@@ -53,7 +53,7 @@ class Sampler(optuna.samplers.BaseSampler):
         return {
             name: own
             for name, own in seen.items()
-            if not own.single() and not self._covers(name, own)
+            if _is_searchable(own) and not self._covers(name, own)
         }
 
     def sample_relative(
@@ -72,7 +72,11 @@ class Sampler(optuna.samplers.BaseSampler):
             place = sum(self._covers(*earlier) for earlier in trial.distributions.items())
             if arch := self._proposal(study, trial).arch:
                 with contextlib.suppress(LookupError):
-                    return self._structure.value(arch, param_name, place)
+                    return _offered(
+                        self._structure.value(arch, param_name, place),
+                        param_name,
+                        param_distribution,
+                    )
         return self._random.sample_independent(study, trial, param_name, param_distribution)
 
     def after_trial(
@@ -171,6 +175,21 @@ def suggest(trial: optuna.Trial) -> str:
     arch = sampler._running[trial.study.study_name, trial.number].arch
     trial.set_user_attr("arch", arch)
     return str(arch)
+
+
+def _is_searchable(distribution: BaseDistribution) -> bool:
+    """A range as wide as that of a seed is left to chance."""
+    low, high, step = (getattr(distribution, name, None) for name in ("low", "high", "step"))
+    return not distribution.single() and not (step and (high - low) / step >= 1e12)  # type: ignore[operator]
+
+
+def _offered(value: Any, name: str, distribution: BaseDistribution) -> Any:
+    with contextlib.suppress(ValueError):
+        if distribution._contains(distribution.to_internal_repr(value)):
+            return value
+    raise InputError(
+        f"The space has {name}={value!r}, which {distribution} lacks. Make them agree."
+    )
 
 
 def _history(

@@ -28,6 +28,8 @@ class Structure:
 
     def value(self, arch: str, name: str, place: int) -> Any:
         """What `arch` has for the covered call number `place`; else a `LookupError`."""
+        if isinstance(self.space, ChainSpace) and self.space.min_length < self.space.max_length:
+            raise InputError("For a chain of varying length, use archsift.optuna.suggest(trial).")
         config = self.space.configs(self.space.parse([arch]))[0]
         if isinstance(self.space, ChoiceSpace):
             return config[name]

@@ -4,8 +4,8 @@ import collections
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
-from scipy import linalg, optimize
 
 from archsift.spaces import Array
 
@@ -75,13 +75,13 @@ class KernelPrior:
     def fit(self, x: Array, y: Array, noisiness: Array, steps: int) -> Kernel:
         """The likeliest kernel. Label `i` has `noisiness[i]` times the kernel's noise."""
         x = np.ascontiguousarray(x, float)
-        found = optimize.minimize(
+        found = scipy.optimize.minimize(
             self.loss,
             np.zeros(self.size),
             args=(x, y, noisiness),
             method="L-BFGS-B",
             jac=True,
-            bounds=optimize.Bounds(-_BOUND, _BOUND),
+            bounds=scipy.optimize.Bounds(-_BOUND, _BOUND),
             options={"maxfun": steps, "ftol": 1e-4},
         )
         return self.kernel(found.x)
@@ -116,8 +116,8 @@ def inverse_root(covariance: Array, noise: Array | float) -> Array:
     """The inverse of the Cholesky factor of `covariance` plus noise. Overwrites `covariance`."""
     # The floor keeps duplicates from making the matrix singular.
     covariance.flat[:: len(covariance) + 1] += noise + _LEAST_NOISE
-    factor = linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-    return linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+    factor = scipy.linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
+    return scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
 
 
 def _norms(a: Array) -> Array:

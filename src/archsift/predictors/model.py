@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from archsift.errors import InputError, check_count, check_option, import_extra
 from archsift.predictors.base import Fitter, Predictor
@@ -22,6 +22,7 @@ from archsift.spaces import Array, Genes, Space
 DIRECTIONS = {"maximize": 1, "minimize": -1}
 _FOLDS = 5
 _ENOUGH = 2000
+_ENOUGH_HELD_OUT = 400
 _TEXTBOOK_ERRORS = 10
 _MANY_LABELS = 1500
 _FAR_BELOW = 20
@@ -65,13 +66,15 @@ class Model:
 
     def interval(self, archs: Iterable[str], level: float = 0.9) -> tuple[Array, Array]:
         """The bounds within which a training's score should fall, with probability `level`."""
+        return self.interval_of_genes(self.space.parse(archs), level)
+
+    def interval_of_genes(self, genes: Genes, level: float) -> tuple[Array, Array]:
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-        genes = self.space.parse(archs)
         mean, spread = np.hstack([self._predictor.predict(x) for x in self._encode(genes)])
         _, _, errors = self._cross_validation
         # A few errors of the textbook size steady the estimate where labels are few.
-        textbook = special.ndtri(np.linspace(0.55, 0.975, _TEXTBOOK_ERRORS))
+        textbook = scipy.special.ndtri(np.linspace(0.55, 0.975, _TEXTBOOK_ERRORS))
         width = np.quantile(np.r_[np.abs(errors), textbook], level, method="weibull") * spread
         ends = [self._to_scores(genes, mean + side * width) for side in (-1, 1)]
         return np.minimum(*ends), np.maximum(*ends)
@@ -111,7 +114,7 @@ class Model:
         columns = [np.empty((3, 0))]
         for fold in range(_FOLDS):
             held, rest = np.flatnonzero(folds == fold)[:_ENOUGH], np.flatnonzero(folds != fold)
-            if len(held) and len(rest) > 1 and sum(c.shape[1] for c in columns) < _ENOUGH / 2:
+            if len(held) and len(rest) > 1 and sum(c.shape[1] for c in columns) < _ENOUGH_HELD_OUT:
                 columns.append(
                     np.vstack([self._warp.targets[held], *self._fit(rest).predict(self._x[held])])
                 )

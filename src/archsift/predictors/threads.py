@@ -1,12 +1,16 @@
 """Small matrices gain nothing from BLAS threads, which collapse when trainings fill the cores."""
 
 import functools
+import importlib
 from contextlib import AbstractContextManager
 
-import scipy.linalg  # noqa: F401  (its own BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
 
-_controller = functools.cache(ThreadpoolController)
+
+@functools.cache
+def _controller() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # its own BLAS must be loaded to be found
+    return ThreadpoolController()
 
 
 def one_thread() -> AbstractContextManager[object]:

@@ -1,9 +1,12 @@
 """Scores to targets and back. Raw scores are ruled by a few collapsed runs; ranks are not."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from archsift.spaces import Array
+
+# Scripts report the largest float for a failure, and sums of those would overflow.
+_HUGE = 1e150
 
 
 def mid_ranks(scores: Array) -> Array:
@@ -13,7 +16,7 @@ def mid_ranks(scores: Array) -> Array:
 
 
 def standardize(values: Array) -> Array:
-    return (values - values.mean()) / (values.std() if np.ptp(values) else 1)
+    return (values - values.mean()) / ((np.ptp(values) and values.std()) or 1)
 
 
 class Warp:
@@ -23,12 +26,13 @@ class Warp:
     """
 
     def __init__(self, scores: Array) -> None:
+        scores = scores.clip(-_HUGE, _HUGE)
         ranks = mid_ranks(scores)
         low, middle, high = np.quantile(np.unique(scores), [0.25, 0.5, 0.75])
         compressed = np.arcsinh(2 * (scores - middle) / (high - low or 1))
         self.targets = standardize(
             standardize(ranks)
-            + 0.5 * standardize(special.ndtri(ranks))
+            + 0.5 * standardize(scipy.special.ndtri(ranks))
             + 0.8 * standardize(compressed)
         )
         self._scores, first = np.unique(scores, return_index=True)

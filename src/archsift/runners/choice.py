@@ -31,9 +31,13 @@ def runner_for(
         if gpus:
             raise InputError("Ray assigns GPUs itself. Say how many a trial needs, not which.")
         return RayRunner(jobs, Ray(ray) if isinstance(ray, str) else ray, workers, timeout)
-    if not callable(train) and "{" not in str(train[0]) and not shutil.which(train[0]):
+    if not callable(train) and not shutil.which(train[0]) and not _is_placeholder(str(train[0])):
         raise InputError(
             f"Cannot run {train[0]!r}: it is not an executable file, nor on the PATH. Give the "
             "program and each argument apart, as in: -- python train.py --depth {depth}"
         )
     return LocalRunner(jobs, workers, timeout, gpus)
+
+
+def _is_placeholder(program: str) -> bool:
+    return "{" in program and " " not in program

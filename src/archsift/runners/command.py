@@ -11,16 +11,18 @@ from archsift.errors import InputError, suggest
 from archsift.runners.job import Job
 from archsift.runners.trial import Trial
 from archsift.spaces import Space
+from archsift.spaces.choices import NAME
 from archsift.spaces.flat import columns_of, flatten
 
 _BUILT_IN = ("arch", "config", "seed", "dir", "number")
-_NAME = r"[^\W\d][\w.\-/]*"
+_NAME = NAME.pattern
 # `${...}` is Hydra's and the shell's, and `{{name}}` stands for a literal `{name}`.
 _PLACEHOLDER = re.compile(
     rf"\{{(?P<literal>\{{{_NAME}\}})\}}"
     rf"|(?<!\$)\{{(?P<name>{_NAME})(?:\?(?P<yes>[^{{}}:]*):(?P<no>[^{{}}]*))?\}}"
 )
 _FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
+_OWN_KEY = re.compile(r"-|[^{=]*=")
 _log = logging.getLogger(__name__)
 
 
@@ -74,22 +76,30 @@ def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
     filled: list[str] = []
     for previous, argument in zip(["", *command], command, strict=False):
         alone = _PLACEHOLDER.fullmatch(argument)
-        is_plain = alone is not None and alone["yes"] is None
-        follows_flag = bool(_FLAG.fullmatch(previous)) and (is_plain or argument[:1] not in "-{")
+        is_switch = bool(alone and alone["yes"] is not None)
+        is_flags_value = (
+            bool(_FLAG.fullmatch(previous)) and not is_switch and not _OWN_KEY.match(argument)
+        )
         if not _names_in(argument) <= values.keys():
-            del filled[len(filled) - (follows_flag and "=" not in argument) :]
+            if is_flags_value:
+                filled.pop()
             continue
-        value = values.get(alone["name"]) if alone and is_plain else None
         text = _PLACEHOLDER.sub(substitute, argument)
-        if follows_flag and isinstance(value, bool):
-            del filled[len(filled) - (not value) :]
-        elif follows_flag and isinstance(value, list):
-            filled += map(_as_text, value)
-        elif is_plain and previous.startswith("--") and follows_flag and text.startswith("-"):
-            filled[-1] += f"={text}"  # argparse would take -1e-05 for a flag
-        elif text or is_plain or not alone:
+        if is_flags_value and alone and alone["name"]:
+            filled += _with_flag(filled.pop(), values[alone["name"]])
+        elif text or not is_switch:
             filled.append(text)
     return filled
+
+
+def _with_flag(flag: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [flag] if value else []
+    if isinstance(value, list):
+        return [flag, *map(_as_text, value)]
+    text = _as_text(value)
+    # argparse would take -1e-05 for a flag.
+    return [f"{flag}={text}"] if text.startswith("-") and flag.startswith("--") else [flag, text]
 
 
 def _names_in(argument: str) -> set[str]:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from archsift.errors import ArchsiftError, InputError, check_count
 from archsift.runners.base import Runner
@@ -46,9 +47,12 @@ class LocalRunner(Runner):
 
     def run(self, trial: Trial) -> Outcome:
         trial.dir.mkdir(parents=True, exist_ok=True)
-        job, gpu = self._jobs(trial), self._take_gpu(trial)
+        job, earlier = self._jobs(trial), _earlier_order(trial)
+        gpu = self._take_gpu(earlier.get("gpu"))
         # Files that another study left in the folder must not pass for this trial's.
         token = hashlib.sha256(f"{trial.dir.resolve()} {trial.started}".encode()).hexdigest()[:32]
+        if earlier.get("arguments", job.arguments) != job.arguments:
+            end_marked(SUPERVISOR_MARK, [token], grace=8)  # it runs another command
         order = {
             "arguments": job.arguments,
             "environment": self._defaults(gpu) | job.environment,
@@ -92,20 +96,27 @@ class LocalRunner(Runner):
             end_marked(SUPERVISOR_MARK, tokens, grace=8)
             end_marked(TRAINING_MARK, tokens)
 
-    def _take_gpu(self, trial: Trial) -> str | None:
+    def _take_gpu(self, earlier: str | None) -> str | None:
         """A training that we adopt is still on the GPU that it had."""
-        earlier = None
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            earlier = json.loads((trial.dir / ORDER_FILE).read_text())["gpu"]
         with self._lock:
             free = self._free_gpus
-            return free.pop(free.index(earlier) if earlier in free else 0) if free else None
+            return (
+                free.pop(free.index(earlier) if earlier and earlier in free else 0)
+                if free
+                else None
+            )
 
     def _defaults(self, gpu: str | None) -> dict[str, str]:
         defaults = {"PYTHONUNBUFFERED": "1"}
         if self.workers > 1 and "OMP_NUM_THREADS" not in os.environ:
             defaults["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // self.workers))
         return defaults | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
+
+
+def _earlier_order(trial: Trial) -> dict[str, Any]:
+    with contextlib.suppress(OSError, ValueError):
+        return dict(json.loads((trial.dir / ORDER_FILE).read_text()))
+    return {}
 
 
 def _converse(supervisor: subprocess.Popen[bytes], order: bytes) -> str:

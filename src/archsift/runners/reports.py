@@ -1,5 +1,6 @@
 """Metrics in what a training prints: `accuracy=0.93`, or a JSON object, on a line."""
 
+import contextlib
 import json
 import math
 import re
@@ -9,7 +10,7 @@ from archsift.runners.trial import numbers_in
 MAX_LINE_BYTES = 2**20
 MAX_METRICS = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}[A-Za-z]")
-_PROGRESS_BAR = re.compile(r"\d%\||it/s|s/it")
+_PROGRESS_BAR = re.compile(r"\[[0-9:<?]{2,20}, [^],]{1,20}(?:/s|s/\w+)[^]]{0,500}\]")
 _PAIR = re.compile(
     r"(?<![\w./@-])([^\W\d][\w./@-]{0,99}+) ?= ?(?:tensor\(|np\.float\d\d\()?"
     r"((?>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)|[-+]?(?:nan|inf|infinity)|none|null)"
@@ -43,18 +44,19 @@ class ReportReader:
 
 
 def read_line(line: str) -> dict[str, float]:
-    if line.rstrip().endswith("}") and "{" in line:
-        text = line[line.index("{") :]
+    before, report = _split_off_object(line)
+    if "=" not in before:
+        return report
+    # What a script prints may follow an unfinished progress bar on its line.
+    pairs = _PAIR.findall(_PROGRESS_BAR.split(before)[-1])
+    return {k: math.nan if v.lower() in ("none", "null") else float(v) for k, v in pairs} | report
+
+
+def _split_off_object(line: str) -> tuple[str, dict[str, float]]:
+    if line.rstrip().endswith("}") and (start := line.find("{")) >= 0:
         # The second spelling is a printed Python dict.
-        for spelling in (text, text.replace("'", '"').replace(": nan", ": NaN")):
-            try:
-                report = json.loads(spelling)
-            except (ValueError, RecursionError):
-                continue
-            return numbers_in({k: math.nan if v is None else v for k, v in report.items()})
-    if "=" not in line or _PROGRESS_BAR.search(line):
-        return {}
-    return {
-        name: math.nan if value.lower() in ("none", "null") else float(value)
-        for name, value in _PAIR.findall(line)
-    }
+        for text in (line[start:], line[start:].replace("'", '"').replace(": nan", ": NaN")):
+            with contextlib.suppress(ValueError, RecursionError):
+                report = {k: math.nan if v is None else v for k, v in json.loads(text).items()}
+                return line[:start], numbers_in(report)
+    return line, {}

@@ -29,14 +29,16 @@ def supervise(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
     folder, token = Path(order["folder"]), order["token"]
     with FileLock(folder / ".lock"):
         with contextlib.suppress(OSError, ValueError, KeyError):
-            return json.loads((folder / OUTCOME_FILE).read_text())[token]
+            saved = json.loads((folder / OUTCOME_FILE).read_text())
+            if saved["arguments"] == order["arguments"]:
+                return saved[token]
         if (folder / ORDER_FILE).exists():
             end_marked(TRAINING_MARK, [token])  # left by a supervisor that was killed
         (folder / ORDER_FILE).write_text(json.dumps({k: order[k] for k in ("arguments", "gpu")}))
         outcome = _train(order, stdin)
         # On a full disk the search still gets the outcome, from standard output.
         with contextlib.suppress(OSError), (folder / OUTCOME_FILE).open("w") as file:
-            json.dump({token: outcome}, file)
+            json.dump({"arguments": order["arguments"], token: outcome}, file)
             file.flush()
             os.fsync(file.fileno())
         return outcome
@@ -48,16 +50,18 @@ def _train(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
     result_file = order["result_file"] and Path(order["folder"], order["result_file"])
     if result_file:
         result_file.unlink(missing_ok=True)
-    out, err, pipe = ReportReader(), ReportReader(), subprocess.PIPE
-    pumps: list[threading.Thread] = []
+    reader, pump, pipe = ReportReader(), None, subprocess.PIPE
     with Path(order["log"]).open("ab", buffering=0) as log:
         try:
             process = subprocess.Popen(
-                order["arguments"], env=environment, stdin=pipe, stdout=pipe, stderr=pipe
+                order["arguments"],
+                env=environment,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=subprocess.STDOUT,
             )
             _in_background(_send, process.stdin, stdin)
-            pumps.append(_in_background(_pump, process.stdout, log, out))
-            pumps.append(_in_background(_pump, process.stderr, log, err))
+            pump = _in_background(_pump, process.stdout, log, reader)
             code = process.wait(order["timeout"])
         except subprocess.TimeoutExpired:
             return {"failed": f"It ran past the timeout of {order['timeout']:g} seconds."}
@@ -65,7 +69,7 @@ def _train(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
             return {"failed": f"The command could not start: {error}."}
         finally:
             end_marked(TRAINING_MARK, [order["token"]])
-            for pump in pumps:
+            if pump:
                 pump.join(5)
     if code < 0:
         time.sleep(0.5)  # if the whole job is being ended, our own signal comes now
@@ -73,7 +77,7 @@ def _train(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
     if code:
         return {"failed": f"It exited with code {code}."}
     if not result_file:
-        return {"result": err.finish() | out.finish()}
+        return {"result": reader.finish()}
     return json.loads(result_file.read_text()) if result_file.exists() else {"result": None}
 
 

@@ -99,7 +99,7 @@ class Space(ABC):
             for index, text in enumerate(texts):
                 if not isinstance(text, str) or len(text) > MAX_TEXT_LENGTH:
                     raise ArchError(
-                        f"expected text of up to {MAX_TEXT_LENGTH:,} characters.", index
+                        f"expected its text form, of up to {MAX_TEXT_LENGTH:,} characters.", index
                     )
             return self._parse(texts) if texts else np.zeros((0, len(self.sizes)), self.dtype)
         except ArchError as error:

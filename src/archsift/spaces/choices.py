@@ -187,5 +187,5 @@ def _dimension(choice: Any) -> Dimension:
         return choice
     if not isinstance(choice, Mapping):
         return Options(choice)
-    is_range = choice.keys() & {"low", "high", "log", "step"}
+    is_range = choice.keys() & {"low", "high", "log", "step", "min", "max"}
     return call_with(Range, choice) if is_range else call_with(Options, choice)

@@ -1,6 +1,7 @@
 """One choice of a `ChoiceSpace`: a list of options or a range of numbers, coded in one gene."""
 
 import contextlib
+import copy
 import json
 import math
 import numbers
@@ -88,7 +89,8 @@ class Options(Dimension):
         return {"values": self.options}
 
     def values(self, genes: Array) -> list[Any]:
-        return [self.options[gene] for gene in genes.tolist()]
+        chosen = [self.options[gene] for gene in genes.tolist()]
+        return [copy.deepcopy(v) if isinstance(v, list | dict) else v for v in chosen]
 
     def read(self, text: str) -> int:
         if text in self._by_text:
@@ -144,8 +146,8 @@ class Range(Dimension):
         kind = int if self._whole else float
         self.low, self.high, self.log, self.when = kind(low), kind(high), log, _conditions(when)
         self.step = (1 if self._whole else None) if step is None else kind(step)
-        if self.step is not None and not (high - low) / 2**52 < self.step <= high - low:
-            raise InputError(f"a step must fit in the range 1 to 2**52 times, unlike {self.step}.")
+        if self.step is not None and not (high - low) / 1e12 < self.step <= high - low:
+            raise InputError(f"a step must fit in the range 1 to 1e12 times, unlike {self.step}.")
         self.size = int((high - low) / self.step + 1e-9) + 1 if self.step else _CONTINUOUS
         self._scale = np.log if log else np.asarray
         # Each step owns the half step on either side, so that the ends are drawn as often.
@@ -162,16 +164,20 @@ class Range(Dimension):
         if self._whole:
             return [self.low + gene * self.step for gene in genes.tolist()]
         values = self._numbers(genes).tolist()
-        return [float(f"{round(value, 14):.14g}") for value in values] if self.step else values
+        if self.step is None:
+            return values
+        digits = 10 - math.floor(math.log10(self.step))  # 0.30000000000000004 is 0.3
+        return [min(max(round(value, digits), self.low), self.high) + 0.0 for value in values]
 
     def read(self, text: str) -> int:
         with contextlib.suppress(ValueError):
             value = float(text) + 0.0  # -0.0 is 0.0
-            if self.low <= value <= self.high:
-                if self.step is None:
+            if self.step is None:
+                if self.low <= value <= self.high:
                     return int(np.float64(value).view(np.int64))
-                steps = (value - self.low) / self.step
-                if abs(steps - round(steps)) < 1e-6:
+            elif -0.5 < (steps := (value - self.low) / self.step) < self.size - 0.5:
+                slack = 1e-6 + 1e-14 * abs(value / self.step)
+                if abs(steps - round(steps)) < slack:
                     return round(steps)
         step = f" in steps of {self.step}" if self.step else ""
         raise ArchError(f"{quoted(text)} is not a number from {self.low} to {self.high}{step}.")
@@ -224,7 +230,9 @@ def escape(text: str) -> str:
 def _loose(text: str) -> str:
     """What is left of a value's spelling without case, spaces, quotes and kinds of bracket."""
     bare = re.sub(r"""[\s"']""", "", unquote(text)).casefold()
-    return {"none": "null", "": "null"}.get(bare, bare.replace("(", "[").replace(")", "]"))
+    return {"none": "null", "": "null", "yes": "true", "no": "false"}.get(
+        bare, bare.replace("(", "[").replace(")", "]")
+    )
 
 
 def _is_number(value: object) -> bool:

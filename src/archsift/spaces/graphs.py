@@ -46,14 +46,17 @@ def prune(graphs: Array) -> tuple[Array, Array]:
 
 def reorder(graphs: Array, order: Array) -> Array:
     """Put node `order[k, g]` of graph `g` in place `k`."""
-    return graphs[order[:, None], order, np.arange(graphs.shape[2])]
+    places, (sources, targets, which) = np.argsort(order, axis=0), np.nonzero(graphs)
+    moved = np.zeros_like(graphs)
+    moved[places[sources, which], places[targets, which], which] = graphs[sources, targets, which]
+    return moved
 
 
 def canonical_order(graphs: Array, labels: Array, live: Array) -> Array:
     """A topological order of pruned graphs that does not depend on how they were numbered.
 
     Nodes sort by depth, then by a hash of their surroundings (colour refinement). Where live
-    nodes tie, one is singled out and the colours are refined again. Dead nodes go late.
+    nodes stay tied, one is singled out and the refining goes on. Dead nodes go late.
     """
     nodes = len(graphs)
     linked = graphs != 0
@@ -66,26 +69,22 @@ def canonical_order(graphs: Array, labels: Array, live: Array) -> Array:
     colours = _scramble((depth * 256 + labels).astype(np.uint64) + np.uint64(1))
     order = np.empty(live.shape, int)
     waiting = np.arange(live.shape[1])
-    for _ in range(nodes):
-        colours = _refine(colours, weights)
-        order[:, waiting] = ranked = np.lexsort((colours, depth), axis=0)
-        ranked_colours = np.take_along_axis(colours, ranked, 0)
-        ties = (ranked_colours[1:] == ranked_colours[:-1]) & np.take_along_axis(live, ranked, 0)[1:]
-        tied = np.flatnonzero(ties.any(0))
-        if not len(tied):
-            break
-        colours[ranked[ties.argmax(0)[tied], tied], tied] += np.uint64(1)
-        waiting, colours, weights = waiting[tied], colours[:, tied], weights[:, :, tied]
-        depth, live = depth[:, tied], live[:, tied]
-    return order
-
-
-def _refine(colours: Array, weights: Array) -> Array:
-    for _ in range(len(colours) - 2):
-        from_sources = (weights * colours[:, None]).sum(0)
-        from_targets = (weights * colours).sum(1)
+    ties_before = np.full(len(waiting), nodes)
+    while len(waiting):
+        from_sources = np.einsum("ijg,ig->jg", weights, colours)
+        from_targets = np.einsum("ijg,jg->ig", weights, colours)
         colours = _scramble(colours + _scramble(from_sources) + from_targets)
-    return colours
+        order[:, waiting] = ranked = np.lexsort((colours, depth), axis=0)
+        sorted_colours, sorted_live = (
+            np.take_along_axis(own, ranked, 0) for own in (colours, live)
+        )
+        ties = (sorted_colours[1:] == sorted_colours[:-1]) & sorted_live[1:]
+        stable = np.flatnonzero(ties.sum(0) == ties_before)
+        colours[ranked[ties.argmax(0)[stable], stable], stable] += np.uint64(1)
+        tied = ties.any(0)
+        waiting, ties_before = waiting[tied], ties.sum(0)[tied]
+        colours, weights, depth, live = (own[..., tied] for own in (colours, weights, depth, live))
+    return order
 
 
 def _scramble(values: Array) -> Array:

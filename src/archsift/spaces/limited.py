@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -29,6 +29,11 @@ class LimitedSpace(Space):
         self._limits = limits
         self._verdicts = [_as_fact(predicate, whole) for predicate in predicates]
 
+    def checked(self) -> Self:
+        """Raises now, before any training, if nothing meets the limits."""
+        _ = self._survey
+        return self
+
     def excess(self, genes: Genes) -> Array:
         """Zero where every limit is met, and more the further past them."""
         canonical = self.whole.canonical(genes)
@@ -48,7 +53,7 @@ class LimitedSpace(Space):
         return valid
 
     def sample(self, n: int, rng: Generator) -> Genes:
-        share, pool, is_whole = self.survey
+        share, pool, is_whole = self._survey
         if is_whole:
             return pool[rng.integers(len(pool), size=n)]
         found = self._fitting(
@@ -62,14 +67,14 @@ class LimitedSpace(Space):
         return np.concatenate([found, walkers])[:n]
 
     def list_all(self, limit: int) -> Genes | None:
-        _, pool, is_whole = self.survey
+        _, pool, is_whole = self._survey
         if is_whole:
             return pool if len(pool) <= limit else None
         listing = self.whole.list_all(limit)
         return None if listing is None else self._fitting(listing)
 
     @functools.cached_property
-    def survey(self) -> tuple[float, Genes, bool]:
+    def _survey(self) -> tuple[float, Genes, bool]:
         """The share of draws that fit, some architectures that do, and whether those are all."""
         rng = np.random.default_rng(0)
         met = self.whole.sample(_FIRST_DRAWS, rng)
@@ -142,9 +147,7 @@ def within(space: Space, limits: Iterable[str | Predicate]) -> Space:
             raise InputError(f"{limit.name!r} is not known before training. {known}")
     if not parsed and not predicates:
         return space
-    limited = LimitedSpace(space, parsed, predicates)
-    limited.survey  # noqa: B018  (raises now, before any training)
-    return limited
+    return LimitedSpace(space, parsed, predicates).checked()
 
 
 def _as_fact(predicate: Predicate, space: Space) -> PerArchFacts:

@@ -138,9 +138,11 @@ class NodeCellSpace(Space):
                     int(rows[row]),
                 )
             if len(linked) > self.max_nodes:
-                order = np.argsort(~live[:-1], axis=0, kind="stable")[: self.max_nodes]
-                order[-1] = len(linked) - 1
-                linked, ops = graphs.reorder(linked, order), np.take_along_axis(ops, order, 0)
+                live[-1] = False
+                order = np.argsort(~live, axis=0, kind="stable")
+                kept = np.r_[: self.max_nodes - 1, -1]  # live nodes first, and the output last
+                linked = graphs.reorder(linked, order)[kept][:, kept]
+                ops = np.take_along_axis(ops, order, 0)[kept]
             genes[rows] = self._pack(linked, ops)
         return self.canonical(genes)
 

@@ -1,7 +1,7 @@
 """How much an untrained architecture is worth training, given the history."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from archsift.predictors.gp import GaussianProcess
 from archsift.predictors.warping import Warp, mid_ranks, standardize
@@ -47,7 +47,7 @@ class Acquisition:
         merits = self._gain(x) * (self._is_any_eligible or not self._risks)
         for model, level in self._risks:
             mean, variance = model.belief(x, np.float32)
-            merits += _CAUTION * special.log_ndtr(
+            merits += _CAUTION * scipy.special.log_ndtr(
                 (level - mean) / np.sqrt(variance + model.kernel.noise)
             )
         return merits
@@ -86,7 +86,7 @@ class _FrontGain:
             model, used, _ = beliefs.about(f"loss {index}", x, losses, _blend, ~history.complete)
             self._models.append((model, Warp(-used)))
         is_whole = ~np.isnan(history.objectives).any(1)
-        seen = history.objectives[is_whole]
+        seen = history.objectives[is_whole].clip(-1e150, 1e150)
         self._worst, self._span = (
             seen.max(0),
             np.where(np.ptp(seen, axis=0), np.ptp(seen, axis=0), 1),

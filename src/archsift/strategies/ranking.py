@@ -4,9 +4,11 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.optimizers import RegularizedEvolution, explore
-from archsift.predictors import Model
+from archsift.predictors import Model, encoder_for
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import LISTABLE, is_new
+
+_FINE_GENE, _TWIN_DISTANCE = 1000, 0.5
 
 
 def evolve_on(
@@ -37,4 +39,15 @@ def best_untrained(
     elif (spare := len(candidates) - 2 * n - len(tried) - 100) > 0:
         candidates = candidates[np.argpartition(model.screen(candidates), spare)[spare:]]
     candidates = candidates[is_new(space, candidates, set(space.keys(tried).tolist()))]
-    return candidates[np.argsort(-model.sign * model.predict_genes(candidates), kind="stable")[:n]]
+    ranked = candidates[np.argsort(-model.sign * model.predict_genes(candidates), kind="stable")]
+    return _without_near_twins(model, ranked, n) if space.sizes.max() > _FINE_GENE else ranked[:n]
+
+
+def _without_near_twins(model: Model, ranked: Genes, n: int) -> Genes:
+    """A list of one architecture at almost equal learning rates would be no shortlist."""
+    x, kept = encoder_for(model.space)(ranked), []
+    remaining = np.arange(len(ranked))
+    while len(remaining) and len(kept) < n:
+        kept.append(remaining[0])
+        remaining = remaining[np.linalg.norm(x[remaining] - x[kept[-1]], axis=1) > _TWIN_DISTANCE]
+    return ranked[np.sort(np.r_[kept, np.setdiff1d(np.arange(len(ranked)), kept)][:n]).astype(int)]

@@ -1,5 +1,7 @@
 """Which trial starts next: an interrupted one, a queued one, a proposal or a confirmation."""
 
+import copy
+import dataclasses
 import time
 
 import numpy as np
@@ -37,13 +39,20 @@ class Dispatcher:
                 proposal = self._strategy.propose(self._history(planned or DEFAULT_BUDGET), rng)
                 predicted = proposal.predicted and -self._goal.sign * proposal.predicted
                 self._insert(proposal.genes, "proposed", owner, predicted)
-        return self._ledger.refresh()[number]
+        return self._handed_out(number)
 
     def next_for_loop(self, owner: str, budget: int, confirm: int, is_idle: bool) -> Trial | None:
         with self._store.transaction():
-            for trial in self._ledger.interrupted()[:1]:
-                self._store.update(trial.number, owner=owner)
-                return trial
+            interrupted = self._ledger.interrupted()
+            for trial in interrupted:
+                if trial.ruled_out:
+                    self._store.update(
+                        trial.number, state="failed", reason="It breaks a new limit."
+                    )
+            if resumed := next((trial for trial in interrupted if not trial.ruled_out), None):
+                self._store.update(resumed.number, owner=owner)
+        if resumed:
+            return self._handed_out(resumed.number)
         try:
             return self.start(budget - confirm, budget - confirm, owner)
         except (BudgetSpent, SpaceExhausted) as end:
@@ -60,16 +69,22 @@ class Dispatcher:
             ):
                 return None
             self._insert(self._ledger.genes[[leader.number]], "confirming", owner)
-        return self._ledger.refresh()[number]
+        return self._handed_out(number)
+
+    def _handed_out(self, number: int) -> Trial:
+        """With a config of its own, since trainings often edit theirs."""
+        trial = self._ledger.refresh()[number]
+        return dataclasses.replace(trial, config=copy.deepcopy(trial.config))
 
     def _insert(
         self, genes: Genes, origin: str, owner: str | None, predicted: float | None = None
     ) -> None:
-        number = len(self._ledger.trials)
+        number, archs = len(self._ledger.trials), self._space.format(genes)
+        self._space.parse(archs)  # a row that could not be read back would ruin the study
         self._ledger.folder_of(number).mkdir(parents=True, exist_ok=True)
         self._store.insert(
             number=number,
-            arch=self._space.format(genes)[0],
+            arch=archs[0],
             seed=int(np.random.SeedSequence([self._seed, number, 2]).generate_state(1)[0]) // 2,
             origin=origin,
             state="running",

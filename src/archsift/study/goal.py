@@ -14,6 +14,7 @@ from archsift.spaces import Array, Genes, Space
 from archsift.spaces.limited import LimitedSpace
 from archsift.spaces.limits import Limit, Predicate, known_names, known_values
 from archsift.study.settings import Settings
+from archsift.tables.sheets import fold
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +29,10 @@ class Goal:
         self._known = [name for name in named if name in known]
         self.measured = [name for name in named if name not in (*known, *settings.facts)]
         """The metrics that every training must report, beside its score."""
+        self.is_whole = (bool(predicates) or not settings.has_predicates) and all(
+            name in known for name in named if name in settings.facts
+        )
+        """False when the study was opened without the Python code that its limits need."""
         self._measured_limits = [limit for limit in self.limits if limit.name in self.measured]
         before = [limit for limit in self.limits if limit.name in known]
         self.allowed = LimitedSpace(space, before, predicates) if before or predicates else None
@@ -39,7 +44,7 @@ class Goal:
     def check(self) -> None:
         """Refuse a limit that nothing meets, and point out a name that may be a slip."""
         if self.allowed:
-            self.allowed.survey  # noqa: B018  (raises if nothing fits)
+            self.allowed.checked()
         for name in self.measured:
             for close in difflib.get_close_matches(name, known_names(self._space), 1, 0.8):
                 _log.warning("Trials must report %r. Did you mean the known fact %r?", name, close)
@@ -77,12 +82,19 @@ class Goal:
         """Zero if a trial meets every limit, and more the further past them it is."""
         total = 0.0
         for limit in self.limits:
-            if limit.name in trial.metrics:
-                total += max(float(limit.excess(trial.metrics[limit.name])), 0)
+            if (value := measured(trial, limit.name)) is not None:
+                total += max(float(limit.excess(value)), 0)
             elif limit in self._measured_limits:
                 return math.inf
         return total or float(trial.ruled_out)
 
 
+def measured(trial: Trial, name: str) -> float | None:
+    """An imported column may be in another letter case."""
+    if name in trial.metrics:
+        return trial.metrics[name]
+    return next((value for own, value in trial.metrics.items() if fold(own) == fold(name)), None)
+
+
 def _metric(trials: Sequence[Trial], name: str) -> Array:
-    return np.array([t.metrics.get(name) if t.state == "complete" else None for t in trials], float)
+    return np.array([measured(t, name) if t.state == "complete" else None for t in trials], float)

@@ -1,6 +1,7 @@
 """The one search loop: keep every worker busy, and record each outcome as it comes."""
 
 import contextlib
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -9,11 +10,15 @@ from typing import TYPE_CHECKING
 
 from archsift.errors import TrialsFailing
 from archsift.runners import Outcome, Runner, Trial
+from archsift.runners.trial import as_number
+from archsift.spaces.flat import flatten
 from archsift.strategies.base import BROKEN_AFTER
-from archsift.study.results import BadResult
+from archsift.study.results import AlreadyTold, BadResult
 
 if TYPE_CHECKING:
     from archsift.study.study import Study
+
+_log = logging.getLogger(__name__)
 
 
 def run_trials(
@@ -25,7 +30,7 @@ def run_trials(
     """`next_trial(idle)` gives None when there is nothing to start just now."""
     running: dict[futures.Future[Outcome], Trial] = {}
     failures: list[Trial] = []
-    works = any(t.state == "complete" and t.origin != "added" for t in study.trials)
+    works = False
     with _workers(runner) as submit:
         while True:
             is_broken = not works and len(failures) >= BROKEN_AFTER
@@ -39,12 +44,26 @@ def run_trials(
                 break
             for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                 trial = _record(study, running.pop(future), future.result())
-                works |= trial.state == "complete"
+                if trial.value is not None and not works:
+                    works = True
+                    _check_units(study, trial.value)
                 failures += [trial] * (trial.state == "failed")
                 if callback:
                     callback(trial)
     if is_broken:
         raise TrialsFailing(f"The first {len(failures)} trials all failed. {explain(failures[-1])}")
+
+
+def _check_units(study: "Study", value: float) -> None:
+    added = [t.value for t in study.trials if t.origin == "added" and t.value is not None]
+    if added and (
+        0 < value <= 1 < 20 * value < min(added) or 0 < max(added) <= 1 < 20 * max(added) < value
+    ):
+        _log.warning(
+            "The training gave %g, but the added results are from %g to %g. If one is a percentage "
+            "and the other a fraction, they cannot be ranked: stop, and import them in one unit.",
+            *(value, min(added), max(added)),
+        )
 
 
 def explain(failure: Trial) -> str:
@@ -54,10 +73,19 @@ def explain(failure: Trial) -> str:
 
 
 def _record(study: "Study", trial: Trial, outcome: Outcome) -> Trial:
+    result = outcome.result
+    if isinstance(result, dict):
+        # A script that prints its arguments does not mean them as metrics.
+        given = {"seed": trial.seed} | flatten(study.space, study.space.parse([trial.arch]))[0]
+        wanted = {study.settings.metric, *study.required_metrics}
+        echoed = {k for k, v in result.items() if k in given and as_number(v) == given[k]} - wanted
+        result = {name: value for name, value in result.items() if name not in echoed}
     try:
-        return study.tell(trial, outcome.result, failed=outcome.failed)
+        return study.tell(trial, result, failed=outcome.failed)
     except BadResult as error:
-        return study.tell(trial, outcome.result, failed=str(error))
+        return study.tell(trial, result, failed=str(error))
+    except AlreadyTold:
+        return study.trials[trial.number]
 
 
 @contextlib.contextmanager

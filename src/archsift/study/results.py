@@ -5,12 +5,18 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from archsift.errors import InputError, quoted, suggest
+from archsift.errors import InputError, quoted
 from archsift.runners.trial import as_number, numbers_in
+
+NOT_REPORTED = "No number was reported for"
 
 
 class BadResult(InputError):
     """A result that holds no score."""
+
+
+class AlreadyTold(InputError):
+    """The trial is not running."""
 
 
 def finished_row(
@@ -30,11 +36,11 @@ def finished_row(
     if not is_dict and number is None:
         raise BadResult(f"A result must be a number or a dict of numbers, not {quoted(result)}.")
     if is_dict and metric is None:
-        raise BadResult(f"Say which of {quoted(list(numbers))} is the score, with metric=.")
+        raise InputError(f"Say which of {quoted(list(numbers))} is the score, with metric=.")
     for name in (metric or "", *required):
         if name not in numbers:
-            remedy = suggest(name, numbers) if numbers else f"Print a line such as {name}=0.93."
-            raise BadResult(f"No number was reported for {name!r}. {remedy}")
+            got = f"It gave {quoted(', '.join(numbers))}. " if numbers else ""
+            raise BadResult(f"{NOT_REPORTED} {name!r}. {got}Report it as {name}=0.93.")
         if not math.isfinite(numbers[name]):
             return row | {"reason": f"{name or 'The result'} was {numbers[name]}."}
     return row | {"state": "complete", "value": numbers[metric or ""]}

@@ -16,19 +16,27 @@ from archsift.study.goal import Goal
 def ranked(trials: Sequence[Trial], keys: Sequence[bytes], goal: Goal) -> list[Trial]:
     """One entry an architecture: best first, and then those past a limit, nearest first.
 
-    Right after a confirmation, the confirmed come before the rest.
+    The finalists of the last confirmation, and later trials, come before the rest.
     """
     runs = collections.defaultdict(list)
-    for trial, key in zip(trials, keys, strict=True):
+    for trial in trials:
         if trial.state == "complete":
-            runs[key].append(trial)
-    confirmed = {keys[t.number] for t in closing_confirmations(trials) if t.state == "complete"}
+            runs[keys[trial.number]].append(trial)
     means = {key: _mean(own) for key, own in runs.items()}
+    finalists = set(means)
+    if confirming := [trial.number for trial in trials if trial.origin == "confirming"]:
+        upto = trials[: confirming[-1] + 1]
+        contenders = [
+            *closing_confirmations(upto),
+            *_finalists(upto, keys, goal)[:2],
+            *trials[len(upto) :],
+        ]
+        finalists = {keys[trial.number] for trial in contenders}
 
     def place(key: bytes) -> tuple[float, bool, float]:
         return (
             goal.shortfall(means[key]),
-            key not in confirmed,
+            key not in finalists,
             -goal.sign * (means[key].value or 0),
         )
 
@@ -42,19 +50,22 @@ def front(leaders: Sequence[Trial], goal: Goal) -> list[Trial]:
 
 
 def closing_confirmations(trials: Sequence[Trial]) -> list[Trial]:
-    return list(itertools.takewhile(lambda trial: trial.origin == "confirming", reversed(trials)))
+    """The confirmations since the last trial of the search."""
+    trained = (trial for trial in reversed(trials) if trial.origin != "added")
+    return list(itertools.takewhile(lambda trial: trial.origin == "confirming", trained))
 
 
 def next_to_confirm(
     trials: Sequence[Trial], keys: Sequence[bytes], goal: Goal, confirm: int
 ) -> Trial | None:
     """The leaders at the end of the search take turns, with about two new runs each."""
-    done = len(closing_confirmations(trials))
-    searched = len(trials) - done
-    leaders = [t for t in ranked(trials[:searched], keys[:searched], goal) if not goal.shortfall(t)]
-    finalists = front(leaders, goal) if goal.has_several_objectives else leaders
-    finalists = finalists[: max(2, -(-confirm // 2))]
-    return finalists[done % len(finalists)] if finalists else None
+    finalists = _finalists(trials, keys, goal)[: max(2, -(-confirm // 2))]
+    return finalists[len(closing_confirmations(trials)) % len(finalists)] if finalists else None
+
+
+def _finalists(trials: Sequence[Trial], keys: Sequence[bytes], goal: Goal) -> list[Trial]:
+    end = min((trial.number for trial in closing_confirmations(trials)), default=len(trials))
+    return [trial for trial in ranked(trials[:end], keys, goal) if not goal.shortfall(trial)]
 
 
 def _mean(runs: list[Trial]) -> Trial:

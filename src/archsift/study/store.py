@@ -37,6 +37,8 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self._file = folder / FILE_NAME if folder else ":memory:"
         self.lock = threading.RLock()
+        if folder and folder.is_file():
+            raise StoreError(f"{folder} is a file, where the folder of a study should be given.")
         with self._clear_errors():
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)

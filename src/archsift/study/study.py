@@ -20,7 +20,8 @@ from archsift.study.dispatcher import Dispatcher
 from archsift.study.goal import Goal
 from archsift.study.ledger import Ledger
 from archsift.study.loop import run_trials
-from archsift.study.results import finished_row
+from archsift.study.rejudging import rejudge
+from archsift.study.results import AlreadyTold, finished_row
 from archsift.study.settings import Settings, check_change, check_widening, objective_settings
 from archsift.study.store import FILE_NAME, Store
 
@@ -55,7 +56,9 @@ class Study:
         chosen |= {} if objectives is None else objective_settings(objectives, chosen)
         parsed, self._predicates = split_limits(limits or [])
         chosen |= {} if limits is None else {"limits": [limit.text for limit in parsed]}
-        chosen |= {"has_predicates": True} if self._predicates else {}
+        chosen |= (
+            {"has_predicates": bool(self._predicates)} if self._predicates or limits == [] else {}
+        )
         self.space, self.path = space, None if path is None else Path(path).absolute()
         self.settings = Settings(space.describe(), **chosen)
         self._goal = Goal(space, self.settings, self._predicates)
@@ -65,15 +68,16 @@ class Study:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._store = Store(self.path)
         self._ledger = Ledger(self._store, space, folder)
-        is_new_goal = limits is not None or objectives is not None
+        is_new_goal = bool(limits is not None or objectives or metric)
         with self._store.transaction() if is_new_goal else contextlib.nullcontext():
             checked = self.settings
             self._configure(space=self.settings.space, **chosen)
             if self.settings != checked:
                 self._goal = Goal(space, self.settings, self._predicates)
             if is_new_goal:
-                self._check_python()
-                self._adopt_limits()
+                if limits is not None:
+                    self._check_python()
+                rejudge(self._store, self._ledger, self._goal, self.settings.metric)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
@@ -147,7 +151,9 @@ class Study:
             if number >= len(trials) or trials[number].state != "running":
                 state = trials[number].state if number < len(trials) else "not in this study"
                 running = [trial.number for trial in trials if trial.state == "running"]
-                raise InputError(f"Trial {number} is {state}. The running ones: {quoted(running)}.")
+                raise AlreadyTold(
+                    f"Trial {number} is {state}. The running ones: {quoted(running)}."
+                )
             known, metric = trials[number].metrics, self.settings.metric
             row = finished_row(result, failed, metric, known, self._goal.measured)
             self._store.update(number, **row)
@@ -232,16 +238,6 @@ class Study:
                     check_widening(old.space, self.space, self._store.archs())
                 self._store.set(**(stored := dataclasses.asdict(new)))
         self.settings = Settings(**stored)
-
-    def _adopt_limits(self) -> None:
-        """Judge the stored trials by limits that may be new."""
-        trials = self._ledger.refresh()
-        for trial, known in zip(
-            trials, self._goal.before_training(self._ledger.genes), strict=True
-        ):
-            metrics = known["metrics"] | trial.metrics
-            if (metrics, known["ruled_out"]) != (trial.metrics, trial.ruled_out):
-                self._store.update(trial.number, metrics=metrics, ruled_out=known["ruled_out"])
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:

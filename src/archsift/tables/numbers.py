@@ -33,7 +33,7 @@ def read_numbers(sheet: Sheet, name: str) -> Array:
         index = max(with_point.index(None), with_comma.index(None))
         raise InputError(
             f"{sheet.place(index)}: {name} is {quoted(cells[index])}, which is not a number "
-            "written like those above it. Write it like 93.1, or leave it empty."
+            "written like the column's others. Write it like 93.1, or leave it empty."
         )
     if None not in with_point and None not in with_comma:
         _refuse_ambiguity(sheet, name, np.array(with_point), np.array(with_comma))

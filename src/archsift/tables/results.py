@@ -55,7 +55,8 @@ class Results:
             arch = self.space.format(genes[rows < 0][:1])[0]
             raise InputError(
                 f"{self.sheet.path} has no row for {arch}. A table must cover its whole space: "
-                "add the row or narrow the space. To learn from part of a space, use `predict`."
+                "add the row, or search a narrower space in a new folder. "
+                " To learn from part of a space, use `predict`."
             )
         return rows
 

@@ -1,0 +1,29 @@
+"""Trials as rows of output."""
+
+from typing import Any
+
+import archsift
+from archsift.cli.output import readable
+
+
+def nothing_within_limits(study: "archsift.Study") -> str:
+    nearest = leader_row(study, study.nearest) if study.nearest else {}
+    shown = ", ".join(f"{name} {readable(value)}" for name, value in nearest.items())
+    return (
+        f"No trial meets the limits {' and '.join(study.settings.limits)}. The nearest: {shown}. "
+        "Raise the budget or loosen a limit; the results are kept."
+    )
+
+
+def leader_row(study: "archsift.Study", leader: "archsift.Trial") -> dict[str, Any]:
+    row = beside({"number": leader.number, "arch": leader.arch}, scores(study, leader))
+    return beside(row, {"runs": leader.runs} if leader.runs > 1 else {})
+
+
+def scores(study: "archsift.Study", trial: "archsift.Trial") -> dict[str, Any]:
+    return {study.settings.metric or "value": trial.value} | trial.metrics
+
+
+def beside(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    """Both sets of columns. A name that is taken gains an underscore."""
+    return row | {name + "_" * (name in row): value for name, value in more.items()}
