@@ -29,4 +29,5 @@ $(BIN)/pip:
 
 .venv/dev: requirements-dev.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/python -m compileall -q src
 	touch $@

@@ -3,6 +3,7 @@
 python benchmarks/timings.py [WORD...]    only the cases whose name has one of the words
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -79,6 +80,8 @@ CASES = {
 
 def prepare(folder):
     """Spaces that no default was tuned on, with labels and studies."""
+
+    compileall.compile_dir(Path(archsift.__file__).parent, quiet=1)  # as pip does on install
 
     def write_table(name, archs):
         rows = (f"{arch},{zlib.crc32(arch.encode()) / 2**32 + arch.count('a')}" for arch in archs)

@@ -11,7 +11,6 @@ import pytest
 import test_predictor_contract
 import test_runner_contract
 import test_space_contract
-import typer
 
 import archsift
 from archsift.cli import app
@@ -75,7 +74,7 @@ def test_the_contributor_pages_examples_pass_the_contract_suites(run_page, tmp_p
 
 def test_the_reference_has_every_command_option_and_name():
     words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "reference.md").read_text()))
-    commands = typer.main.get_command(app).commands
+    commands = app.commands
     options = {o for c in commands.values() for p in c.params for o in p.opts if o.startswith("--")}
     assert {*commands, *options, *archsift.__all__} - words == set()
     assert all(getattr(archsift, name) for name in archsift.__all__)

@@ -3,29 +3,29 @@
 import logging
 import sys
 
-import typer
+import click
 
 from archsift.cli import bench, data, export, predict, recording, search, studies
 from archsift.errors import ArchsiftError
 
-app = typer.Typer(
+app = click.Group(
+    commands=[
+        search.search,
+        predict.select,
+        predict.predict,
+        recording.ask,
+        recording.tell,
+        recording.import_,
+        studies.status,
+        studies.trials,
+        studies.report,
+        export.export,
+        data.data,
+        bench.bench,
+    ],
     help="Find a good neural architecture in very few trainings.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (search.search, predict.select, predict.predict, studies.status, studies.trials):
-    app.command()(command)
-app.command()(recording.ask)
-# A negative score looks like an option.
-app.command(context_settings={"ignore_unknown_options": True})(recording.tell)
-app.command("import")(recording.import_)
-app.command()(studies.report)
-app.command()(export.export)
-app.command()(data.data)
-app.add_typer(bench.app, name="bench")
 
 
 class _Messages(logging.Handler):

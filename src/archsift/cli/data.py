@@ -1,22 +1,21 @@
 """`archsift data`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
+from click import argument, option
 
-from archsift.cli.options import Json
+from archsift.cli import options
+from archsift.cli.options import PATH
 from archsift.cli.output import progress, show
 
 
-def data(
-    benchmark: Annotated[str, Argument(help="nasbench101 or nasbench201.")],
-    source: Annotated[
-        Path | None, Option("--from", help="The official file, if you have it already.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Convert an official benchmark to a table, for `search --table NAME`."""
+@click.command()
+@argument("benchmark")
+@option("--from", "source", type=PATH, help="The official file, if you have it already.")
+@options.as_json
+def data(benchmark: str, source: Path | None, as_json: bool) -> None:
+    """Convert nasbench101 or nasbench201 to a table, for `search --table NAME`."""
     from archsift.benchmarks.official import convert
 
     with progress("Converting") as advance:

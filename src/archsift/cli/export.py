@@ -2,35 +2,34 @@
 
 import json
 import logging
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+import click
+from click import option
 
 import archsift
-from archsift.cli.options import Run
+from archsift.cli import options
+from archsift.cli.options import COUNT, PATH
 from archsift.cli.output import progress, show
 from archsift.errors import ArchsiftError, InputError, MissingExtra
 
 _log = logging.getLogger(__name__)
 _FILES = ("winner.json", "model.py", "model.onnx", "weights.safetensors")
 
-Size = Annotated[int | None, Option(min=1, help="For a winner with no trained weights.")]
+_size = partial(option, type=COUNT, help="For a winner with no trained weights.")
 
 
-def export(
-    run: Run,
-    out: Annotated[Path | None, Option(help="The folder to write. By default RUN/export.")] = None,
-    optuna: Annotated[
-        str | None,
-        Option(metavar="URL", help="Instead, copy all trials to Optuna's storage: sqlite:///a.db."),
-    ] = None,
-    classes: Size = None,
-    channels: Size = None,
-    width: Size = None,
-    depth: Size = None,
-    image_size: Size = None,
-) -> None:
+@click.command()
+@options.run
+@option("--out", type=PATH, help="The folder to write. By default RUN/export.")
+@option("--optuna", metavar="URL", help="Instead, copy all trials to Optuna: sqlite:///a.db.")
+@_size("--classes")
+@_size("--channels")
+@_size("--width")
+@_size("--depth")
+@_size("--image-size")
+def export(run: Path, out: Path | None, optuna: str | None, **sizes: int | None) -> None:
     """Write the winner as JSON and, for a cell or a chain, as Python and ONNX."""
     study = archsift.Study.load(run)
     if optuna:
@@ -56,13 +55,6 @@ def export(
         for name in ("number", "arch", "config", "value", "metrics", "runs")
     }
     files[0].write_text(json.dumps(winner, indent=2))
-    sizes = {
-        "classes": classes,
-        "channels": channels,
-        "width": width,
-        "depth": depth,
-        "image_size": image_size,
-    }
     given = {name: size for name, size in sizes.items() if size}
     if not isinstance(study.space, archsift.ChoiceSpace):
         try:

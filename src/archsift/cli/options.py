@@ -1,45 +1,39 @@
 """Options that several commands share."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+import click
+from click import option
 
 import archsift
 from archsift.errors import InputError
 
-_SPACE = Option("--space", metavar="SPACE", help="nasbench101, nasbench201 or a TOML file.")
-_METRIC = Option("--metric", metavar="NAME", help="The name of the score.")
-_SEED = Option("--seed", help="The same seed gives the same choices.")
-_BUDGET = Option("--budget", min=1, help="The study's total of trainings.")
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
 
-SpaceName = Annotated[str, _SPACE]
-Metric = Annotated[str, _METRIC]
-Seed = Annotated[int, _SEED]
-Budget = Annotated[int, _BUDGET]
-Minimize = Annotated[bool, Option("--minimize", help="Lower scores are better.")]
-Limits = Annotated[
-    list[str], Option("--limit", metavar="RULE", help='Such as "params<=5e6"; repeat it for more.')
-]
-Objectives = Annotated[
-    list[str],
-    Option("--objective", metavar="min:NAME", help="A further objective: min:NAME or max:NAME."),
-]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Run = Annotated[Path, Argument(metavar="RUN", help="The study's folder.")]
-
-# A stored study remembers these.
-StoredSpace = Annotated[str | None, _SPACE]
-StoredMetric = Annotated[str | None, _METRIC]
-StoredSeed = Annotated[int | None, _SEED]
-StoredBudget = Annotated[int | None, _BUDGET]
-StoredStrategy = Annotated[
-    str | None,
-    Option(
-        "--strategy", help="guided (default), published, evolution, genetic, annealing or random."
-    ),
-]
+space = partial(option, "--space", metavar="SPACE", help="nasbench101, nasbench201 or a TOML file.")
+metric = partial(option, "--metric", metavar="NAME", help="The name of the score.")
+seed = partial(option, "--seed", type=int, help="The same seed gives the same choices.")
+budget = partial(option, "--budget", type=COUNT, help="The study's total of trainings.")
+minimize = option("--minimize", is_flag=True, help="Lower scores are better.")
+limits = option(
+    "--limit", "limits", multiple=True, metavar="RULE", help='Such as "params<=5e6"; repeat it.'
+)
+objectives = option(
+    "--objective",
+    "objectives",
+    multiple=True,
+    metavar="min:NAME",
+    help="A further objective: min:NAME or max:NAME.",
+)
+strategy = option(
+    "--strategy", help="guided (default), published, evolution, genetic, annealing or random."
+)
+as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")
+run = click.argument("run", type=PATH)
 
 
 def goal_options(

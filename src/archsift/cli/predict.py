@@ -1,28 +1,43 @@
 """`archsift select` and `archsift predict`: the two halves of a search done by hand."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+import click
+from click import option
 
 import archsift
-from archsift.cli.options import Json, Limits, Metric, Minimize, Seed, SpaceName
+from archsift.cli import options
+from archsift.cli.options import COUNT, PATH
 from archsift.cli.output import progress, show
 
 _log = logging.getLogger(__name__)
 
 
+@click.command()
+@options.space(required=True)
+@option(
+    "-n",
+    "--count",
+    "n",
+    type=int,
+    required=True,
+    help="How many; with --threshold, how many draws.",
+)
+@option("--method", default="coverage", help="coverage (default), filter or random.")
+@option("--threshold", type=float, help="Drop draws that are more similar than this, from 0 to 1.")
+@options.limits
+@options.seed(default=0)
+@options.as_json
 def select(
-    space: SpaceName,
-    n: Annotated[int, Option("-n", "--count", help="How many; with --threshold, how many draws.")],
-    method: Annotated[str, Option(help="coverage, filter or random.")] = "coverage",
-    threshold: Annotated[
-        float | None, Option(help="Drop draws that are more similar than this, from 0 to 1.")
-    ] = None,
-    limit: Limits = [],
-    seed: Seed = 0,
-    as_json: Json = False,
+    space: str,
+    n: int,
+    method: str,
+    threshold: float | None,
+    limits: Sequence[str],
+    seed: int,
+    as_json: bool,
 ) -> None:
     """Choose which architectures to train."""
     with progress("Selecting"):
@@ -32,7 +47,7 @@ def select(
             seed=seed,
             method=method,
             threshold=threshold,
-            limits=limit,
+            limits=limits,
         )
     if method == "filter":
         _log.info("The similarity filter kept %d draws and dropped %d.", len(archs), archs.dropped)
@@ -41,20 +56,30 @@ def select(
     show([{"arch": arch} for arch in archs], as_json)
 
 
+@click.command()
+@options.space(required=True)
+@option("--labels", type=PATH, required=True, help="A file of architectures and their scores.")
+@options.metric(required=True)
+@options.minimize
+@option("--top", type=COUNT, help="How many to print. By default 10, or all candidates.")
+@option("--candidates", type=PATH, help="Rank the architectures in this file.")
+@option("--predictor", default="gp", help="gp (default) or assessor.")
+@option("--level", default=0.9, help="The probability between low and high (0.9).")
+@options.limits
+@options.seed(default=0)
+@options.as_json
 def predict(
-    space: SpaceName,
-    labels: Annotated[Path, Option(help="A results file: architectures and their scores.")],
-    metric: Metric,
-    top: Annotated[
-        int | None, Option(min=1, help="How many to print. By default 10, or all candidates.")
-    ] = None,
-    candidates: Annotated[Path | None, Option(help="Rank the architectures in this file.")] = None,
-    predictor: Annotated[str, Option(help="gp or assessor.")] = "gp",
-    level: Annotated[float, Option(help="The probability between low and high.")] = 0.9,
-    minimize: Minimize = False,
-    limit: Limits = [],
-    seed: Seed = 0,
-    as_json: Json = False,
+    space: str,
+    labels: Path,
+    metric: str,
+    minimize: bool,
+    top: int | None,
+    candidates: Path | None,
+    predictor: str,
+    level: float,
+    limits: Sequence[str],
+    seed: int,
+    as_json: bool,
 ) -> None:
     """Rank untrained architectures, from the results of trained ones."""
     import numpy as np
@@ -65,7 +90,7 @@ def predict(
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)
-        allowed = within(loaded, limit)
+        allowed = within(loaded, limits)
         known = read_results(labels, loaded)
         given = candidates and read_results(candidates, loaded)
         scores = known.numbers(metric)
@@ -82,7 +107,7 @@ def predict(
             seed=seed,
         )
         genes = given.genes if given else best_untrained(model, allowed, top or 10, seed)
-        if given and limit:
+        if given and limits:
             genes = genes[allowed.is_valid(genes)]
             _log.info("%d of %d candidates meet the limits.", len(genes), len(given.genes))
         predicted = model.predict_genes(genes)

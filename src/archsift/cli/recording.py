@@ -2,26 +2,16 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Exit, Option
+import click
+from click import argument, option
 
 import archsift
-from archsift.cli.options import (
-    Json,
-    Limits,
-    Minimize,
-    Objectives,
-    Run,
-    StoredBudget,
-    StoredMetric,
-    StoredSeed,
-    StoredSpace,
-    StoredStrategy,
-    goal_options,
-    open_study,
-)
+from archsift.cli import options
+from archsift.cli.options import PATH, goal_options, open_study
 from archsift.cli.output import progress, show
 from archsift.cli.rows import beside
 from archsift.errors import BudgetSpent, InputError, SpaceExhausted
@@ -30,29 +20,38 @@ NOTHING_LEFT = 3
 _log = logging.getLogger(__name__)
 
 
+@click.command()
+@options.run
+@options.space()
+@options.metric()
+@options.budget()
+@options.minimize
+@options.limits
+@options.objectives
+@options.strategy
+@options.seed()
+@options.as_json
 def ask(
-    run: Run,
-    space: StoredSpace = None,
-    metric: StoredMetric = None,
-    budget: StoredBudget = None,
-    minimize: Minimize = False,
-    limit: Limits = [],
-    objective: Objectives = [],
-    strategy: StoredStrategy = None,
-    seed: StoredSeed = None,
-    as_json: Json = False,
+    run: Path,
+    space: str | None,
+    budget: int | None,
+    strategy: str | None,
+    seed: int | None,
+    as_json: bool,
+    **goal: Any,
 ) -> None:
-    """Start a trial that you will train yourself. Exits with 3 when nothing is left."""
+    """Start a trial that you will train yourself. Exits with 3 when nothing is left.
+
+    With --space, the study in the folder RUN is created if need be. It remembers the options.
+    """
     from archsift.spaces.flat import flatten
 
-    study = open_study(
-        run, space, strategy=strategy, seed=seed, **goal_options(metric, minimize, objective, limit)
-    )
+    study = open_study(run, space, strategy=strategy, seed=seed, **goal_options(**goal))
     try:
         trial = study.ask(budget or study.settings.budget)
     except (BudgetSpent, SpaceExhausted) as end:
         _log.info("%s", end)
-        raise Exit(NOTHING_LEFT) from None
+        raise SystemExit(NOTHING_LEFT) from None
     row = {"number": trial.number, "arch": trial.arch, "seed": trial.seed, "dir": str(trial.dir)}
     if as_json:
         print(json.dumps(row | {"config": trial.config}))
@@ -60,22 +59,21 @@ def ask(
         show([beside(row, flatten(study.space, study.space.parse([trial.arch]))[0])])
 
 
-def tell(
-    run: Run,
-    number: Annotated[int, Argument(help="The trial's number, from `ask`.")],
-    result: Annotated[
-        list[str] | None, Argument(help="The score, or metrics as NAME=VALUE or a JSON object.")
-    ] = None,
-    failed: Annotated[str | None, Option(metavar="REASON", help="Record a failure.")] = None,
-) -> None:
-    """Record a trial's result."""
+# A negative score looks like an option.
+@click.command(context_settings={"ignore_unknown_options": True})
+@options.run
+@argument("number", type=int)
+@argument("result", nargs=-1)
+@option("--failed", metavar="REASON", help="Record a failure.")
+def tell(run: Path, number: int, result: Sequence[str], failed: str | None) -> None:
+    """Record a trial's result: its score, or metrics as NAME=VALUE or a JSON object."""
     from archsift.runners.reports import read_line
 
     if bool(result) == (failed is not None):
         raise InputError("Give the result, such as 0.93 or accuracy=0.93, or else --failed REASON.")
     study = archsift.Study.load(run)
     metrics: dict[str, float] = {}
-    for word in result or []:
+    for word in result:
         is_bare = "=" not in word and "{" not in word
         if not (read := read_line(f"value={word}" if is_bare else word)):
             raise InputError(f"Cannot read the result {word!r}. Write 0.93, or accuracy=0.93.")
@@ -85,14 +83,14 @@ def tell(
     _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
 
 
-def import_(
-    run: Run,
-    file: Annotated[Path, Argument(help="CSV, JSON Lines or Parquet.")],
-    space: StoredSpace = None,
-    metric: StoredMetric = None,
-    minimize: Minimize = False,
-) -> None:
-    """Add earlier results, for the search to start from. They cost no budget."""
+@click.command("import")
+@options.run
+@argument("file", type=PATH)
+@options.space()
+@options.metric()
+@options.minimize
+def import_(run: Path, file: Path, space: str | None, metric: str | None, minimize: bool) -> None:
+    """Add earlier results from CSV, JSON Lines or Parquet. They cost no budget."""
     from archsift.study.importing import import_results
 
     with progress("Importing"):

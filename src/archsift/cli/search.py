@@ -3,24 +3,16 @@
 import contextlib
 import logging
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Exit, Option
+import click
+from click import argument, option
 
 import archsift
-from archsift.cli.options import (
-    Budget,
-    Json,
-    Limits,
-    Minimize,
-    Objectives,
-    SpaceName,
-    StoredSeed,
-    StoredStrategy,
-    goal_options,
-)
+from archsift.cli import options
+from archsift.cli.options import COUNT, PATH, goal_options
 from archsift.cli.output import show
 from archsift.cli.rows import leader_row, nothing_within_limits
 from archsift.errors import ArchsiftError, InputError, given
@@ -28,70 +20,82 @@ from archsift.errors import ArchsiftError, InputError, given
 _log = logging.getLogger(__name__)
 
 
+class _SearchCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = "If it belongs to your command, put -- before the command."
+            raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from None
+
+
+@click.command(cls=_SearchCommand)
+@options.space(required=True)
+@options.budget(required=True)
+@option("--out", type=PATH, help="The study's folder. Use it again to resume.")
+@options.metric()
+@options.minimize
+@options.limits
+@options.objectives
+@options.strategy
+@options.seed()
+@option("--start-with", multiple=True, metavar="ARCH", help="Try this one first.")
+@option("--confirm", default=0, metavar="K", help="Spend the last K trainings on the leaders.")
+@option("--same-task", is_flag=True, help="Resume although the command or the data has changed.")
+@option("--workers", type=COUNT, help="Trainings at once.")
+@option("--timeout", type=float, help="Seconds after which a trial fails.")
+@option("--gpus", default="", metavar="0,1", help="One GPU for each worker.")
+@option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
+@option("--trial-cpus", default=1.0, help="On Ray, the CPUs for each trial.")
+@option("--trial-gpus", default=0.0, help="On Ray, the GPUs for each trial.")
+@option("--table", type=PATH, help="Look scores up in a file, or in a table from `archsift data`.")
+@option(
+    "--train", metavar="DATA", help="Train on glyphs, cifar10, fashion-mnist, a folder or an .npz."
+)
+@option("--width", type=COUNT, help="With --train, the first stage's channels.")
+@option("--depth", type=COUNT, help="With --train, the cells in each stage.")
+@option("--epochs", type=COUNT, help="With --train, the passes over the data.")
+@option("--examples", type=COUNT, help="With --train, train on only this many images.")
+@option("--image-size", type=COUNT, help="With --train, a folder's most pixels a side (32).")
+@options.as_json
+@argument("command", nargs=-1, metavar="[-- COMMAND...]")
 def search(
-    space: SpaceName,
-    budget: Budget,
-    command: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="[-- COMMAND...]",
-            help="A training command. It gets {arch}, {config}, {seed}, {dir} and one {name} for "
-            "each choice, and prints a line such as accuracy=0.93.",
-        ),
-    ] = None,
-    metric: Annotated[
-        str | None, Option(metavar="NAME", help="The name of the score. With --train: accuracy.")
-    ] = None,
-    train: Annotated[
-        str | None,
-        Option(
-            metavar="DATA",
-            help="Use the built-in trainer instead, on glyphs, cifar10, fashion-mnist, a folder "
-            "of images by class, or an .npz file.",
-        ),
-    ] = None,
-    table: Annotated[
-        Path | None,
-        Option(help="Look scores up instead: in a file, or in a table from `archsift data`."),
-    ] = None,
-    out: Annotated[Path | None, Option(help="The study's folder. Use it again to resume.")] = None,
-    minimize: Minimize = False,
-    limit: Limits = [],
-    objective: Objectives = [],
-    strategy: StoredStrategy = None,
-    seed: StoredSeed = None,
-    start_with: Annotated[list[str], Option(metavar="ARCH", help="Try this one first.")] = [],
-    confirm: Annotated[
-        int, Option(metavar="K", help="Spend the last K trainings on repeating the leaders.")
-    ] = 0,
-    workers: Annotated[int | None, Option(min=1, help="Trainings at once.")] = None,
-    timeout: Annotated[float | None, Option(help="Seconds after which a trial fails.")] = None,
-    gpus: Annotated[str, Option(metavar="0,1", help="One GPU for each worker.")] = "",
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
-    trial_cpus: Annotated[float, Option(help="On Ray, the CPUs for each trial.")] = 1,
-    trial_gpus: Annotated[float, Option(help="On Ray, the GPUs for each trial.")] = 0,
-    width: Annotated[int | None, Option(help="With --train, the first stage's channels.")] = None,
-    depth: Annotated[int | None, Option(help="With --train, the cells in each stage.")] = None,
-    epochs: Annotated[int | None, Option(help="With --train, the passes over the data.")] = None,
-    examples: Annotated[int | None, Option(help="With --train, train on only this many.")] = None,
-    image_size: Annotated[
-        int | None, Option(help="With --train, the most pixels a side for a folder's images: 32.")
-    ] = None,
-    same_task: Annotated[
-        bool, Option("--same-task", help="Resume although the command or the data has changed.")
-    ] = False,
-    as_json: Json = False,
+    space: str,
+    budget: int,
+    out: Path | None,
+    metric: str | None,
+    minimize: bool,
+    limits: Sequence[str],
+    objectives: Sequence[str],
+    strategy: str | None,
+    seed: int | None,
+    start_with: Sequence[str],
+    confirm: int,
+    same_task: bool,
+    workers: int | None,
+    timeout: float | None,
+    gpus: str,
+    ray: str | None,
+    trial_cpus: float,
+    trial_gpus: float,
+    table: Path | None,
+    train: str | None,
+    as_json: bool,
+    command: Sequence[str],
+    **training: int | None,
 ) -> None:
-    """Search a space for its best architecture. Run it again to resume."""
+    """Search a space for its best architecture. Run it again to resume.
+
+    Scores come from --table, --train or a COMMAND. The command gets {arch}, {config}, {seed},
+    {dir} and one {name} for each choice, and prints a line such as accuracy=0.93.
+    """
     from archsift.cli import sources
     from archsift.cli.live import watch
     from archsift.runners.choice import runner_for
 
-    loading = given(examples=examples, image_size=image_size)
-    recipe = given(width=width, depth=depth, epochs=epochs)
     if sum(map(bool, (command, table, train))) != 1:
         raise InputError("Give one source of scores: --table FILE, --train DATA, or -- COMMAND.")
-    for name in () if train else loading | recipe:
+    for name in () if train else given(**training):
         raise InputError(
             f"--{name.replace('_', '-')} goes with --train. Put your command's options after --."
         )
@@ -99,16 +103,16 @@ def search(
         raise InputError("Give --out FOLDER, so that no training is lost.")
     loaded = archsift.load_space(space)
     if train:
-        source = sources.from_trainer(train, loaded, metric, loading, recipe)
+        source = sources.from_trainer(train, loaded, metric, given(**training))
     elif table:
         source = sources.from_table(table, loaded, metric)
     else:
-        source = sources.from_command(command or [], metric)
+        source = sources.from_command(command, metric)
     cluster = archsift.Ray(ray, trial_cpus, trial_gpus) if ray else None
     runner = runner_for(
         source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
     )
-    goal = goal_options(source.metric, minimize, objective, limit)
+    goal = goal_options(source.metric, minimize, objectives, limits)
     study = archsift.Study(loaded, seed=seed, path=out, strategy=strategy, **goal)
     source.check(study.required_metrics)
     for arch in start_with:
@@ -120,7 +124,7 @@ def search(
             study.optimize(runner, budget, confirm=confirm, same_task=same_task, callback=announce)
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
-        raise Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
+        raise SystemExit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
     show(_outcome(study, budget, source.verdict), as_json)
     if out:
         _log.info("The results are in %s.", out)

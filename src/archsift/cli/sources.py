@@ -44,14 +44,13 @@ def from_table(source: Path, space: Space, metric: str | None) -> Source:
     return Source(protocol, metric, protocol.verdict, protocol.require)
 
 
-def from_trainer(
-    source: str, space: Space, metric: str | None, loading: dict[str, Any], recipe: dict[str, Any]
-) -> Source:
+def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str, Any]) -> Source:
     from archsift.nets import Trainer, load_data
     from archsift.nets.trainer import METRICS, default_device
     from archsift.nets.winner import score_on_test
 
     check_option("metric", metric := metric or "accuracy", METRICS)
+    loading = {name: recipe.pop(name) for name in ("examples", "image_size") if name in recipe}
     with progress(f"Reading {source}"):
         data = load_data(source, **loading)
     trainer = Trainer(data, space, **recipe)

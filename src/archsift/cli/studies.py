@@ -5,22 +5,23 @@ import json
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+import click
+from click import option
 
 import archsift
-from archsift.cli.options import (
-    Json,
-    Run,
-)
+from archsift.cli import options
+from archsift.cli.options import PATH
 from archsift.cli.output import progress, readable, show
 from archsift.cli.rows import beside, leader_row, nothing_within_limits, scores
 
 _log = logging.getLogger(__name__)
 
 
-def trials(run: Run, as_json: Json = False) -> None:
+@click.command()
+@options.run
+@options.as_json
+def trials(run: Path, as_json: bool) -> None:
     """List a study's trials. `predicted` is what the search expected before each training."""
     study = archsift.Study.load(run)
     metrics = [study.settings.metric or "value"]
@@ -41,7 +42,10 @@ def trials(run: Run, as_json: Json = False) -> None:
     show(rows, as_json, ["number", "arch", "state", *metrics])
 
 
-def status(run: Run, as_json: Json = False) -> None:
+@click.command()
+@options.run
+@options.as_json
+def status(run: Path, as_json: bool) -> None:
     """Show how far a study is, and its leaders."""
     study = archsift.Study.load(run)
     settings, interrupted = study.settings, len(study.interrupted)
@@ -73,12 +77,10 @@ def status(run: Run, as_json: Json = False) -> None:
     show(leaders, columns=["number", "arch"])
 
 
-def report(
-    run: Run,
-    out: Annotated[
-        Path | None, Option(help="The file to write. By default RUN/report.html.")
-    ] = None,
-) -> None:
+@click.command()
+@options.run
+@option("--out", type=PATH, help="The file to write. By default RUN/report.html.")
+def report(run: Path, out: Path | None) -> None:
     """Write a study as one HTML file that works offline."""
     from archsift.report import write_report
 

@@ -45,7 +45,8 @@ def best_untrained(
 
 def _without_near_twins(model: Model, ranked: Genes, n: int) -> Genes:
     """A list of one architecture at almost equal learning rates would be no shortlist."""
-    x, kept = encoder_for(model.space)(ranked), []
+    x = encoder_for(model.space)(ranked)
+    kept: list[int] = []
     remaining = np.arange(len(ranked))
     while len(remaining) and len(kept) < n:
         kept.append(remaining[0])

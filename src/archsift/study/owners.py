@@ -5,11 +5,11 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 
 @contextlib.contextmanager
 def new_owner(folder: Path) -> Iterator[str]:
+    from filelock import FileLock  # slow to import, and `status` seldom needs it
+
     owner = uuid.uuid4().hex
     file = _lock_file(folder, owner)
     try:
@@ -23,6 +23,8 @@ def is_alive(folder: Path, owner: str) -> bool:
     file = _lock_file(folder, owner)
     if not file.exists():
         return False
+    from filelock import FileLock, Timeout
+
     try:
         with FileLock(file, blocking=False):
             return False

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 
 from archsift.errors import InputError, quoted, suggest
@@ -76,6 +75,8 @@ def read_sheet(path: Path, is_header: Callable[[set[str]], bool]) -> Sheet:
 
 
 def _read_text(path: Path, compressed: bool) -> str:
+    import charset_normalizer
+
     with gzip.open(path) if compressed else path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
