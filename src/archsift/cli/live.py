@@ -26,10 +26,9 @@ def watch(study: Study, budget: int, lines: bool) -> Iterator[Callable[[Trial], 
     """Yields the callback for finished trials."""
 
     def announce(trial: Trial) -> None:
-        if lines:
+        if lines and trial.state == "complete":
             outcome = f"{study.settings.metric} {readable(trial.value)}"
-            failure = trial.reason and f"failed. {trial.reason} See {trial.log}"
-            _log.info("Trial %d (%s): %s", trial.number, trial.arch, failure or outcome)
+            _log.info("Trial %d (%s): %s", trial.number, trial.arch, outcome)
 
     if not sys.stderr.isatty():
         yield announce

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from archsift.errors import InputError, check_count, check_number, check_option, quoted
+from archsift.errors import InputError, check_count, check_number, check_option
 from archsift.optimizers.annealing import Annealing
 from archsift.optimizers.base import Optimizer, steps
 from archsift.optimizers.evolution import RegularizedEvolution
 from archsift.optimizers.genetic import GeneticAlgorithm
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.base import check_space
 
 METHODS: dict[str, Callable[..., Optimizer]] = {
     "genetic": GeneticAlgorithm,
@@ -57,8 +58,7 @@ def minimize(
     `options` go to the method's optimizer.
     """
     check_option("method", method, METHODS)
-    if not isinstance(space, Space):
-        raise InputError(f"Expected a space, such as BitSpace(256), not {quoted(space)}.")
+    check_space(space)
     for name in options:
         check_option(
             f"option of {method!r}:", name, list(inspect.signature(METHODS[method]).parameters)[2:]

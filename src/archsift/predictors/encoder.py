@@ -4,8 +4,10 @@ import weakref
 
 import numpy as np
 
+from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
 
+MAX_FEATURES = 10_000
 _UNLABELLED = 3000
 _CLIP = 4.0
 _CHUNK = 4096
@@ -17,6 +19,12 @@ class Encoder:
     def __init__(self, space: Space) -> None:
         # A proxy, or the cache below would keep every space alive.
         self.space: Space = weakref.proxy(space)
+        one = space.canonical(space.sample(1, np.random.default_rng(0)))
+        if (count := sum(map(len, space.features(one).values()))) > MAX_FEATURES:
+            raise InputError(
+                f"This space has {count:,} features, and a predictor takes {MAX_FEATURES:,}. "
+                "Make it smaller, or use the strategy 'evolution', which needs none."
+            )
         self.unlabelled_genes = space.distinct(space.sample(_UNLABELLED, np.random.default_rng(0)))
         genes = space.canonical(self.unlabelled_genes)
         # Sizes and costs span orders of magnitude, so they count by their logarithm.

@@ -18,6 +18,7 @@ from archsift.predictors.gp import fit_gp
 from archsift.predictors.threads import one_thread
 from archsift.predictors.warping import Warp
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.base import check_space
 
 DIRECTIONS = {"maximize": 1, "minimize": -1}
 _FOLDS = 5
@@ -156,6 +157,7 @@ def fit(
     seed: int = 0,
 ) -> Model:
     """Learn to predict scores from two or more labelled architectures."""
+    check_space(space)
     check_option("predictor", predictor, PREDICTORS)
     check_option("direction", direction, DIRECTIONS)
     genes = space.parse(archs)

@@ -19,7 +19,9 @@ def runner_for(
     timeout: float | None = None,
     gpus: Sequence[int | str] = (),
     ray: Ray | str | None = None,
+    is_stored: bool = True,
 ) -> Runner:
+    """Trainings outlive a killed search only if it `is_stored`, and so can adopt them."""
     if isinstance(train, Runner):
         return train
     if not callable(train) and not isinstance(train, Sequence):
@@ -36,7 +38,7 @@ def runner_for(
             f"Cannot run {train[0]!r}: it is not an executable file, nor on the PATH. Give the "
             "program and each argument apart, as in: -- python train.py --depth {depth}"
         )
-    return LocalRunner(jobs, workers, timeout, gpus)
+    return LocalRunner(jobs, workers, timeout, gpus, outlives_us=is_stored)
 
 
 def _is_placeholder(program: str) -> bool:

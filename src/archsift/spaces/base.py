@@ -212,6 +212,11 @@ class Space(ABC):
         return children
 
 
+def check_space(space: object) -> None:
+    if not isinstance(space, Space):
+        raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
+
+
 def spellings(genes: Genes) -> NDArray[np.bytes_]:
     """Each row as one byte string, so that rows can be sorted, compared and hashed."""
     return np.ascontiguousarray(genes).view(f"S{genes.shape[1] * genes.itemsize}")[:, 0]

@@ -24,6 +24,7 @@ from archsift.spaces.base import Array, Config, Features, Genes, Space, read_eac
 from archsift.spaces.dimensions import Dimension, Options, Range, write_value
 
 MAX_CHOICES = 1000
+_CATEGORY_FEATURES = 4096
 NAME = re.compile(r"[^\W\d][\w.\-/]*")
 
 
@@ -93,10 +94,11 @@ class ChoiceSpace(Space):
 
     def features(self, genes: Genes) -> Features:
         active = self.active(genes).T
+        most = min(256, _CATEGORY_FEATURES // len(self.choices))
         blocks = collections.defaultdict(list)
         alike = collections.defaultdict(list)
         for dimension, column, on in zip(self._dimensions, genes.T.copy(), active, strict=True):
-            own = {"categories": dimension.categories(column) & on}
+            own = {"categories": dimension.categories(column, most) & on}
             if (levels := dimension.levels(column)) is not None:
                 own["levels"] = np.where(on, levels, 0.5)[None]
             for group, block in own.items():

@@ -18,7 +18,6 @@ from archsift.errors import ArchError, InputError, quoted, suggest
 from archsift.spaces.base import Array, one_hot
 
 MAX_OPTIONS = 10_000
-_ONE_HOT_OPTIONS = 256
 _ONE_HOT_NUMBERS = 8
 _CONTINUOUS = 2**62
 _NEEDS_ESCAPE = re.compile(r"[%|=;\x00-\x1f\x7f]|^\s|\s$")
@@ -49,8 +48,11 @@ class Dimension(ABC):
     def levels(self, genes: Array) -> Array | None:
         """Where ordered values lie, from 0 to 1."""
 
-    def categories(self, genes: Array) -> Array:
-        """(options, n) booleans, for values that may each behave in their own way."""
+    def categories(self, genes: Array, most: int) -> Array:
+        """(options, n) booleans, for values that may each behave in their own way.
+
+        Options share rows where there are more than `most`.
+        """
         return np.zeros((0, len(genes)), bool)
 
     @property
@@ -115,10 +117,10 @@ class Options(Dimension):
     def levels(self, genes: Array) -> Array | None:
         return None if self._ranks is None else self._ranks[genes] / max(self.size - 1, 1)
 
-    def categories(self, genes: Array) -> Array:
+    def categories(self, genes: Array, most: int) -> Array:
         if self._ranks is not None and self.size > _ONE_HOT_NUMBERS:
-            return super().categories(genes)
-        return one_hot(genes % _ONE_HOT_OPTIONS, min(self.size, _ONE_HOT_OPTIONS))
+            return super().categories(genes, most)
+        return one_hot(genes % most, min(self.size, most))
 
 
 class Range(Dimension):

@@ -65,10 +65,17 @@ class EdgeCellSpace(Space):
         return self._genes[graphs.to_edges(cells)]
 
     def sample(self, n: int, rng: Generator) -> Genes:
-        """Even over distinct cells, each in the spelling that has no dead edge."""
+        """In the spelling that has no dead edge. Up to 6 nodes, even over distinct cells."""
         found = np.empty((0, len(self.sizes)), self.dtype)
         while len(found) < n:
-            found = np.concatenate([found, self._representatives(super().sample(2 * n + 8, rng))])
+            drawn = super().sample(2 * n + 8, rng)
+            # In a larger cell, too few spellings are the one that stands for the rest.
+            kept = (
+                self._representatives(drawn)
+                if self.nodes <= 6
+                else self.canonical(drawn[self.is_valid(drawn)])
+            )
+            found = np.concatenate([found, kept])
         return found[:n]
 
     def list_all(self, limit: int) -> Genes | None:

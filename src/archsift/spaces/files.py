@@ -31,6 +31,8 @@ def _parts(parts: Any) -> Space:
     built = {}
     for name, part in parts.items():
         with located(f"Part {name!r}"):
+            if isinstance(part, Mapping) and "parts" in part:
+                raise InputError("parts do not nest. List them side by side.")
             built[name] = space_from_description(part)
     return ProductSpace(built)
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from archsift.errors import ArchError, InputError, check_count, quoted
-from archsift.spaces.base import Array, Config, Features, Genes, Space, read_each
+from archsift.spaces.base import Array, Config, Features, Genes, Space, read_each, uniform_masks
 
 MAX_SIZE = 1_000_000
 
@@ -26,6 +26,9 @@ class BitSpace(Space):
     def decode(self, genes: Genes) -> Array:
         # Signed and wide, so that `-x.sum(1)` and `2 * x - 1` do not wrap around.
         return genes.astype(np.int64)
+
+    def sample(self, n: int, rng: Generator) -> Genes:
+        return uniform_masks(n, len(self.sizes), rng)
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
         return values ^ 1

@@ -7,14 +7,15 @@ import numpy as np
 from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Genes, Space
+from archsift.spaces.base import check_space
 from archsift.spaces.limited import within
 from archsift.spaces.limits import Predicate
 from archsift.strategies.base import draw_new
 from archsift.strategies.coverage import cover
 from archsift.strategies.similarity_filter import SimilarityFilter
 
-METHODS = ("coverage", "filter", "random")
-MAX_SELECTION = 1_000_000
+# The most that each method selects: the filter compares every pair.
+METHODS = {"coverage": 1_000_000, "filter": 20_000, "random": 1_000_000}
 
 
 class Selection(list[str]):
@@ -39,6 +40,7 @@ def select(
     With `method="filter"` and a `threshold`, `n` are drawn and those that pass are returned.
     `limits` are like "params<=5e6", or functions that tell whether a config is allowed.
     """
+    check_space(space)
     genes, dropped = select_genes(within(space, limits), n, seed, method, threshold)
     return Selection(space.format(genes), dropped)
 
@@ -46,8 +48,8 @@ def select(
 def select_genes(
     space: Space, n: int, seed: int, method: str, threshold: float | None = None
 ) -> tuple[Genes, int]:
-    n = check_count("The number to select", n, 1, MAX_SELECTION)
     check_option("method", method, METHODS)
+    n = check_count("The number to select", n, 1, METHODS[method])
     rng = np.random.default_rng(check_count("seed", seed, 0))
     if threshold is not None and (method != "filter" or not 0 < threshold < 1):
         raise InputError(

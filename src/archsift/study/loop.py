@@ -47,7 +47,12 @@ def run_trials(
                 if trial.value is not None and not works:
                     works = True
                     _check_units(study, trial.value)
-                failures += [trial] * (trial.state == "failed")
+                if trial.state == "failed":
+                    failures.append(trial)
+                    log = f" See {trial.log}" if trial.log.exists() else ""
+                    _log.warning(
+                        "Trial %d (%s) failed. %s%s", trial.number, trial.arch, trial.reason, log
+                    )
                 if callback:
                     callback(trial)
     if is_broken:

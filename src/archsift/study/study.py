@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from archsift.errors import InputError, check_count, given, quoted
 from archsift.runners import Runner, Trial
 from archsift.spaces import Space, space_from_description
+from archsift.spaces.base import check_space
 from archsift.spaces.limits import Predicate, split_limits
 from archsift.study import owners, standings
 from archsift.study.dispatcher import Dispatcher
@@ -50,15 +51,13 @@ class Study:
         objectives: Mapping[str, str] | None = None,
         limits: Iterable[str | Predicate] | None = None,
     ) -> None:
-        if not isinstance(space, Space):
-            raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
+        check_space(space)
         chosen = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
         chosen |= {} if objectives is None else objective_settings(objectives, chosen)
         parsed, self._predicates = split_limits(limits or [])
         chosen |= {} if limits is None else {"limits": [limit.text for limit in parsed]}
-        chosen |= (
-            {"has_predicates": bool(self._predicates)} if self._predicates or limits == [] else {}
-        )
+        if self._predicates or limits == []:
+            chosen["has_predicates"] = bool(self._predicates)
         self.space, self.path = space, None if path is None else Path(path).absolute()
         self.settings = Settings(space.describe(), **chosen)
         self._goal = Goal(space, self.settings, self._predicates)
@@ -214,7 +213,7 @@ class Study:
 
         budget = check_count("budget", budget)
         confirm = check_count("confirm", confirm, 0, budget - 1)
-        runner = runner_for(train, self.space, workers, timeout, gpus, ray)
+        runner = runner_for(train, self.space, workers, timeout, gpus, ray, bool(self.path))
         changes = given(budget=budget, metric=metric, source=runner.source)
         self._configure(same_task, **changes)
         with owners.new_owner(self._ledger.folder) as owner:

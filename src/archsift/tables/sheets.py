@@ -16,7 +16,8 @@ import numpy as np
 from archsift.errors import InputError, quoted, suggest
 from archsift.spaces import Array
 
-MAX_BYTES = 2**29
+MAX_BYTES = 2**28
+MAX_PARQUET_VALUES = 50_000_000
 MAX_COLUMNS = 10_000
 _SEPARATORS = ",;\t"
 _HEADER_SEARCH_ROWS = 50
@@ -174,6 +175,8 @@ def _read_parquet(path: Path) -> Sheet:
     try:
         with duckdb.connect() as database:
             table = database.read_parquet(str(path.resolve()))
+            if len(table) * len(table.columns) > MAX_PARQUET_VALUES:
+                raise InputError(f"{path} has over {MAX_PARQUET_VALUES:,} values. Drop some.")
             kinds = dict(zip(table.columns, map(str, table.types), strict=True))
             # Doubles stay numbers: text and back would take seconds on a large table.
             doubles = [index for index, kind in enumerate(kinds.values(), 1) if kind == "DOUBLE"]
