@@ -28,6 +28,8 @@ def plot_lines(
                 low = [mean - error for mean, error in zip(means, errors, strict=True)]
                 high = [mean + error for mean, error in zip(means, errors, strict=True)]
                 axes.fill_between(xs, low, high, color=f"C{colour}", alpha=0.15, linewidth=0)
+        if x == "labels":
+            axes.set_xscale("log")
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)
