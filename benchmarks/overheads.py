@@ -20,6 +20,8 @@ from records import record
 
 import archsift
 from archsift.benchmarks.official import open_table
+from archsift.benchmarks.oracle import Oracle, signal_column
+from archsift.benchmarks.peers import optuna_search
 from archsift.tables import read_results
 
 
@@ -79,18 +81,26 @@ def late_proposals(tables, folder):
     print(f"a proposal at 2,000 trials: median {np.median(times):.2f} s, most {max(times):.2f} s")
 
 
-def proposals(tables, folder):
-    spaces = Path(__file__).parent / "spaces"
-    for table in sorted(tables.glob("*.csv.gz")):
-        name = table.name.removesuffix(".csv.gz")
+def proposals(tables, folder, trials=100):
+    optuna_gp = optuna_search("GPSampler", patience=1)
+    for path in sorted(tables.glob("*.csv.gz")):
+        name, spaces = path.name.removesuffix(".csv.gz"), Path(__file__).parent / "spaces"
         file = next((f for f in spaces.iterdir() if name.startswith(f.stem)), name.split("_")[0])
-        words = f"bench search --space {file} --table {table} --seeds 1 --slow-seeds 1"
-        methods = ["--method=guided", "--method=optuna-gp"]
-        printed = subprocess.check_output(
-            [sys.executable, "-m", "archsift", *words.split(), *methods]
+        table = read_results(path, archsift.load_space(file))
+        signals = table.numbers(signal_column(table))[:, None]
+        optuna_gp(Oracle(table, signals, 12, 0), 0)  # pays for its imports
+        ours, theirs = (
+            seconds(functools.partial(search, Oracle(table, signals, trials, 0), 0)) / trials
+            for search in (guided, optuna_gp)
         )
-        ours, theirs = (float(r["proposal_ms"]) for r in csv.DictReader(printed.decode().split()))
-        print(f"{name}: {ours:.0f} ms a proposal, Optuna's GP {theirs:.0f} ms: {ours / theirs:.2f}")
+        print(
+            f"{name}: {ours * 1e3:.0f} ms, Optuna's GP {theirs * 1e3:.0f} ms: {ours / theirs:.2f}"
+        )
+
+
+def guided(oracle, seed):
+    study = archsift.Study(oracle.space, seed=seed)
+    study.optimize(lambda trial: oracle(oracle.space.parse([trial.arch])), oracle.budget)
 
 
 def stored_ask_and_tell(tables, folder, trials=300):

@@ -55,7 +55,7 @@ def _neighbours(space: Space, genes: Genes) -> Genes:
     return changed[(changed != genes).any(1) & space.is_valid(changed)]
 
 
-def _optuna(sampler: str, patience: int) -> Callable[[Oracle, int], None]:
+def optuna_search(sampler: str, patience: int) -> Callable[[Oracle, int], None]:
     def search(oracle: Oracle, seed: int) -> None:
         optuna = import_extra("optuna", "bench", "Optuna's samplers")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -103,9 +103,9 @@ PEERS: dict[str, Callable[[Oracle, int], None]] = {
     "random": random_search,
     "local": local_search,
     "evolution": regularized_evolution,
-    "optuna-tpe": _optuna("TPESampler", patience=10),
-    "optuna-gp": _optuna("GPSampler", patience=3),
-    "optuna-nsga2": _optuna("NSGAIISampler", patience=20),
+    "optuna-tpe": optuna_search("TPESampler", patience=10),
+    "optuna-gp": optuna_search("GPSampler", patience=3),
+    "optuna-nsga2": optuna_search("NSGAIISampler", patience=20),
 }
 
 
