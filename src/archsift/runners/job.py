@@ -5,6 +5,10 @@ from typing import Protocol
 
 from archsift.runners.trial import Trial
 
+# Environment variables by which a trial's processes are found.
+TRAINING_MARK = "_ARCHSIFT_TRAINING"
+SUPERVISOR_MARK = "_ARCHSIFT_SUPERVISOR"
+
 
 @dataclass(frozen=True)
 class Job:

@@ -12,8 +12,8 @@ from typing import Any
 
 from archsift.errors import ArchsiftError, InputError, check_count
 from archsift.runners.base import Runner
-from archsift.runners.job import Jobs
-from archsift.runners.processes import SUPERVISOR_MARK, TRAINING_MARK, end_marked
+from archsift.runners.job import SUPERVISOR_MARK, TRAINING_MARK, Jobs
+from archsift.runners.processes import end_marked
 from archsift.runners.supervisor import ORDER_FILE
 from archsift.runners.trial import Outcome, Trial
 

@@ -10,8 +10,7 @@ from collections.abc import Collection
 
 import psutil
 
-TRAINING_MARK = "_ARCHSIFT_TRAINING"
-SUPERVISOR_MARK = "_ARCHSIFT_SUPERVISOR"
+from archsift.runners.job import TRAINING_MARK
 
 
 def end_marked(mark: str, tokens: Collection[str], grace: float = 5) -> None:

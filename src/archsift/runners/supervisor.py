@@ -5,6 +5,7 @@ trial waits for the first and prints its outcome: that is how a resumed search a
 """
 
 import contextlib
+import importlib
 import json
 import os
 import signal
@@ -18,7 +19,7 @@ from typing import IO, Any
 
 from filelock import FileLock
 
-from archsift.runners.processes import SUPERVISOR_MARK, TRAINING_MARK, end_marked
+from archsift.runners.job import SUPERVISOR_MARK, TRAINING_MARK
 from archsift.runners.reports import ReportReader
 
 OUTCOME_FILE = "outcome.json"
@@ -33,7 +34,7 @@ def supervise(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
             if saved["arguments"] == order["arguments"]:
                 return saved[token]
         if (folder / ORDER_FILE).exists():
-            end_marked(TRAINING_MARK, [token])  # left by a supervisor that was killed
+            _end_training(token)  # left by a supervisor that was killed
         (folder / ORDER_FILE).write_text(json.dumps({k: order[k] for k in ("arguments", "gpu")}))
         outcome = _train(order, stdin)
         # On a full disk the search still gets the outcome, from standard output.
@@ -62,13 +63,14 @@ def _train(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
             )
             _in_background(_send, process.stdin, stdin)
             pump = _in_background(_pump, process.stdout, log, reader)
+            importlib.import_module("archsift.runners.processes")  # while the training runs
             code = process.wait(order["timeout"])
         except subprocess.TimeoutExpired:
             return {"failed": f"It ran past the timeout of {order['timeout']:g} seconds."}
         except OSError as error:
             return {"failed": f"The command could not start: {error}."}
         finally:
-            end_marked(TRAINING_MARK, [order["token"]])
+            _end_training(order["token"])
             if pump:
                 pump.join(5)
     if code < 0:
@@ -79,6 +81,12 @@ def _train(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
     if not result_file:
         return {"result": reader.finish()}
     return json.loads(result_file.read_text()) if result_file.exists() else {"result": None}
+
+
+def _end_training(token: str) -> None:
+    from archsift.runners.processes import end_marked
+
+    end_marked(TRAINING_MARK, [token])
 
 
 def _send(pipe: IO[bytes], data: bytes) -> None:
