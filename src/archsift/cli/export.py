@@ -12,7 +12,7 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH
 from archsift.cli.output import progress, show
-from archsift.errors import ArchsiftError, InputError, MissingExtra
+from archsift.errors import ArchsiftError, InputError, MissingExtra, given
 
 _log = logging.getLogger(__name__)
 _FILES = ("winner.json", "model.py", "model.onnx", "weights.safetensors")
@@ -55,18 +55,17 @@ def export(run: Path, out: Path | None, optuna: str | None, **sizes: int | None)
         for name in ("number", "arch", "config", "value", "metrics", "runs")
     }
     files[0].write_text(json.dumps(winner, indent=2))
-    given = {name: size for name, size in sizes.items() if size}
     if not isinstance(study.space, archsift.ChoiceSpace):
         try:
             from archsift.nets.winner import export_network
 
             with progress("Exporting"):
-                network = export_network(best, study.space, folder, **given)
+                network = export_network(best, study.space, folder, **given(**sizes))
             files[0].write_text(json.dumps(winner | {"network": network}, indent=2))
             if not network["trained"]:
                 _log.info("The network is untrained: only the built-in trainer keeps weights.")
         except (InputError, MissingExtra) as error:
-            if given:
+            if given(**sizes):
                 raise
             _log.info("The network was not written. %s", error)
     show([{"file": str(file)} for file in files if file.exists()])

@@ -17,12 +17,9 @@ from archsift.nets.operations import (
     named_operation,
     relu_conv_bn,
 )
-from archsift.spaces import ChainSpace, EdgeCellSpace, NodeCellSpace, ProductSpace, Space
+from archsift.spaces import ChainSpace, EdgeCellSpace, NodeCellSpace, Space
 from archsift.spaces.nasbench import nasbench101, node_widths
 from archsift.spaces.node_cell_text import MAX_NODES
-
-Plan = partial[nn.Module]
-"""A call that makes the network. Its arguments are plain, so it can be written out as code."""
 
 
 def build(
@@ -76,6 +73,7 @@ def build(
     else:
         layers = [layer(name) for name in config["ops"]]
         plan = partial(networks.chain_network, ops=layers, width=width, stages=stages, **sizes)
+    # The plan is kept for export: its arguments are plain, so it can be written out as code.
     network = plan()
     vars(network).update(plan=plan, arch=arch)
     return network
@@ -99,11 +97,9 @@ def check_width(width: int, branches: int) -> None:
 
 def network_part(space: Space, arch: str) -> tuple[NodeCellSpace | EdgeCellSpace | ChainSpace, str]:
     """The one cell or chain of a space, and its text within `arch`."""
-    genes = space.parse([arch])
-    parts = space.split(genes) if isinstance(space, ProductSpace) else [("", space, genes)]
     found = [
         (part, part.format(own)[0])
-        for _, part, own in parts
+        for _, part, own in space.split(space.parse([arch]))
         if isinstance(part, NodeCellSpace | EdgeCellSpace | ChainSpace)
     ]
     if len(found) != 1:

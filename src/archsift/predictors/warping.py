@@ -6,7 +6,7 @@ import scipy
 from archsift.spaces import Array
 
 # Scripts report the largest float for a failure, and sums of those would overflow.
-_HUGE = 1e150
+HUGE = 1e150
 
 
 def mid_ranks(scores: Array) -> Array:
@@ -26,7 +26,7 @@ class Warp:
     """
 
     def __init__(self, scores: Array) -> None:
-        scores = scores.clip(-_HUGE, _HUGE)
+        scores = scores.clip(-HUGE, HUGE)
         ranks = mid_ranks(scores)
         low, middle, high = np.quantile(np.unique(scores), [0.25, 0.5, 0.75])
         compressed = np.arcsinh(2 * (scores - middle) / (high - low or 1))

@@ -5,7 +5,7 @@ import itertools
 import statistics
 from typing import Any, NamedTuple
 
-from archsift.spaces import ChainSpace, Config, EdgeCellSpace, NodeCellSpace, ProductSpace, Space
+from archsift.spaces import ChainSpace, Config, EdgeCellSpace, NodeCellSpace, Space
 
 _ROW, _GAP, _LETTER = 48, 40, 7.4
 
@@ -31,9 +31,7 @@ class Drawing(NamedTuple):
 def drawings(space: Space, arch: str) -> list[Drawing]:
     genes = space.canonical(space.parse([arch]))
     found = []
-    for name, part, own in (
-        space.split(genes) if isinstance(space, ProductSpace) else [("", space, genes)]
-    ):
+    for name, part, own in space.split(genes):
         if isinstance(part, NodeCellSpace | EdgeCellSpace | ChainSpace):
             found.append(_lay_out(name, part.ops, *_graph(part, part.configs(own)[0])))
     return found

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -64,6 +64,10 @@ class Space(ABC):
     def decode(self, genes: Genes) -> Any:
         """A batch as an objective of `minimize` takes it."""
         return self.format(genes)
+
+    def split(self, genes: Genes) -> Iterator[tuple[str, "Space", Genes]]:
+        """Each part's name, space and genes. A space with no parts is its own, unnamed one."""
+        yield "", self, genes
 
     def is_valid(self, genes: Genes) -> Array:
         """Which architectures may be proposed."""

@@ -35,12 +35,11 @@ def numeric_columns(space: Space) -> list[str]:
 
 def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
     """One row for each architecture. Inactive choices are absent."""
-    parts = list(space.split(genes)) if isinstance(space, ProductSpace) else [(None, space, genes)]
     values: dict[str | None, list[dict[Any, Any]]] = {
-        name: part.configs(own)
+        name or None: part.configs(own)
         if isinstance(part, ChoiceSpace)
         else [{None: text} for text in part.format(own)]
-        for name, part, own in parts
+        for name, part, own in space.split(genes)
     }
     columns = columns_of(space).items()
     return [
@@ -52,8 +51,7 @@ def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
 def traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
     """What a person would compare: each choice's value, and how often each operation is used."""
     rows = flatten(space, genes)
-    parts = space.split(genes) if isinstance(space, ProductSpace) else [("", space, genes)]
-    for name, part, own in parts:
+    for name, part, own in space.split(genes):
         if isinstance(part, ChoiceSpace):
             continue
         for row, config in zip(rows, part.configs(part.canonical(own)), strict=True):

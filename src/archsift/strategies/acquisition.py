@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from archsift.predictors.gp import GaussianProcess
-from archsift.predictors.warping import Warp, mid_ranks, standardize
+from archsift.predictors.warping import HUGE, Warp, mid_ranks, standardize
 from archsift.spaces import Array
 from archsift.strategies.base import BROKEN_AFTER, History
 from archsift.strategies.beliefs import Beliefs
@@ -86,7 +86,7 @@ class _FrontGain:
             model, used, _ = beliefs.about(f"loss {index}", x, losses, _blend, ~history.complete)
             self._models.append((model, Warp(-used)))
         is_whole = ~np.isnan(history.objectives).any(1)
-        seen = history.objectives[is_whole].clip(-1e150, 1e150)
+        seen = history.objectives[is_whole].clip(-HUGE, HUGE)
         self._worst, self._span = (
             seen.max(0),
             np.where(np.ptp(seen, axis=0), np.ptp(seen, axis=0), 1),

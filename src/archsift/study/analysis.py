@@ -47,7 +47,7 @@ class Analysis:
     """A snapshot: it does not follow a search that goes on."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.trials, self.leaders = study, study.trials, study.leaders
+        self.study, self.trials = study, study.trials
         self.sign = DIRECTIONS[study.settings.direction]
         self.complete = [trial for trial in self.trials if trial.state == "complete"]
 

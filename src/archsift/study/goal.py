@@ -37,10 +37,6 @@ class Goal:
         before = [limit for limit in self.limits if limit.name in known]
         self.allowed = LimitedSpace(space, before, predicates) if before or predicates else None
 
-    @property
-    def has_several_objectives(self) -> bool:
-        return bool(self._others)
-
     def check(self) -> None:
         """Refuse a limit that nothing meets, and point out a name that may be a slip."""
         if self.allowed:
