@@ -4,9 +4,9 @@ set -euo pipefail
 tables=$1 out=$2 spaces=$(dirname "$0")/spaces
 mkdir -p "$out"
 for table in "$tables"/*.csv.gz; do
-    name=$(basename "$table" .csv.gz) budget=100 slow=10
+    name=$(basename "$table" .csv.gz) budget=100
     case $name in
-        nasbench101) space=nasbench101 slow=3 ;;
+        nasbench101) space=nasbench101 ;;
         nasbench201*) space=nasbench201 ;;
         nasbench_macro) space=$spaces/nasbench_macro.toml ;;
         *jigsaw) space=$spaces/transnas_micro.toml budget=200 ;;
@@ -15,8 +15,9 @@ for table in "$tables"/*.csv.gz; do
     bench() { archsift bench search --space "$space" --table "$table" --keep "$out/peers" --curves "$@"; }
     {
         bench --method guided --budget "$budget"
-        bench --method random --method local --method evolution --seeds 100 | tail -n +2
-        bench --method optuna-tpe --method optuna-gp --slow-seeds "$slow" | tail -n +2
+        bench --method random --method local --method evolution --method evolution-distinct \
+            --seeds 100 | tail -n +2
+        bench --method optuna-tpe --method optuna-gp | tail -n +2
     } >"$out/$name.csv"
 done
 python "$(dirname "$0")/search_figures.py" "$out"

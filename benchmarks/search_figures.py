@@ -7,8 +7,8 @@ from pathlib import Path
 from scipy.stats import gmean
 
 from archsift.benchmarks.plots import plot_lines
+from archsift.benchmarks.search_experiment import savings
 
-PEERS = ("random", "local", "evolution", "optuna-tpe", "optuna-gp")
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
@@ -21,19 +21,26 @@ def read(file):
 
 
 curves = {file.stem: read(file) for file in sorted(Path(sys.argv[1]).glob("*.csv"))}
-savings = []
+all_savings = []
 for name, rows in curves.items():
-    last = {row["method"]: row for row in rows if row["trainings"] == 100}
-    bar = max(last[peer]["signal"] for peer in PEERS)
-    ours = [row for row in rows if row["method"] == "guided"]
-    needed = min(row["trainings"] for row in ours if row["signal"] >= bar)
-    savings.append(100 / needed)
-    cells = [ours[49], last["guided"], *(last[peer] for peer in PEERS)]
+    last = {row["method"]: row for row in savings(rows)}
+    ours, halfway = last["guided"], [row for row in rows if row["method"] == "guided"][49]
+    evolution = max(last["evolution"], last["evolution-distinct"], key=lambda row: row["signal"])
+    cells = [halfway, ours, last["random"], last["local"], evolution]
+    cells += [last["optuna-tpe"], last["optuna-gp"]]
     shown = " | ".join(f"{row['signal']:.2f} ({row['judged']:.2f})" for row in cells)
-    print(f"| `{name}` | {shown} | {needed:.0f} | {savings[-1]:.1f} |")
-print(f"geometric mean: {gmean(savings):.2f}")
+    print(f"| `{name}` | {shown} | {ours['needed']:.0f} | {ours['saving']:.1f} |")
+    all_savings.append(ours["saving"])
+    # The pictures show the better of the two evolutions.
+    worse = "evolution" if evolution is last["evolution-distinct"] else "evolution-distinct"
+    rows[:] = [row for row in rows if row["method"] != worse]
+print(f"geometric mean: {gmean(all_savings):.2f}")
 
-renamed = {"guided": "archsift", "local": "local search", "evolution": "regularized evolution"}
+renamed = {
+    "guided": "archsift",
+    "local": "local search",
+}
+renamed |= dict.fromkeys(["evolution", "evolution-distinct"], "regularized evolution")
 panels = {
     name: [
         row

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import archsift
+from archsift.benchmarks.tradeoff_experiment import tradeoff_experiment
 
 
 @pytest.fixture
@@ -50,3 +51,9 @@ def test_the_tradeoff_experiment(bench, limit):
     rows = bench(f"tradeoff --cost valid_run1 --method guided --method optuna-nsga2 {limit}")
     assert [row["trainings"] for row in rows] == ["50", "100"]
     assert all(0.9 < float(row["result"]) / (72 if limit else 1) <= 1 for row in rows)
+
+
+@pytest.mark.parametrize("method", ["evolution", "evolution-distinct"])
+def test_evolution_spends_its_whole_budget_within_a_known_limit(nasbench101, method):
+    (row,) = tradeoff_experiment(nasbench101, "test", "params", 1e7, {method: 1}, None, max)
+    assert (row["trained"], row["over_limit"]) == (100, 0)

@@ -31,9 +31,6 @@ class Cost(NamedTuple):
     """Without one, the cost is a second objective."""
     is_known: bool
 
-    def rules_out(self, value: float) -> bool:
-        return self.is_known and self.limit is not None and value > self.limit
-
 
 class Oracle:
     """Each training draws one of a row's `runs`, of shape (rows, runs). Higher is better."""
@@ -59,6 +56,11 @@ class Oracle:
             runs = self._runs[row][~np.isnan(self._runs[row])]
             self.signals[row] = float(self._rng.choice(runs))
         return self.signals[row]
+
+    def allows(self, genes: Genes) -> bool:
+        """Whether an architecture is valid, and within a limit that is known before training."""
+        limit = self.cost.limit if self.cost and self.cost.is_known else None
+        return self.space.is_valid(genes)[0] and (limit is None or self.cost_of(genes) <= limit)
 
     def cost_of(self, genes: Genes) -> float:
         assert self.cost

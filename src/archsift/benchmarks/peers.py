@@ -1,5 +1,6 @@
 """Other search methods, run on a table. Repeats and invalid cells cost them nothing."""
 
+import functools
 import itertools
 import json
 import warnings
@@ -16,7 +17,8 @@ from archsift.optimizers import RegularizedEvolution
 from archsift.spaces import ChoiceSpace, Genes, Space
 
 # A peer that only repeats itself is stopped after `patience` asks for each training in the budget.
-_EVOLUTIONS_PATIENCE = 200
+_EVOLUTIONS_PATIENCE = 2000
+_DRAWS_FOR_A_START = 200
 
 
 def random_search(oracle: Oracle, seed: int) -> None:
@@ -26,22 +28,30 @@ def random_search(oracle: Oracle, seed: int) -> None:
         oracle(oracle.table.genes[[row]])
 
 
-def regularized_evolution(oracle: Oracle, seed: int) -> None:
-    rng = np.random.default_rng(seed)
-    evolution = RegularizedEvolution(oracle.space, oracle.budget, population=20, sample=5)
+def regularized_evolution(oracle: Oracle, seed: int, distinct: bool = False) -> None:
+    """On the bare genes, or else on `distinct` cells, where every mutation changes the network."""
+    rng, space = np.random.default_rng(seed), oracle.space if distinct else _encoding(oracle.space)
+    evolution = RegularizedEvolution(space, oracle.budget, population=20, sample=5)
     for _ in range(_EVOLUTIONS_PATIENCE * oracle.budget):
         if oracle.is_spent:
             return
-        genes = evolution.ask(1, rng)
-        if not (oracle.cost and oracle.cost.rules_out(oracle.cost_of(genes))):
+        if oracle.allows(genes := evolution.ask(1, rng).astype(oracle.space.dtype)):
             evolution.tell(genes, np.array([-oracle(genes)]), rng)
+
+
+def _encoding(space: Space) -> Space:
+    """The bare genes, as the papers search them: a draw may be invalid, and a change silent."""
+    if isinstance(space, ChoiceSpace):
+        return space
+    return ChoiceSpace({f"gene{i}": list(map(str, range(n))) for i, n in enumerate(space.sizes)})
 
 
 def local_search(oracle: Oracle, seed: int) -> None:
     """Move to the first better neighbour; start afresh at a local optimum."""
     rng, space = np.random.default_rng(seed), oracle.space
-    for _ in range(oracle.budget):
-        current: Genes | None = space.sample(1, rng)
+    starts = _encoding(space).sample(_DRAWS_FOR_A_START * oracle.budget, rng).astype(space.dtype)
+    for start in starts[space.is_valid(starts)][: oracle.budget, None]:
+        current: Genes | None = start
         while current is not None and not oracle.is_spent:
             score, neighbours = oracle(current), rng.permutation(_neighbours(space, current))
             affordable = itertools.takewhile(lambda _: not oracle.is_spent, neighbours[:, None])
@@ -103,6 +113,7 @@ PEERS: dict[str, Callable[[Oracle, int], None]] = {
     "random": random_search,
     "local": local_search,
     "evolution": regularized_evolution,
+    "evolution-distinct": functools.partial(regularized_evolution, distinct=True),
     "optuna-tpe": optuna_search("TPESampler", patience=10),
     "optuna-gp": optuna_search("GPSampler", patience=3),
     "optuna-nsga2": optuna_search("NSGAIISampler", patience=20),

@@ -71,8 +71,8 @@ def _run_study(study: Study, oracle: Oracle, workers: int) -> None:
 
 
 def savings(curves: Sequence[Row]) -> list[Row]:
-    """Each method's last row, with the trainings it needs to reach the best peer's final signal."""
-    budget = max(row["trainings"] for row in curves)
+    """Each method's row at the shortest budget, and the trainings it needs to match the peers."""
+    budget = min({row["method"]: row["trainings"] for row in curves}.values())
     finals = [row for row in curves if row["trainings"] == budget]
     bar = max((row["signal"] for row in finals if row["method"] in PEERS), default=np.inf)
     summary = []

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from archsift.benchmarks.oracle import Cost, Oracle
-from archsift.benchmarks.peers import kept_run
+from archsift.benchmarks.peers import PEERS, kept_run
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
 from archsift.errors import check_option
 from archsift.runners import Trial
@@ -32,7 +32,7 @@ def tradeoff_experiment(
     """
     is_known = limit is not None and column in table.space.fact_names
     signals, cost = table.numbers(signal), Cost(table.numbers(column), limit, is_known)
-    known_peers = ["evolution"] if is_known else ["optuna-tpe", "optuna-gp", "optuna-nsga2"]
+    peers = [name for name in PEERS if name.startswith("evolution" if is_known else "optuna")]
     points = np.column_stack([-signals, cost.values])
     whole = hypervolume(points, points.max(0))
 
@@ -43,7 +43,7 @@ def tradeoff_experiment(
 
     summaries: list[Row] = []
     for method, count in seeds.items():
-        check_option("method", method, ["guided", *known_peers])
+        check_option("method", method, ["guided", *peers])
         for seed in range(count):
             oracle = Oracle(table, signals[:, None], 50 if method == "guided" else 100, seed, cost)
             name = f"{signal}-{column}-{limit}-{method}-{seed}"
@@ -54,7 +54,7 @@ def tradeoff_experiment(
                 else kept_run(keep, name, method, oracle, seed)["rows"]
             )
             over = 0 if limit is None else np.sum(cost.values[rows] > limit)
-            measures = {"result": result(np.array(rows)), "over_limit": over}
+            measures = {"result": result(np.array(rows)), "over_limit": over, "trained": len(rows)}
             summaries.append({"method": method, "trainings": oracle.budget, **measures})
             progress(len(summaries), sum(seeds.values()))
     return over_seeds(summaries, by=["method", "trainings"])
