@@ -16,6 +16,7 @@ from archsift.errors import check_count, check_option
 from archsift.nets.building import build, check_width, network_part, operation
 from archsift.nets.data import Dataset, Images
 from archsift.nets.operations import Operation
+from archsift.nets.sizes import SIZES, ParameterFacts
 from archsift.runners import Trial
 from archsift.spaces import NodeCellSpace, Space
 from archsift.spaces.flat import columns_of, flatten
@@ -78,11 +79,15 @@ class Trainer:
         self.source = f"the trainer on data {data.fingerprint} with {self.recipe}"
         self._check_space()
 
+    @property
+    def space(self) -> Space:
+        """The space, with the size of each network as trained here as its fact `params`."""
+        facts = ParameterFacts(self._space, self._ops, **self._sizes(self.recipe))
+        return self._space.with_facts(facts, batch=True)
+
     def __call__(self, trial: Trial) -> dict[str, float]:
         start, recipe = time.perf_counter(), self._recipe_for(trial.arch)
-        channels, *image_size = self._train.x.shape[1:]
-        sizes = {"classes": len(self._classes), "channels": channels}
-        sizes |= {"width": recipe.width, "depth": recipe.depth, "stages": recipe.stages}
+        sizes, image_size = self._sizes(recipe), self._train.x.shape[2:]
         torch.manual_seed(trial.seed)
         network = build(trial.arch, ops=self._ops, space=self._space, **sizes)
         fit(network, self._train, recipe, self._mirrors)
@@ -99,6 +104,10 @@ class Trainer:
             time.perf_counter() - start,
         )
         return dict(zip(METRICS, results, strict=True))
+
+    def _sizes(self, recipe: Recipe) -> dict[str, int]:
+        of_data = {"classes": len(self._classes), "channels": self._train.x.shape[1]}
+        return of_data | {name: getattr(recipe, name) for name in SIZES}
 
     def _recipe_for(self, arch: str) -> Recipe:
         row = flatten(self._space, self._space.parse([arch]))[0]

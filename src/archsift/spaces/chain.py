@@ -62,7 +62,7 @@ class ChainSpace(Space):
         return np.concatenate(blocks)
 
     def features(self, genes: Genes) -> Features:
-        n, lengths = len(genes), self._lengths(genes)
+        n, lengths = len(genes), self.lengths(genes)
         ops = one_hot(genes.T[: self.max_length], len(self.ops)) & self._present(genes).T[:, None]
         counts = ops.astype(np.float32)
         # Neighbouring layers tend to matter alike, so stretches of them are counted together.
@@ -83,7 +83,7 @@ class ChainSpace(Space):
     def configs(self, genes: Genes) -> list[Config]:
         names = np.array(self.ops, object)[genes[:, : self.max_length]].tolist()
         return [
-            {"ops": row[:length]} for row, length in zip(names, self._lengths(genes), strict=True)
+            {"ops": row[:length]} for row, length in zip(names, self.lengths(genes), strict=True)
         ]
 
     def format(self, genes: Genes) -> list[str]:
@@ -102,8 +102,8 @@ class ChainSpace(Space):
 
         return np.array(read_each(texts, read), self.dtype)
 
-    def _lengths(self, genes: Genes) -> Array:
+    def lengths(self, genes: Genes) -> Array:
         return self.min_length + genes[:, -1].astype(int) * self._varies
 
     def _present(self, genes: Genes) -> Array:
-        return np.arange(self.max_length) < self._lengths(genes)[:, None]
+        return np.arange(self.max_length) < self.lengths(genes)[:, None]

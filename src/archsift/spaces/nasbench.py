@@ -55,6 +55,12 @@ def node_widths(linked: Array, width: int) -> Array:
     return widths
 
 
+def projection_parameters(linked: Array, widths: Array, inputs: int, cells: int) -> Array:
+    """Of the 1x1 convolutions from a cell's input, in a stack that gets `inputs` channels."""
+    all_inputs = inputs + (cells - 1) * widths[-1].astype(np.int64)
+    return (widths * linked[0]).sum(0) * (all_inputs + 2 * cells)
+
+
 def _facts_101(genes: Genes) -> dict[str, Array]:
     linked, _, ops = _CELL_101.unpack(genes)
     areas = _KERNEL_AREAS[ops]
@@ -64,8 +70,7 @@ def _facts_101(genes: Genes) -> dict[str, Array]:
         widths = node_widths(linked, width)
         # Batch norm adds two parameters to each channel of a convolution.
         params += _CELLS_PER_STACK * (widths * (areas * widths + 2 * (areas > 0))).sum(0)
-        inputs = previous + (_CELLS_PER_STACK - 1) * width
-        params += (widths * linked[0]).sum(0) * (inputs + 2 * _CELLS_PER_STACK)
+        params += projection_parameters(linked, widths, previous, _CELLS_PER_STACK)
         previous = width
     by_op = {f"width_{op}": (widths * (ops == i)).sum(0) for i, op in enumerate(_CELL_101.ops)}
     return {"params": params, **by_op}
