@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import archsift
+from archsift.optuna import to_optuna
 from archsift.spaces.limits import Limit
 from archsift.strategies import STRATEGIES
 from archsift.strategies.fronts import front, hypervolume
@@ -166,3 +167,104 @@ def test_the_front_and_its_volume_match_counting(objectives):
         assert sorted(front(points)) == np.flatnonzero(~beaten).tolist()
         covered = (points[:, None] <= grid).all(2).any(0).sum()
         assert hypervolume(points, np.full(objectives, 6.0)) == covered
+
+
+def test_a_suffix_means_what_its_exponent_does():
+    assert Limit.parse("p<=4.1M").bound == Limit.parse("p <= 4100 k").bound == 4_100_000
+
+
+@pytest.fixture
+def search(cli):
+    Path("s.toml").write_text("[choices]\nn = [1, 2, 3]\nact = ['a', 'b']")
+    rows = [f"{n},{act},{60 + 10 * n},{3 * n + (act == 'a')}" for n in (1, 2, 3) for act in "ab"]
+    Path("t.csv").write_text("\n".join(["n,act,accuracy,Latency (ms)", *rows]))
+    search = "search --space s.toml --table t.csv --metric accuracy --out run"
+    return lambda words, *more: cli(f"{search} {words}", *more)
+
+
+@pytest.mark.parametrize(
+    ("goal", "message"),
+    [
+        ("--limit N<=2", "known before training as 'n'"),
+        ("--limit act<=2", "'act' is a choice that is not a number"),
+        ("--objective min:act", "'act' is a choice that is not a number"),
+        ("--objective min:latency_ms,min:n", "an --objective of its own"),
+        ("--limit latency_ms<=3 --limit latency_ms>3", "meets latency_ms<=3 and latency_ms>3"),
+    ],
+)
+def test_a_goal_that_is_surely_a_slip_costs_no_training(search, goal, message):
+    assert message in search(f"--budget 6 {goal}").err
+    assert not Path("run").exists()
+
+
+def test_the_other_objectives_break_a_tie(search, cli):
+    front = search("--budget 6 --start-with n=3|act=a --objective", "MIN: latency_ms").rows
+    assert [row["arch"] for row in front] == ["n=3|act=b", "n=2|act=b", "n=1|act=b"]
+    assert archsift.Study.load("run").best.arch == "n=3|act=b"
+    assert len(search("--budget 6 --objective", "").rows) == 1
+    cli("ask run --objective max:latency_ms")
+    assert archsift.Study.load("run").best.arch == "n=3|act=a"
+
+
+def test_the_score_must_be_the_first_objective():
+    study = archsift.Study(CHAIN, objectives={"latency": "minimize"})
+    with pytest.raises(archsift.InputError, match="first objective is the score"):
+        study.optimize(train, budget=5, metric="accuracy")
+    assert not study.trials
+
+
+def test_with_nothing_to_confirm_the_search_goes_on():
+    def slow_at_first(trial):
+        return {"accuracy": 1, "latency": 9 if trial.number < 4 else 1}
+
+    study = archsift.Study(CHAIN, metric="accuracy", limits=["latency<=5"])
+    study.optimize(slow_at_first, budget=7, confirm=4)
+    assert [trial.origin for trial in study.trials] == ["proposed"] * 5 + ["confirming"] * 2
+
+
+def test_a_metric_that_is_measured_later_can_be_imported(search, cli):
+    Path("r.csv").write_text("n,act,accuracy,note\n3,b,90,4 ms\n")
+    assert "note is '4 ms'" in cli("import run r.csv --space s.toml --metric accuracy").err
+    run = search("--budget 5 --limit latency_ms<=9")
+    assert run.rows[0]["accuracy"] == "80.0"
+    assert "1 results lack latency_ms" in run.err
+    assert cli("trials run").rows[0]["meets_limits"] == ""
+    for latency, best in ((9, "90.0"), (9.5, "80.0")):
+        Path("r.csv").write_text(f"n,act,accuracy,Latency (ms)\n3,b,90,{latency}\n")
+        assert "Added 0 results, and amended the metrics of 1" in cli("import run r.csv").err
+        assert cli("status run").rows[0]["accuracy"] == best
+    Path("r.csv").write_text(cli("trials run").out)
+    assert "amended the metrics of 0. Left out 6 known" in cli("import run r.csv").err
+
+
+@pytest.mark.parametrize(
+    "change", [{0: {"accuracy": 2}}, {0: {"latency": "slow"}}, {0: 3}, {5: {"latency": 1}}]
+)
+def test_a_bad_amendment_changes_nothing(change):
+    study = archsift.Study(CHAIN, metric="accuracy")
+    study.optimize(train, budget=2)
+    before = study.trials
+    with pytest.raises(archsift.InputError, match=r"rial [05]"):
+        study.amend({1: {"latency": 0}} | change)
+    assert study.trials == before
+
+
+def test_a_metric_in_another_letter_case_is_the_same_metric(tmp_path):
+    archsift.Study(CHAIN, metric="accuracy", path=tmp_path).add(
+        "3|3|3|3|3|3", {"Accuracy": 99, "LATENCY": 2}
+    )
+    study = archsift.Study.load(
+        tmp_path, objectives={"accuracy": "maximize", "latency": "minimize"}
+    )
+    study.optimize(lambda trial: {"accuracy": 50, "Latency": 1}, budget=1)
+    assert [trial.metrics["latency"] for trial in study.front] == [2, 1]
+    assert [trial.values for trial in to_optuna(study).trials] == [[99, 2], [50, 1]]
+
+
+def test_an_open_study_follows_a_goal_that_another_has_changed(tmp_path):
+    space = archsift.ChoiceSpace({"n": list(range(50))})
+    first = archsift.Study(space, path=tmp_path)
+    first.ask()
+    archsift.Study.load(tmp_path, direction="minimize", limits=["n>=47"])
+    first.optimize(lambda trial: trial.config["n"], budget=9)
+    assert min(trial.config["n"] for trial in first.trials[1:]) == first.best.value == 47

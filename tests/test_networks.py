@@ -147,3 +147,40 @@ def test_the_trainer_takes_settings_from_the_space_and_refuses_a_narrow_width():
     assert [leader.config["fit"]["width"] for leader in study.leaders] == [8, 4]
     with pytest.raises(archsift.InputError, match="too narrow"):
         Trainer(data, NASBENCH101, width=3)
+
+
+def with_sizes(net):
+    sizes = archsift.ChoiceSpace({"width": [5, 12], "depth": [1, 2], "stages": [1, 2, 3]})
+    return archsift.ProductSpace({"net": net, "fit": sizes})
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        NASBENCH101,
+        with_sizes(NASBENCH201),
+        with_sizes(archsift.NodeCellSpace(["gate", "sep_conv_3x3", "pool"], 9, 10)),
+        with_sizes(archsift.ChainSpace(["id", "mb3k3", "gate"], [1, 7])),
+    ],
+)
+def test_the_trainers_facts_count_the_networks_that_it_builds(space):
+    ops = {"gate": Gate}
+    known = Trainer(load_data("glyphs", examples=40), space, ops=ops, width=7, depth=2).space
+    genes = space.canonical(space.sample(25, np.random.default_rng(0)))
+    counts = []
+    for arch, config in zip(space.format(genes), space.configs(genes), strict=True):
+        sizes = config.get("fit", {"width": 7, "depth": 2})
+        network = build(arch, channels=1, ops=ops, space=space, **sizes)
+        counts.append(sum(parameter.numel() for parameter in network.parameters()))
+    facts = {name: values for name, values in known.facts(genes).items() if "param" in name}
+    assert len(facts) >= 2
+    assert all(values.tolist() == counts for values in facts.values())
+
+
+def test_a_limit_on_size_holds_for_the_network_as_trained(cli):
+    search = "search --space nasbench201 --train glyphs --examples 20 --epochs 1 --budget 10"
+    # Every network of the benchmark itself has over 73,000 parameters.
+    assert cli(f"{search} --width 4 --limit params<=6k --out run").rows
+    rows = cli("trials run").rows
+    assert all(row["params"] == row["parameters"] and int(row["params"]) <= 6000 for row in rows)
+    assert cli("report run").code == 0

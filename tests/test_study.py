@@ -219,9 +219,12 @@ def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
     assert archsift.Study.load(tmp_path).settings.limits == []
 
 
-def test_added_results_in_another_case_or_unit(caplog):
-    study = archsift.Study(choices([2, 4]), metric="acc", limits=["latency_ms<=5"])
-    study.add("depth=2|act=relu", {"acc": 83.0, "Latency ms": 4})
-    assert study.best.value == 83
-    study.optimize(lambda trial: {"acc": 0.8, "latency_ms": 1}, budget=1)
-    assert "import them in one unit" in caplog.text
+def test_added_percentages_are_not_ranked_with_trained_fractions():
+    study = archsift.Study(choices([2, 4, 6, 8]))
+    study.add_all([f"depth={depth}|act=relu" for depth in (2, 4, 6)], [81, 83, 85])
+    for _ in range(2):
+        with pytest.raises(archsift.InputError, match="Import them in one unit"):
+            study.optimize(lambda trial: 0.9, budget=4)
+        assert [trial.value for trial in study.trials[3:]] == [0.9]
+    study.optimize(lambda trial: 0.9, budget=4, same_task=True)
+    assert study.spent == 4

@@ -64,14 +64,18 @@ def quoted(value: object, width: int = 200) -> str:
     return text if len(text) <= width else f"{text[:width]}..."
 
 
+def did_you_mean(name: object, known: Iterable[str], likeness: float = 0.6) -> str:
+    """A question that offers the nearest known name, if one is near."""
+    lowered = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(str(name)[:100].lower(), lowered, 1, likeness)
+    return f"Did you mean {lowered[close[0]]!r}? " if close else ""
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name and lists the others."""
     names = [str(option) for option in known]
-    lowered = {option.lower(): option for option in names}
-    close = difflib.get_close_matches(str(name)[:100].lower(), lowered, n=1)
-    hint = f"Did you mean {lowered[close[0]]!r}? " if close else ""
     more = ", ..." if len(names) > 20 else ""
-    return f"{hint}Choose from: {', '.join(names[:20])}{more}."
+    return f"{did_you_mean(name, names)}Choose from: {', '.join(names[:20])}{more}."
 
 
 def check_option(what: str, name: object, known: Collection[str]) -> None:

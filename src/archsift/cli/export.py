@@ -12,6 +12,7 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH
 from archsift.cli.output import progress, show
+from archsift.cli.rows import nothing_within_limits
 from archsift.errors import ArchsiftError, InputError, MissingExtra, given
 
 _log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ def export(run: Path, out: Path | None, optuna: str | None, **sizes: int | None)
         show([{"study": exported.study_name, "trials": len(exported.trials)}])
         return
     if (best := study.best) is None:
-        raise ArchsiftError(f"{run} has no winner yet. See: archsift status {run}")
+        no_result = f"{run} has no winner yet. See: archsift status {run}"
+        raise ArchsiftError(nothing_within_limits(study) if study.nearest else no_result)
     folder = out or run / "export"
     files = [folder / name for name in _FILES]
     for file in files:

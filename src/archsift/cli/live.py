@@ -27,8 +27,10 @@ def watch(study: Study, budget: int, lines: bool) -> Iterator[Callable[[Trial], 
 
     def announce(trial: Trial) -> None:
         if lines and trial.state == "complete":
-            outcome = f"{study.settings.metric} {readable(trial.value)}"
-            _log.info("Trial %d (%s): %s", trial.number, trial.arch, outcome)
+            named = [study.settings.metric, *study.required_metrics]
+            shown = [f"{name} {readable(v)}" for name, v in trial.metrics.items() if name in named]
+            verdict = "" if study.meets_limits(trial) else ", past a limit"
+            _log.info("Trial %d (%s): %s%s", trial.number, trial.arch, ", ".join(shown), verdict)
 
     if not sys.stderr.isatty():
         yield announce

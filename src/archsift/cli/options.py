@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -9,10 +10,11 @@ import click
 from click import option
 
 import archsift
-from archsift.errors import InputError
+from archsift.errors import InputError, given
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
+_OBJECTIVE = re.compile(r"(min|max)(?:imi[sz]e)?\s*:\s*([^,]+)", re.IGNORECASE)
 
 space = partial(option, "--space", metavar="SPACE", help="nasbench101, nasbench201 or a TOML file.")
 metric = partial(option, "--metric", metavar="NAME", help="The name of the score.")
@@ -37,21 +39,29 @@ run = click.argument("run", type=PATH)
 
 
 def goal_options(
-    metric: str | None, minimize: bool, objectives: Sequence[str] = (), limits: Sequence[str] = ()
+    run: Path | None,
+    metric: str | None,
+    minimize: bool,
+    objectives: Sequence[str] = (),
+    limits: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A study's arguments. What is not given keeps its stored value; `--limit ""` lifts all."""
+    """A study's arguments. What is not given keeps its stored value, and `""` lifts them all."""
+    from archsift.study.settings import stored_settings
+
     options: dict[str, Any] = {"metric": metric, "direction": "minimize" if minimize else None}
     if objectives:
-        if metric is None:
+        score = {"direction": "maximize"} | stored_settings(run) | given(**options)
+        if not score.get("metric"):
             raise InputError("--objective adds to the score. Name that too, with --metric.")
-        options["objectives"] = {metric: options["direction"] or "maximize"}
-    for objective in objectives:
-        way, _, name = objective.partition(":")
-        if way not in ("min", "max") or not name or name in options["objectives"]:
+        options["objectives"] = {score["metric"]: score["direction"]}
+    for objective in filter(None, objectives):
+        match = _OBJECTIVE.fullmatch(objective.strip())
+        if not match or match[2] in options["objectives"]:
             raise InputError(
-                f"Write each further objective once, as min:NAME or max:NAME, not {objective!r}."
+                "Give each further objective once, with an --objective of its own, "
+                f"as min:NAME or max:NAME, not {objective!r}."
             )
-        options["objectives"][name] = f"{way}imize"
+        options["objectives"][match[2]] = f"{match[1].lower()}imize"
     return options | {"limits": list(filter(None, limits)) if limits else None}
 
 

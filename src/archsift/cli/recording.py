@@ -46,7 +46,7 @@ def ask(
     """
     from archsift.spaces.flat import flatten
 
-    study = open_study(run, space, strategy=strategy, seed=seed, **goal_options(**goal))
+    study = open_study(run, space, strategy=strategy, seed=seed, **goal_options(run, **goal))
     try:
         trial = study.ask(budget or study.settings.budget)
     except (BudgetSpent, SpaceExhausted) as end:
@@ -94,9 +94,15 @@ def import_(run: Path, file: Path, space: str | None, metric: str | None, minimi
     from archsift.study.importing import import_results
 
     with progress("Importing"):
-        study = open_study(run, space, **goal_options(metric, minimize))
+        study = open_study(run, space, **goal_options(run, metric, minimize))
         counts = import_results(study, file)
-    _log.info("Added %d results. Left out %d known ones, and %d rows with no score.", *counts[:3])
+    _log.info(
+        "Added %d results, and amended the metrics of %d. "
+        "Left out %d known ones, and %d rows with no score.",
+        *counts[:4],
+    )
+    for reason in counts.unread:
+        _log.info("Left out a column. %s", reason)
     _log.info("The study will %s %s.", study.settings.direction, study.settings.metric)
     if counts.repeats:
         _log.info("%d repeat an architecture, which then counts by its mean.", counts.repeats)

@@ -1,9 +1,22 @@
 """Trials as rows of output."""
 
+import logging
 from typing import Any
 
 import archsift
 from archsift.cli.output import readable
+
+_log = logging.getLogger(__name__)
+
+
+def tell_of_unmeasured(study: "archsift.Study") -> None:
+    if unmeasured := study.unmeasured:
+        lacking = [n for n in study.required_metrics if any(n not in t.metrics for t in unmeasured)]
+        _log.info(
+            "%d results lack %s, so they cannot be judged; the first is trial %d. To supply it, "
+            "add it to the output of `archsift trials`, and import that file.",
+            *(len(unmeasured), " or ".join(lacking), min(trial.number for trial in unmeasured)),
+        )
 
 
 def nothing_within_limits(study: "archsift.Study") -> str:

@@ -1,9 +1,8 @@
 """`archsift search`."""
 
-import contextlib
 import logging
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH, goal_options
 from archsift.cli.output import show
-from archsift.cli.rows import leader_row, nothing_within_limits
+from archsift.cli.rows import leader_row, nothing_within_limits, tell_of_unmeasured
 from archsift.errors import ArchsiftError, InputError, given
 
 _log = logging.getLogger(__name__)
@@ -92,6 +91,7 @@ def search(
     from archsift.cli import sources
     from archsift.cli.live import watch
     from archsift.runners.choice import runner_for
+    from archsift.study.signals import raising_on_signals
 
     if sum(map(bool, (command, table, train))) != 1:
         raise InputError("Give one source of scores: --table FILE, --train DATA, or -- COMMAND.")
@@ -112,46 +112,25 @@ def search(
     runner = runner_for(
         source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
     )
-    goal = goal_options(source.metric, minimize, objectives, limits)
-    study = archsift.Study(loaded, seed=seed, path=out, strategy=strategy, **goal)
+    goal = goal_options(out, source.metric, minimize, objectives, limits)
+    study = archsift.Study(source.space or loaded, seed=seed, path=out, strategy=strategy, **goal)
     source.check(study.required_metrics)
     for arch in start_with:
         study.enqueue(arch)
     if study.spent:
         _log.info("Resuming %s: %d of %d trainings are spent.", out, study.spent, budget)
     try:
-        with _interrupt_on_signals(), watch(study, budget, lines=not table) as announce:
+        with (
+            raising_on_signals(KeyboardInterrupt, also=[signal.SIGINT]),
+            watch(study, budget, lines=not table) as announce,
+        ):
             study.optimize(runner, budget, confirm=confirm, same_task=same_task, callback=announce)
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
-        raise SystemExit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
+        raise SystemExit(stop.args[0] if stop.args else 128 + signal.SIGINT) from None
     show(_outcome(study, budget, source.verdict), as_json)
     if out:
         _log.info("The results are in %s.", out)
-
-
-@contextlib.contextmanager
-def _interrupt_on_signals() -> Iterator[None]:
-    signals = [
-        signal.SIGINT,
-        signal.SIGTERM,
-        *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else []),
-    ]
-
-    def stop(number: int, _: object) -> None:
-        for other in signals:
-            signal.signal(other, signal.SIG_IGN)  # let the cleanup finish
-        raise KeyboardInterrupt(number)
-
-    before = {number: signal.getsignal(number) for number in signals}
-    for number, handler in before.items():
-        if number == signal.SIGINT or handler != signal.SIG_IGN:  # honour nohup
-            signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
 
 
 def _outcome(
@@ -161,6 +140,7 @@ def _outcome(
 
     if study.spent < budget:
         _log.info("The space was used up after %d trainings.", study.spent)
+    tell_of_unmeasured(study)
     if not study.leaders and study.nearest:
         raise ArchsiftError(nothing_within_limits(study))
     if not study.leaders:

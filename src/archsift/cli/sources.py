@@ -21,6 +21,8 @@ class Source(NamedTuple):
     """What to report about the winner alone."""
     check: Callable[[list[str]], object] = lambda metrics: None
     """Refuses metrics that the source is known to lack."""
+    space: Space | None = None
+    """The space with facts that only the source knows."""
 
 
 def from_command(command: Sequence[str], metric: str | None) -> Source:
@@ -67,4 +69,4 @@ def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str
         for name in metrics:
             check_option("metric of the trainer", name, METRICS)
 
-    return Source(trainer, metric, verdict, check)
+    return Source(trainer, metric, verdict, check, trainer.space)

@@ -13,7 +13,7 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import PATH
 from archsift.cli.output import progress, readable, show
-from archsift.cli.rows import beside, leader_row, nothing_within_limits, scores
+from archsift.cli.rows import beside, leader_row, nothing_within_limits, scores, tell_of_unmeasured
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,8 @@ def trials(run: Path, as_json: bool) -> None:
     """List a study's trials. `predicted` is what the search expected before each training."""
     study = archsift.Study.load(run)
     metrics = [study.settings.metric or "value"]
-    rows, settings, front = [], study.settings, {trial.number for trial in study.front}
+    rows, settings = [], study.settings
+    front = {trial.number for trial in study.front} if settings.other_objectives else set()
     for trial in study.trials:
         row = beside(
             {"number": trial.number, "arch": trial.arch, "state": trial.state},
@@ -53,7 +54,8 @@ def status(run: Path, as_json: bool) -> None:
     title = "front" if settings.other_objectives else "leaders"
     shown = study.front if settings.other_objectives else study.leaders[:5]
     leaders = [leader_row(study, leader) for leader in shown]
-    if not shown and study.nearest:
+    tell_of_unmeasured(study)
+    if not study.leaders and study.nearest:
         _log.info("%s", nothing_within_limits(study))
     summary = {
         "metric": settings.metric or "value",

@@ -11,7 +11,7 @@ from archsift.study.analysis import Analysis
 
 Figure = dict[str, Any]
 Reader = Callable[[Trial], Any]
-_BLUE, _ORANGE, _GREY = "#2f6fdb", "#e07b12", "#9aa3af"
+_BLUE, _ORANGE, _GREY, _PALE = "#2f6fdb", "#e07b12", "#9aa3af", "#c4b5e6"
 
 
 def figures(analysis: Analysis, metric: str) -> dict[str, Figure]:
@@ -71,13 +71,15 @@ def _front(analysis: Analysis, metric: str, other: str) -> Figure:
 
 
 def _trial_points(analysis: Analysis, x: Reader) -> list[Figure]:
-    groups: dict[tuple[str, str], list[Trial]] = {
-        ("trials", _BLUE): [],
-        ("past a limit", _GREY): [],
+    styles = {
+        True: ("trials", _BLUE),
+        False: ("past a limit", _GREY),
+        None: ("not measured", _PALE),
     }
+    groups: dict[bool | None, list[Trial]] = {verdict: [] for verdict in styles}
     for trial in analysis.complete:
-        list(groups.values())[not analysis.study.meets_limits(trial)].append(trial)
-    return [_points(trials, x, *style) for style, trials in groups.items() if trials]
+        groups[analysis.study.meets_limits(trial)].append(trial)
+    return [_points(trials, x, *styles[verdict]) for verdict, trials in groups.items() if trials]
 
 
 def _points(trials: Sequence[Trial], x: Reader, name: str, colour: str) -> Figure:

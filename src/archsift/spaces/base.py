@@ -20,6 +20,8 @@ Features = dict[str, Array]
 """Named groups of features, each of shape (features, architectures)."""
 
 MAX_TEXT_LENGTH = 100_000
+# The most architectures that are worth listing whole.
+LISTABLE = 1_000_000
 _REPAIR_ROUNDS = 12
 _Row = TypeVar("_Row")
 

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import InputError, suggest
-from archsift.spaces.base import Array, Config, Features, Genes, Space
+from archsift.spaces.base import LISTABLE, Array, Config, Features, Genes, Space
 from archsift.spaces.facts import PerArchFacts
 from archsift.spaces.limits import Limit, Predicate, known_names, known_values, split_limits
 
 _FIRST_DRAWS, _MOST_DRAWS = 2000, 50_000
 # Where a smaller share of random draws fits, drawing alone is too slow.
 _RARE = 0.05
-_LISTED, _LISTED_FOR_PYTHON = 1_000_000, 20_000
+_LISTABLE_FOR_PYTHON = 20_000
 _WALKERS, _WALK_STEPS = 256, 400
 
 
@@ -82,7 +82,7 @@ class LimitedSpace(Space):
             return len(found) / len(met), found, False
         sources = self._verdicts or self.whole.fact_sources
         is_slow = any(isinstance(source, PerArchFacts) for source in sources)
-        listing = self.whole.list_all(_LISTED_FOR_PYTHON if is_slow else _LISTED)
+        listing = self.whole.list_all(_LISTABLE_FOR_PYTHON if is_slow else LISTABLE)
         met = self.whole.sample(_MOST_DRAWS, rng) if listing is None else listing
         share = len(found := self._fitting(met)) / len(met)
         if listing is None and not len(found):

@@ -1,5 +1,6 @@
 """Limits such as `params<=5e6`. They are parsed, never evaluated."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -15,9 +16,9 @@ from archsift.spaces.flat import flatten, numeric_columns
 Predicate = Callable[[Config], object]
 _LIMIT = re.compile(
     r"\s*+([^\W\d][\w./@-]*+)\s*+(<=|>=|<|>)\s*+"
-    r"([-+]?(?:[0-9][0-9_]*+\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)([kKMG]?)\s*+"
+    r"([-+]?(?:[0-9](?:_?[0-9])*+\.?[0-9]*+|\.[0-9]++))([eE][-+]?[0-9]{1,4})?\s*+([kKMG]?)\s*+"
 )
-_UNITS = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
+_POWERS = {"": 0, "k": 3, "K": 3, "M": 6, "G": 9}
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,17 @@ class Limit:
     @classmethod
     def parse(cls, text: object) -> "Limit":
         match = _LIMIT.fullmatch(text) if isinstance(text, str) else None
-        bound = float(match[3].replace("_", "")) * _UNITS[match[4]] if match else math.nan
-        if not match or not math.isfinite(bound):
+        # One conversion, since 4.1 * 1e6 falls short of 4.1e6.
+        power = int((match[4] or "e0")[1:]) + _POWERS[match[5]] if match else 0
+        if not match or not math.isfinite(bound := float(f"{match[3]}e{power}")):
             raise InputError(
                 f"Cannot read the limit {quoted(text)}. Write a name, one of <= < >= > and a "
-                'number, such as "params<=5e6". In a shell, put it in quotes.'
+                'number, such as "params<=5e6". The number may end in k, M or G, and has no other '
+                "unit and no comma. Give each bound as a limit of its own, in quotes in a shell."
             )
         sign = 1 if match[2].startswith("<") else -1
         bound = bound if "=" in match[2] else math.nextafter(bound, -sign * math.inf)
-        return cls("".join(match.groups()), match[1], sign, bound)
+        return cls("".join(match.groups("")), match[1], sign, bound)
 
     def excess(self, values: ArrayLike) -> Array:
         """How far past the limit, as a share of it. Zero or less meets it."""
@@ -55,6 +58,9 @@ def split_limits(
         list(limits) if isinstance(limits, Iterable) and not isinstance(limits, str) else [limits]
     )
     parsed = [Limit.parse(limit) for limit in listed if not callable(limit)]
+    for upper, lower in itertools.permutations(parsed, 2):
+        if upper.name == lower.name and upper.sign > lower.sign and upper.bound < lower.bound:
+            raise InputError(f"No architecture meets {upper.text} and {lower.text}. Loosen one.")
     return parsed, [limit for limit in listed if callable(limit)]
 
 

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from archsift.errors import SpaceExhausted
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.base import LISTABLE
 
-LISTABLE = 1_000_000
 # What a strategy plans for when it is driven by ask and tell, with no budget.
 DEFAULT_BUDGET = 100
 # This many failures before any success blame the training script, not the architectures.

@@ -6,7 +6,8 @@ from numpy.random import Generator
 from archsift.optimizers import RegularizedEvolution, explore
 from archsift.predictors import Model, encoder_for
 from archsift.spaces import Genes, Space
-from archsift.strategies.base import LISTABLE, is_new
+from archsift.spaces.base import LISTABLE
+from archsift.strategies.base import is_new
 
 _FINE_GENE, _TWIN_DISTANCE = 1000, 0.5
 

@@ -92,16 +92,16 @@ class Analysis:
     @functools.cached_property
     def candidates(self) -> list[Candidate] | None:
         """The best untried architectures. None where the score alone cannot tell."""
-        study = self.study
+        study, allowed = self.study, self.study.allowed_space
         if (
             not self.model
+            or not allowed
             or study.required_metrics
             or study.settings.other_objectives
-            or study.settings.has_predicates
         ):
             return None
         tried = study.space.parse(trial.arch for trial in self.trials)
-        archs = study.space.format(best_untrained(self.model, study.allowed_space, 3, tried=tried))
+        archs = study.space.format(best_untrained(self.model, allowed, 3, tried=tried))
         numbers = np.column_stack([self.model.predict(archs), *self.model.interval(archs)]).tolist()
         return [Candidate(arch, *own) for arch, own in zip(archs, numbers, strict=True)]
 

@@ -1,5 +1,6 @@
 """Which trial starts next: an interrupted one, a queued one, a proposal or a confirmation."""
 
+import contextlib
 import copy
 import dataclasses
 import time
@@ -64,12 +65,14 @@ class Dispatcher:
             is_due = confirm and (is_idle or done) and not (is_exhausted and done >= confirm)
             if not is_due or self._ledger.spent >= budget:
                 return None
-            if not (
-                leader := standings.next_to_confirm(trials, self._ledger.keys, self._goal, confirm)
-            ):
-                return None
-            self._insert(self._ledger.genes[[leader.number]], "confirming", owner)
-        return self._handed_out(number)
+            if leader := standings.next_to_confirm(trials, self._ledger.keys, self._goal, confirm):
+                self._insert(self._ledger.genes[[leader.number]], "confirming", owner)
+        if leader:
+            return self._handed_out(number)
+        # With no result within the limits there is nothing to confirm, so the search goes on.
+        with contextlib.suppress(BudgetSpent, SpaceExhausted):
+            return self.start(budget, budget, owner)
+        return None
 
     def _handed_out(self, number: int) -> Trial:
         """With a config of its own, since trainings often edit theirs."""

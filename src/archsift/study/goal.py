@@ -1,6 +1,5 @@
 """What a study wants: its objectives, and the limits that a result must meet."""
 
-import difflib
 import logging
 import math
 from collections.abc import Sequence
@@ -8,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from archsift.errors import InputError, did_you_mean
 from archsift.predictors.model import DIRECTIONS
 from archsift.runners import Trial
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.flat import columns_of
 from archsift.spaces.limited import LimitedSpace
 from archsift.spaces.limits import Limit, Predicate, known_names, known_values
 from archsift.study.settings import Settings
@@ -21,11 +22,15 @@ _log = logging.getLogger(__name__)
 
 class Goal:
     def __init__(self, space: Space, settings: Settings, predicates: Sequence[Predicate]) -> None:
+        self._settings, self._predicates = settings, predicates
         self._space, self.sign = space, DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
         self.limits = [Limit.parse(text) for text in settings.limits]
         named = list(dict.fromkeys([*self._others, *(limit.name for limit in self.limits)]))
         known = known_names(space) if named else []
+        # Without the study's own facts, a namesake that is built into the space must not stand in.
+        if any(name not in known for name in settings.facts):
+            known = [name for name in known if name not in settings.facts]
         self._known = [name for name in named if name in known]
         self.measured = [name for name in named if name not in (*known, *settings.facts)]
         """The metrics that every training must report, beside its score."""
@@ -38,12 +43,30 @@ class Goal:
         self.allowed = LimitedSpace(space, before, predicates) if before or predicates else None
 
     def check(self) -> None:
-        """Refuse a limit that nothing meets, and point out a name that may be a slip."""
+        """Refuse a limit that nothing meets, and a name that is surely a slip."""
+        self.check_whole()
         if self.allowed:
             self.allowed.checked()
         for name in self.measured:
-            for close in difflib.get_close_matches(name, known_names(self._space), 1, 0.8):
-                _log.warning("Trials must report %r. Did you mean the known fact %r?", name, close)
+            _check_measured_name(name, self._space)
+
+    def check_whole(self) -> None:
+        if not self.is_whole:
+            self.check_python()
+
+    def check_python(self) -> None:
+        """Python code is not stored, so a study that used some must be given it again."""
+        names = self._space.fact_names if self._settings.facts else []
+        if missing := [name for name in self._settings.facts if name not in names]:
+            raise InputError(
+                f"This study searches with the facts {missing}, which this space lacks. "
+                "Resume it as it was started, on the space with those facts."
+            )
+        if self._settings.has_predicates and not self._predicates:
+            raise InputError(
+                "This study searches under a Python predicate. Resume it from Python, "
+                "with that predicate in limits."
+            )
 
     def before_training(self, genes: Genes) -> list[dict[str, Any]]:
         """For each architecture: the facts that the goal names, and whether they rule it out."""
@@ -74,23 +97,35 @@ class Goal:
         columns = [limit.excess(_metric(trials, limit.name)) for limit in self._measured_limits]
         return np.reshape(columns, (len(columns), len(trials))).T
 
+    def lacking(self, trial: Trial) -> list[str]:
+        """The metrics that a result would need to be judged."""
+        return [name for name in self.measured if name not in trial.metrics]
+
     def shortfall(self, trial: Trial) -> float:
         """Zero if a trial meets every limit, and more the further past them it is."""
         total = 0.0
         for limit in self.limits:
-            if (value := measured(trial, limit.name)) is not None:
-                total += max(float(limit.excess(value)), 0)
+            if limit.name in trial.metrics:
+                total += max(float(limit.excess(trial.metrics[limit.name])), 0)
             elif limit in self._measured_limits:
                 return math.inf
         return total or float(trial.ruled_out)
 
 
-def measured(trial: Trial, name: str) -> float | None:
-    """An imported column may be in another letter case."""
-    if name in trial.metrics:
-        return trial.metrics[name]
-    return next((value for own, value in trial.metrics.items() if fold(own) == fold(name)), None)
+def _check_measured_name(name: str, space: Space) -> None:
+    if name in columns_of(space):
+        raise InputError(
+            f"{name!r} is a choice that is not a number, so it cannot be a limit or an objective. "
+            "To rule out some of its values, take them out of the space."
+        )
+    known = known_names(space)
+    for other in known:
+        if fold(other) == fold(name):
+            raise InputError(f"{name!r} is known before training as {other!r}. Write it so.")
+    in_parts = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
+    if hint := did_you_mean(name, in_parts, 0) or did_you_mean(name, known, 0.8):
+        _log.warning("%r is not known before training, so trials must report it. %s", name, hint)
 
 
 def _metric(trials: Sequence[Trial], name: str) -> Array:
-    return np.array([measured(t, name) if t.state == "complete" else None for t in trials], float)
+    return np.array([t.metrics.get(name) if t.state == "complete" else None for t in trials], float)

@@ -6,45 +6,71 @@ import os
 from typing import NamedTuple
 
 from archsift.errors import InputError
+from archsift.runners import Trial
+from archsift.study.results import respelled
 from archsift.study.study import Study
-from archsift.tables import read_results
+from archsift.tables import Results, read_results
+
+# What `archsift trials` prints beside the metrics.
+_NOTES = {"number", "state", "predicted", "origin", "reason", "meets_limits", "on_front"}
 
 
 class Imported(NamedTuple):
     added: int
+    amended: int
+    """Rows whose architecture and score the study had, but with other metrics."""
     known: int
     """Rows that the study had already, so that importing a file twice changes nothing."""
     without_score: int
     repeats: int
     """Added rows whose architecture had another result, and now counts by the mean."""
+    unread: list[str]
+    """Why each column that is not numbers was left out."""
 
 
 def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
     metric, space = study.settings.metric, study.space
     if metric is None:
         raise InputError("Say which column is the score, with --metric (or metric=).")
-    table = read_results(path, space)
-    wanted = [metric, *filter(table.sheet.find, study.required_metrics)]
-    columns = {name: values.tolist() for name, values in table.metrics_with(wanted).items()}
-    for name in {"number", "predicted"} - set(wanted):
-        columns.pop(name, None)  # as `archsift trials` prints them
-    trials = study.trials
-    keys = space.keys(space.parse(trial.arch for trial in trials)).tolist()
-    known = collections.Counter(zip(keys, (trial.value for trial in trials), strict=True))
-    results = list(zip(space.keys(table.genes).tolist(), columns[metric], strict=True))
-    states = table.sheet.column("state") if table.sheet.find("state") else [""] * len(results)
-    scored = [
-        row
-        for row, (_, value) in enumerate(results)
-        if math.isfinite(value)
-        and states[row].lower() not in ("failed", "fail", "running", "pruned")
-    ]
-    new = []
-    for row in scored:
-        known[results[row]] -= 1
-        if known[results[row]] < 0:
+    table, trials = read_results(path, space), study.trials
+    reports = _reports(table, metric, study.required_metrics)
+    keys, tried = space.keys(table.genes).tolist(), space.keys(space.parse(t.arch for t in trials))
+    # The same architecture with the same score is the same run.
+    runs: dict[object, collections.deque[Trial]] = collections.defaultdict(collections.deque)
+    for key, trial in zip(tried.tolist(), trials, strict=True):
+        runs[key, trial.value].append(trial)
+    new, amendments = [], {}
+    for row, report in reports.items():
+        if not (same := runs[keys[row], report[metric]]):
             new.append(row)
-    reports = [{name: values[row] for name, values in columns.items()} for row in new]
-    study.add_all(space.format(table.genes[new]), reports)
-    repeats = len(new) - len({results[row][0] for row in new} - set(keys))
-    return Imported(len(new), len(scored) - len(new), len(results) - len(scored), repeats)
+            continue
+        trial = same.popleft()
+        if not respelled(report, list(trial.metrics)).items() <= trial.metrics.items():
+            amendments[trial.number] = report
+    study.add_all(space.format(table.genes[new]), [reports[row] for row in new])
+    study.amend(amendments)
+    return Imported(
+        added=len(new),
+        amended=len(amendments),
+        known=len(reports) - len(new) - len(amendments),
+        without_score=len(keys) - len(reports),
+        repeats=len(new) - len({keys[row] for row in new} - set(tried.tolist())),
+        unread=[reason for name, reason in table.unread.items() if name not in _NOTES],
+    )
+
+
+def _reports(table: Results, metric: str, required: list[str]) -> dict[int, dict[str, float]]:
+    """The metrics of each row that has a score."""
+    wanted = [metric, *filter(table.sheet.find, required)]
+    columns = {
+        name: values.tolist()
+        for name, values in table.metrics_with(wanted).items()
+        if name in wanted or name not in _NOTES
+    }
+    states = table.sheet.column("state") if table.sheet.find("state") else [""] * len(table.genes)
+    return {
+        row: {name: values[row] for name, values in columns.items() if math.isfinite(values[row])}
+        for row, state in enumerate(states)
+        if math.isfinite(columns[metric][row])
+        and state.lower() not in ("failed", "fail", "running", "pruned")
+    }

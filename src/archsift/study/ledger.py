@@ -1,6 +1,7 @@
 """The trials of a store, mirrored in memory as records and as genes."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from archsift.runners import Trial
 from archsift.spaces import Config, Genes, Space
 from archsift.study.owners import is_alive
+from archsift.study.results import respelled
 from archsift.study.store import Store
 
 
 class Ledger:
-    def __init__(self, store: Store, space: Space, folder: Path) -> None:
-        self._store, self._space, self.folder = store, space, folder
+    def __init__(self, store: Store, space: Space, folder: Path, names: Sequence[str]) -> None:
+        """`names` are the metrics that the goal needs, which results may spell in another case."""
+        self._store, self._space, self.folder, self._names = store, space, folder, names
         self._revision = 0
         self.trials: list[Trial] = []
         self.genes: Genes = space.parse([])
@@ -38,7 +41,7 @@ class Ledger:
                 self.owners.pop(number, None)
                 if (owner := fields.pop("owner")) and row["state"] == "running":
                     self.owners[number] = owner
-                fields["metrics"] = json.loads(fields["metrics"])
+                fields["metrics"] = respelled(json.loads(fields["metrics"]), self._names)
                 fields["ruled_out"] = bool(fields["ruled_out"])
                 config = self.trials[number].config if number < known else configs[number - known]
                 trial = Trial(**fields, config=config, dir=self.folder_of(number))

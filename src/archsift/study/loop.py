@@ -2,22 +2,22 @@
 
 import contextlib
 import logging
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from typing import TYPE_CHECKING
 
-from archsift.errors import TrialsFailing
+from archsift.errors import InputError, TrialsFailing
 from archsift.runners import Outcome, Runner, Trial
 from archsift.runners.trial import as_number
 from archsift.spaces.flat import flatten
 from archsift.strategies.base import BROKEN_AFTER
 from archsift.study.results import AlreadyTold, BadResult
+from archsift.study.signals import raising_on_signals
 
 if TYPE_CHECKING:
     from archsift.study.study import Study
 
+_ENOUGH_TO_TELL_A_UNIT = 3
 _log = logging.getLogger(__name__)
 
 
@@ -26,11 +26,14 @@ def run_trials(
     runner: Runner,
     next_trial: Callable[[bool], Trial | None],
     callback: Callable[[Trial], object] | None,
+    same_task: bool,
 ) -> None:
     """`next_trial(idle)` gives None when there is nothing to start just now."""
     running: dict[futures.Future[Outcome], Trial] = {}
     failures: list[Trial] = []
     works = False
+    if not same_task:
+        _check_units(study.trials)
     with _workers(runner) as submit:
         while True:
             is_broken = not works and len(failures) >= BROKEN_AFTER
@@ -46,7 +49,8 @@ def run_trials(
                 trial = _record(study, running.pop(future), future.result())
                 if trial.value is not None and not works:
                     works = True
-                    _check_units(study, trial.value)
+                    if not same_task:
+                        _check_units(study.trials)
                 if trial.state == "failed":
                     failures.append(trial)
                     log = f" See {trial.log}" if trial.log.exists() else ""
@@ -59,15 +63,20 @@ def run_trials(
         raise TrialsFailing(f"The first {len(failures)} trials all failed. {explain(failures[-1])}")
 
 
-def _check_units(study: "Study", value: float) -> None:
-    added = [t.value for t in study.trials if t.origin == "added" and t.value is not None]
-    if added and (
-        0 < value <= 1 < 20 * value < min(added) or 0 < max(added) <= 1 < 20 * max(added) < value
-    ):
-        _log.warning(
-            "The training gave %g, but the added results are from %g to %g. If one is a percentage "
-            "and the other a fraction, they cannot be ranked: stop, and import them in one unit.",
-            *(value, min(added), max(added)),
+def _check_units(trials: Sequence[Trial]) -> None:
+    """Imported percentages would beat every fraction that is trained, and the other way round."""
+    added, trained = (
+        {t.value for t in trials if t.value is not None and (t.origin == "added") == is_added}
+        for is_added in (True, False)
+    )
+    if len(added) < _ENOUGH_TO_TELL_A_UNIT or not trained:
+        return
+    low, high = sorted((added, trained), key=max)
+    if 0 < min(low) <= max(low) <= 1 < 20 * max(low) < min(high) <= max(high) <= 100:
+        raise InputError(
+            f"The added results reach {max(added):g} and the trained ones {max(trained):g}, like "
+            "percentages and fractions, which cannot be ranked together. Import them in one unit "
+            "into a new folder, or pass --same-task (same_task=True) if they are comparable."
         )
 
 
@@ -102,27 +111,9 @@ def _workers(runner: Runner) -> Iterator[Callable[[Trial], futures.Future[Outcom
         future.set_result(runner.run(trial))
         return future
 
-    with futures.ThreadPoolExecutor(runner.workers) as pool, _exit_on_termination():
+    with futures.ThreadPoolExecutor(runner.workers) as pool, raising_on_signals(SystemExit):
         try:
             yield run_here if runner.workers == 1 else lambda trial: pool.submit(runner.run, trial)
         except BaseException:
             runner.stop()
             raise
-
-
-@contextlib.contextmanager
-def _exit_on_termination() -> Iterator[None]:
-    """By default SIGTERM ends Python at once, which would leave the trainings running."""
-
-    def leave(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, leave)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

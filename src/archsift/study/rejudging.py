@@ -1,12 +1,10 @@
 """Stored trials under a goal that may have changed."""
 
-import difflib
-
-from archsift.errors import InputError
+from archsift.errors import InputError, did_you_mean
 from archsift.runners import Trial
-from archsift.study.goal import Goal, measured
+from archsift.study.goal import Goal
 from archsift.study.ledger import Ledger
-from archsift.study.results import NOT_REPORTED
+from archsift.study.results import NOT_REPORTED, respelled
 from archsift.study.store import Store
 
 
@@ -20,18 +18,19 @@ def rejudge(store: Store, ledger: Ledger, goal: Goal, metric: str | None) -> Non
         ruled_out = known["ruled_out"] if goal.is_whole else trial.ruled_out
         if (metrics, ruled_out) != (trial.metrics, trial.ruled_out):
             store.update(trial.number, metrics=metrics, ruled_out=ruled_out)
-        lacked_a_name = (trial.reason or "").startswith(NOT_REPORTED)
-        if lacked_a_name and metric and {metric, *goal.measured} <= metrics.keys():
-            store.update(trial.number, state="complete", value=metrics[metric], reason=None)
+        if metric and (trial.reason or "").startswith(NOT_REPORTED):
+            metrics = respelled(metrics, [metric])
+            if {metric, *goal.measured} <= metrics.keys():
+                recovered = {"state": "complete", "value": metrics[metric], "reason": None}
+                store.update(trial.number, metrics=metrics, **recovered)
 
 
 def _refuse_slips(trials: list[Trial], goal: Goal) -> None:
     complete = [trial for trial in trials if trial.state == "complete" and trial.origin != "added"]
     reported = {name for trial in complete for name in trial.metrics}
     for name in goal.measured:
-        if all(measured(trial, name) is None for trial in complete):
-            for close in difflib.get_close_matches(name, reported, 1, 0.75):
-                raise InputError(
-                    f"No trial has reported {name!r}. Did you mean {close!r}? "
-                    "If it is new, run one more trial that reports it first."
-                )
+        if name not in reported and (hint := did_you_mean(name, reported, 0.75)):
+            raise InputError(
+                f"No trial has reported {name!r}. {hint}"
+                "If it is new, run one more trial that reports it first."
+            )

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.model import DIRECTIONS
 from archsift.spaces import Space, space_from_description
 from archsift.strategies import STRATEGIES
+from archsift.study.store import FILE_NAME, Store
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,9 +42,41 @@ class Settings:
         if self.metric is not None and not isinstance(self.metric, str):
             raise InputError(f"metric must be a name, not {quoted(self.metric)}.")
 
+    @property
+    def course(self) -> tuple[object, ...]:
+        """What decides which trial comes next, and which is best."""
+        goal = self.direction, self.other_objectives, self.limits, self.has_predicates
+        return *goal, self.strategy, self.seed
 
-def objective_settings(objectives: Mapping[str, str], chosen: Mapping[str, Any]) -> dict[str, Any]:
+
+def stored_settings(folder: Path | None) -> dict[str, Any]:
+    """Empty where the folder holds no study."""
+    return Store(folder).settings() if folder and (folder / FILE_NAME).is_file() else {}
+
+
+def settings_after(
+    changes: dict[str, Any], store: Store, space: Space, same_task: bool
+) -> Settings:
+    """The stored settings, with `changes` stored too unless they make earlier results wrong."""
+    if changes.items() <= (stored := store.settings()).items():
+        return Settings(**stored)
+    with store.transaction():
+        old = Settings(**(store.settings() or changes))
+        new = dataclasses.replace(old, **changes)
+        forgiven = dataclasses.replace(old, source=None) if same_task else old
+        _check_change(forgiven, new, store.has_results())
+        if new.space != old.space:
+            _check_widening(old.space, space, store.archs())
+        store.set(**dataclasses.asdict(new))
+    return new
+
+
+def objective_settings(
+    objectives: Mapping[str, str] | None, chosen: Mapping[str, Any]
+) -> dict[str, Any]:
     """The first objective is the study's metric."""
+    if objectives is None:
+        return {}
     if not isinstance(objectives, Mapping) or not 1 <= len(objectives) <= 3:
         raise InputError(
             "objectives must map 1 to 3 metrics to their directions, as in "
@@ -52,12 +86,13 @@ def objective_settings(objectives: Mapping[str, str], chosen: Mapping[str, Any])
     first = {"metric": metric, "direction": direction}
     if any(chosen.get(name, value) != value for name, value in first.items()):
         raise InputError(
-            f"The first objective is the metric: {first}. Leave out metric and direction."
+            f"The first objective is the score: {direction} {metric!r}. List the score first in "
+            "objectives, and leave out metric and direction."
         )
     return first | {"other_objectives": dict(others)}
 
 
-def check_change(old: Settings, new: Settings, has_results: bool) -> None:
+def _check_change(old: Settings, new: Settings, has_results: bool) -> None:
     for name in ("direction", "metric", "source"):
         before, after = getattr(old, name), getattr(new, name)
         if has_results and before not in (None, after):
@@ -68,7 +103,7 @@ def check_change(old: Settings, new: Settings, has_results: bool) -> None:
             )
 
 
-def check_widening(stored: dict[str, Any], space: Space, archs: list[str]) -> None:
+def _check_widening(stored: dict[str, Any], space: Space, archs: list[str]) -> None:
     """Every architecture that was tried must still be in the space, and mean the same."""
     before, after = _flat(stored), _flat(space.describe())
     changed = [key for key in before | after if before.get(key) != after.get(key)]

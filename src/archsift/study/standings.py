@@ -32,15 +32,13 @@ def ranked(trials: Sequence[Trial], keys: Sequence[bytes], goal: Goal) -> list[T
             *trials[len(upto) :],
         ]
         finalists = {keys[trial.number] for trial in contenders}
-
-    def place(key: bytes) -> tuple[float, bool, float]:
-        return (
-            goal.shortfall(means[key]),
-            key not in finalists,
-            -goal.sign * (means[key].value or 0),
-        )
-
-    return [means[key] for key in sorted(means, key=place)]
+    # The other objectives break a tie, so that the best is on the front.
+    losses = np.nan_to_num(goal.losses(list(means.values())), nan=np.inf).tolist()
+    places = {
+        key: (goal.shortfall(mean), key not in finalists, own)
+        for (key, mean), own in zip(means.items(), losses, strict=True)
+    }
+    return [means[key] for key in sorted(means, key=places.__getitem__)]
 
 
 def front(leaders: Sequence[Trial], goal: Goal) -> list[Trial]:

@@ -1,8 +1,8 @@
 """The study: ask and tell over a store."""
 
 import contextlib
-import dataclasses
 import functools
+import math
 import os
 import shutil
 import tempfile
@@ -22,9 +22,9 @@ from archsift.study.goal import Goal
 from archsift.study.ledger import Ledger
 from archsift.study.loop import run_trials
 from archsift.study.rejudging import rejudge
-from archsift.study.results import AlreadyTold, finished_row
-from archsift.study.settings import Settings, check_change, check_widening, objective_settings
-from archsift.study.store import FILE_NAME, Store
+from archsift.study.results import AlreadyTold, amended_metrics, finished_row
+from archsift.study.settings import Settings, objective_settings, settings_after, stored_settings
+from archsift.study.store import Store
 
 if TYPE_CHECKING:
     from archsift.runners.cluster import Ray
@@ -52,37 +52,33 @@ class Study:
         limits: Iterable[str | Predicate] | None = None,
     ) -> None:
         check_space(space)
-        chosen = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
-        chosen |= {} if objectives is None else objective_settings(objectives, chosen)
+        self.space, self.path = space, None if path is None else Path(path).absolute()
         parsed, self._predicates = split_limits(limits or [])
+        self._objectives = objectives
+        chosen = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
+        chosen |= {"space": space.describe()} | objective_settings(objectives, chosen)
         chosen |= {} if limits is None else {"limits": [limit.text for limit in parsed]}
         if self._predicates or limits == []:
             chosen["has_predicates"] = bool(self._predicates)
-        self.space, self.path = space, None if path is None else Path(path).absolute()
-        self.settings = Settings(space.describe(), **chosen)
+        self.settings = Settings(**stored_settings(self.path) | chosen)
         self._goal = Goal(space, self.settings, self._predicates)
-        self._goal.check()
-        folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
+        if limits is not None or objectives:
+            self._goal.check()  # before anything is written
+        self._folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if not self.path:
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._store = Store(self.path)
-        self._ledger = Ledger(self._store, space, folder)
+        self._ledger = Ledger(self._store, space, self._folder, self._goal.measured)
         is_new_goal = bool(limits is not None or objectives or metric)
         with self._store.transaction() if is_new_goal else contextlib.nullcontext():
-            checked = self.settings
-            self._configure(space=self.settings.space, **chosen)
-            if self.settings != checked:
-                self._goal = Goal(space, self.settings, self._predicates)
+            self._configure(**chosen)
             if is_new_goal:
-                if limits is not None:
-                    self._check_python()
                 rejudge(self._store, self._ledger, self._goal, self.settings.metric)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
         """Open a stored study with its own space."""
-        stored = Store(Path(path)).settings() if (Path(path) / FILE_NAME).is_file() else {}
-        if not stored:
+        if not (stored := stored_settings(Path(path))):
             raise InputError(
                 f"{path} holds no study. Check the folder, or give a space to start one."
             )
@@ -119,6 +115,11 @@ class Study:
         return standings.front(self.leaders, self._goal)
 
     @property
+    def unmeasured(self) -> list[Trial]:
+        """Results that lack a metric of the limits or objectives. `amend` can supply it."""
+        return [trial for trial in self._ranked() if self._goal.lacking(trial)]
+
+    @property
     def interrupted(self) -> list[Trial]:
         """Running trials whose search has died. `optimize` takes them up."""
         return self._ledger.interrupted()
@@ -129,23 +130,25 @@ class Study:
         return self._goal.measured
 
     @property
-    def allowed_space(self) -> Space:
-        """The space under the limits that are known before training."""
-        return self._goal.allowed or self.space
+    def allowed_space(self) -> Space | None:
+        """The space under the known limits. None if they need Python code that was not given."""
+        return (self._goal.allowed or self.space) if self._goal.is_whole else None
 
-    def meets_limits(self, trial: Trial) -> bool:
-        return not self._goal.shortfall(trial)
+    def meets_limits(self, trial: Trial) -> bool | None:
+        """None where a limited metric was not measured."""
+        shortfall = self._goal.shortfall(trial)
+        return None if shortfall == math.inf and self._goal.lacking(trial) else not shortfall
 
     def ask(self, budget: int | None = None) -> Trial:
         """The next trial to train. Raises `BudgetSpent` if the study has `budget` of them."""
-        if budget is not None:
-            self._configure(budget=budget)
+        self._configure(**given(budget=budget))
         return self._dispatcher.start(budget, self.settings.budget)
 
     def tell(self, trial: Trial | int, result: Any = None, *, failed: str | None = None) -> Trial:
         """Record a running trial's score, as a number or a dict of metrics, or why it failed."""
         number = check_count("A trial", trial.number if isinstance(trial, Trial) else trial, 0)
         with self._store.transaction():
+            self._configure()
             trials = self._ledger.refresh()
             if number >= len(trials) or trials[number].state != "running":
                 state = trials[number].state if number < len(trials) else "not in this study"
@@ -157,6 +160,17 @@ class Study:
             row = finished_row(result, failed, metric, known, self._goal.measured)
             self._store.update(number, **row)
         return self._ledger.refresh()[number]
+
+    def amend(self, metrics: Mapping[int, Mapping[str, Any]]) -> None:
+        """Add or correct metrics of complete trials, by trial number. The score stays as it is."""
+        with self._store.transaction():
+            self._configure()
+            complete = {t.number: t for t in self._ledger.refresh() if t.state == "complete"}
+            for number, own in metrics.items():
+                if number not in complete:
+                    raise InputError(f"Trial {quoted(number)} is not a complete trial's number.")
+                amended = amended_metrics(complete[number], own, self.settings.metric)
+                self._store.update(number, metrics=amended)
 
     def enqueue(self, arch: str, *, repeat: bool = False) -> None:
         """Try `arch` next. One that was tried already is skipped, unless `repeat` is true."""
@@ -174,7 +188,8 @@ class Study:
 
     def add_all(self, archs: Iterable[str], results: Iterable[Any]) -> list[Trial]:
         """Like `add`, for many at once: all are recorded, or none."""
-        self._check_python()
+        self._configure()
+        self._goal.check_whole()
         genes, reports = self.space.parse(archs), list(results)
         if len(reports) != len(genes):
             raise InputError(f"Got {len(reports)} results for {len(genes)} architectures.")
@@ -215,45 +230,33 @@ class Study:
         confirm = check_count("confirm", confirm, 0, budget - 1)
         runner = runner_for(train, self.space, workers, timeout, gpus, ray, bool(self.path))
         changes = given(budget=budget, metric=metric, source=runner.source)
+        objective_settings(self._objectives, changes)  # refuses another metric than the first
         self._configure(same_task, **changes)
-        with owners.new_owner(self._ledger.folder) as owner:
-            next_trial = functools.partial(self._dispatcher.next_for_loop, owner, budget, confirm)
-            run_trials(self, runner, next_trial, callback)
+        with owners.new_owner(self._folder) as owner:
+
+            def next_trial(is_idle: bool) -> Trial | None:
+                self._configure()
+                return self._dispatcher.next_for_loop(owner, budget, confirm, is_idle)
+
+            run_trials(self, runner, next_trial, callback, same_task)
 
     def _ranked(self) -> list[Trial]:
         with self._store.lock:
+            self._configure()
             return standings.ranked(self._ledger.refresh(), self._ledger.keys, self._goal)
 
     def _configure(self, same_task: bool = False, **changes: Any) -> None:
-        """Store changed settings, unless that would make earlier results wrong."""
-        stored = self._store.settings()
-        if any(stored.get(name) != value for name, value in changes.items()):
-            with self._store.transaction():
-                old = Settings(**(self._store.settings() or dataclasses.asdict(self.settings)))
-                new = dataclasses.replace(old, **changes)
-                forgiven = dataclasses.replace(old, source=None) if same_task else old
-                check_change(forgiven, new, self._store.has_results())
-                if new.space != old.space:
-                    check_widening(old.space, self.space, self._store.archs())
-                self._store.set(**(stored := dataclasses.asdict(new)))
-        self.settings = Settings(**stored)
+        """Store changes, unless they make earlier results wrong, and take up others' changes."""
+        with self._store.lock:
+            before = self.settings
+            self.settings = settings_after(changes, self._store, self.space, same_task)
+            if self.settings.course != before.course:
+                self._goal = Goal(self.space, self.settings, self._predicates)
+                self._ledger = Ledger(self._store, self.space, self._folder, self._goal.measured)
+                vars(self).pop("_dispatcher", None)
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
-        self._check_python()
+        self._goal.check_python()
         self._configure(facts=self.space.fact_names)
         return Dispatcher(self.space, self._store, self._ledger, self._goal, self.settings)
-
-    def _check_python(self) -> None:
-        """Python code is not stored, so a study that used some must be given it again."""
-        names = self.space.fact_names if self.settings.facts else []
-        if missing := [name for name in self.settings.facts if name not in names]:
-            raise InputError(
-                f"This study searches with the facts {missing}, which this space lacks. "
-                "Resume it from Python, on the space with those facts."
-            )
-        if self.settings.has_predicates and not self._predicates:
-            raise InputError(
-                "This study searches under a Python predicate. Resume it from Python, "
-                "with that predicate in limits."
-            )

@@ -28,17 +28,15 @@ class Results:
     def numbers(self, column: str) -> Array:
         return read_numbers(self.sheet, column)
 
-    @functools.cached_property
+    @property
     def metrics(self) -> dict[str, Array]:
         """Every column of numbers. Others, such as notes, are left out."""
-        found, describing = {}, _describing_columns(self.space)
-        for name in self.sheet.columns:
-            try:
-                if fold(name) not in describing:
-                    found[name] = self.numbers(name)
-            except InputError:
-                continue
-        return found
+        return {name: read for name, read in self._columns.items() if not isinstance(read, str)}
+
+    @property
+    def unread(self) -> dict[str, str]:
+        """The columns that are left out of `metrics`, each with the reason."""
+        return {name: read for name, read in self._columns.items() if isinstance(read, str)}
 
     def metrics_with(self, required: Iterable[str]) -> dict[str, Array]:
         """The `required` columns, under the names as given, and then the other metrics."""
@@ -56,9 +54,21 @@ class Results:
             raise InputError(
                 f"{self.sheet.path} has no row for {arch}. A table must cover its whole space: "
                 "add the row, or search a narrower space in a new folder. "
-                " To learn from part of a space, use `predict`."
+                "To learn from part of a space, use `predict`."
             )
         return rows
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, Array | str]:
+        found: dict[str, Array | str] = {}
+        describing = _describing_columns(self.space)
+        for name in self.sheet.columns:
+            try:
+                if fold(name) not in describing:
+                    found[name] = self.numbers(name)
+            except InputError as error:
+                found[name] = str(error)
+        return found
 
     @functools.cached_property
     def _by_spelling(self) -> dict[bytes, int]:

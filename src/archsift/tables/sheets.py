@@ -21,6 +21,7 @@ MAX_PARQUET_VALUES = 50_000_000
 MAX_COLUMNS = 10_000
 _SEPARATORS = ",;\t"
 _HEADER_SEARCH_ROWS = 50
+_BRACKETS = str.maketrans("()[]", "    ")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Sheet:
 
 
 def fold(name: str) -> str:
-    return "_".join(name.casefold().split())
+    """`Latency (ms)` and `latency_ms` fold alike."""
+    return "_".join(name.casefold().translate(_BRACKETS).split())
 
 
 def read_sheet(path: Path, is_header: Callable[[set[str]], bool]) -> Sheet:
