@@ -20,6 +20,8 @@ score = lambda arch: zlib.crc32(arch.encode()) / 2**32 + len(arch) % 7
 search = lambda space, budget=30: archsift.Study(space).optimize(lambda t: score(t.arch), budget)
 ops = lambda count: [f"op{index}" for index in range(count)]
 chain = archsift.load_space("chain.toml")
+report = lambda t: {"score": score(t.arch), "ms": sum(t.arch.encode()), "mb": t.arch.count("b")}
+aim = lambda budget, **goal: archsift.Study(chain, metric="score", **goal).optimize(report, budget)
 """
 LABELS = "--space chain.toml --metric score"
 CASES = {
@@ -64,6 +66,22 @@ CASES = {
         60,
     ),
     "optimize: edge cell nodes": ("search(archsift.EdgeCellSpace(ops(5), {n}, zero='op0'))", 4, 12),
+    "optimize under a measured limit: trials": ("aim({n}, limits=['ms<=2000'])", 50, 500),
+    "optimize under a predicate: one that fits in": (
+        "aim(30, limits=[lambda config: zlib.crc32(str(config).encode()) % {n} == 0])",
+        100,
+        1000,
+    ),
+    "select under a known limit: labels": (
+        "archsift select --space nasbench101 -n {n} --limit params<=1M",
+        100,
+        1000,
+    ),
+    "optimize three objectives: trials": (
+        "aim({n}, objectives=dict(score='maximize', ms='minimize', mb='maximize'))",
+        50,
+        500,
+    ),
     "fit and interval: labels": (
         "a = archsift.select(chain, {n}, method='random')\n"
         "archsift.fit(chain, a, [*map(score, a)]).interval(a)",
@@ -135,6 +153,6 @@ if __name__ == "__main__":
                 f"{n or ''} {seconds(case.format(n=n), scratch):.2f} s"
                 for n in dict.fromkeys(sizes)
             ]
-            print(f"{name:<28}", *(f"{shown:>16}" for shown in times), flush=True)
+            print(f"{name:<46}", *(f"{shown:>16}" for shown in times), flush=True)
         if is_wanted("loaded"):
             beside_trainings(scratch)

@@ -1,5 +1,6 @@
 """Search for a high score at a low cost: under a limit, or along the whole front."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -47,20 +48,20 @@ def tradeoff_experiment(
         for seed in range(count):
             oracle = Oracle(table, signals[:, None], 50 if method == "guided" else 100, seed, cost)
             name = f"{signal}-{column}-{limit}-{method}-{seed}"
-            is_ours = method == "guided"
-            rows = (
-                _guided(oracle, column, seed)
-                if is_ours
-                else kept_run(keep, name, method, oracle, seed)["rows"]
-            )
+            if method == "guided":
+                run = oracle.record(functools.partial(_guided, oracle, column, seed))
+            else:
+                run = kept_run(keep, name, method, oracle, seed)
+            rows = np.array(run["rows"])
             over = 0 if limit is None else np.sum(cost.values[rows] > limit)
-            measures = {"result": result(np.array(rows)), "over_limit": over, "trained": len(rows)}
+            measures = {"result": result(rows), "over_limit": over}
+            measures |= {"trained": run["trained"], "proposal_ms": run["proposal_ms"]}
             summaries.append({"method": method, "trainings": oracle.budget, **measures})
             progress(len(summaries), sum(seeds.values()))
     return over_seeds(summaries, by=["method", "trainings"])
 
 
-def _guided(oracle: Oracle, column: str, seed: int) -> list[int]:
+def _guided(oracle: Oracle, column: str, seed: int) -> None:
     cost = oracle.cost
     assert cost
 
@@ -73,4 +74,3 @@ def _guided(oracle: Oracle, column: str, seed: int) -> list[int]:
     Study(oracle.space, seed=seed, objectives=objectives, limits=limits).optimize(
         train, oracle.budget
     )
-    return list(oracle.signals)
