@@ -227,7 +227,7 @@ def test_a_metric_that_is_measured_later_can_be_imported(search, cli):
     assert "note is '4 ms'" in cli("import run r.csv --space s.toml --metric accuracy").err
     run = search("--budget 5 --limit latency_ms<=9")
     assert run.rows[0]["accuracy"] == "80.0"
-    assert "1 results lack latency_ms" in run.err
+    assert "lack latency_ms cannot be judged: 1, from trial 0" in run.err
     assert cli("trials run").rows[0]["meets_limits"] == ""
     for latency, best in ((9, "90.0"), (9.5, "80.0")):
         Path("r.csv").write_text(f"n,act,accuracy,Latency (ms)\n3,b,90,{latency}\n")
@@ -268,3 +268,40 @@ def test_an_open_study_follows_a_goal_that_another_has_changed(tmp_path):
     archsift.Study.load(tmp_path, direction="minimize", limits=["n>=47"])
     first.optimize(lambda trial: trial.config["n"], budget=9)
     assert min(trial.config["n"] for trial in first.trials[1:]) == first.best.value == 47
+
+
+def test_a_limit_that_comes_during_a_training_does_not_fail_it(tmp_path):
+    def add_limit(trial):
+        archsift.Study.load(tmp_path, limits=["latency<=4"])
+        return {"accuracy": 1}
+
+    study = archsift.Study(CHAIN, metric="accuracy", path=tmp_path)
+    study.optimize(add_limit, budget=1)
+    assert study.unmeasured == {0: ["latency"]}
+    study.amend({0: {"latency": 3}})
+    assert study.best.value == 1
+
+
+def test_a_refusal_lets_running_trainings_finish(tmp_path):
+    def add_predicate(trial):
+        archsift.Study.load(tmp_path, limits=[lambda config: True])
+
+    study = archsift.Study(CHAIN, metric="a", path=tmp_path)
+    with pytest.raises(archsift.InputError, match="Python predicate"):
+        study.optimize(["sh", "-c", "sleep 0.{number}; echo a=1"], 9, 3, callback=add_predicate)
+    assert [trial.state for trial in study.trials] == ["complete"] * 3
+
+
+def test_an_objective_that_no_result_has_leaves_the_best_by_score(cli):
+    search = "search --space nasbench201 --metric a --budget 1 --out run"
+    cli(f"{search} -- echo a=1")
+    assert cli(f"{search} --objective min:watts -- echo a=1").rows[0]["a"] == "1.0"
+
+
+def test_an_import_amends_the_numbered_run_and_no_fact(cli):
+    study = archsift.Study(NASBENCH101, metric="accuracy", limits=["params<=9M"], path="run")
+    study.add_all(["output~0"] * 2, [{"accuracy": 1, "ms": 3}, 1])
+    Path("r.csv").write_text("number,arch,accuracy,ms,Params\n1,output~0,1,9,2e7\n")
+    cli("import run r.csv")
+    size = params(["output~0"])[0]
+    assert [(t.metrics["ms"], t.metrics["params"]) for t in study.trials] == [(3, size), (9, size)]

@@ -172,15 +172,17 @@ def test_the_trainers_facts_count_the_networks_that_it_builds(space):
         sizes = config.get("fit", {"width": 7, "depth": 2})
         network = build(arch, channels=1, ops=ops, space=space, **sizes)
         counts.append(sum(parameter.numel() for parameter in network.parameters()))
-    facts = {name: values for name, values in known.facts(genes).items() if "param" in name}
-    assert len(facts) >= 2
-    assert all(values.tolist() == counts for values in facts.values())
+    assert known.facts(genes)["parameters"].tolist() == counts
 
 
 def test_a_limit_on_size_holds_for_the_network_as_trained(cli):
     search = "search --space nasbench201 --train glyphs --examples 20 --epochs 1 --budget 10"
     # Every network of the benchmark itself has over 73,000 parameters.
     assert cli(f"{search} --width 4 --limit params<=6k --out run").rows
-    rows = cli("trials run").rows
-    assert all(row["params"] == row["parameters"] and int(row["params"]) <= 6000 for row in rows)
+    assert all(int(row["parameters"]) <= 6000 for row in cli("trials run").rows)
     assert cli("report run").code == 0
+    arch = "|nor_conv_3x3~0|+|nor_conv_3x3~0|nor_conv_3x3~1|+|none~0|none~1|nor_conv_3x3~2|"
+    Path("r.csv").write_text(f"arch,accuracy\n{arch},0.99\n")
+    cli("import run r.csv")
+    assert archsift.Study.load("run").unmeasured == {10: ["parameters"]}
+    assert cli(f"{search} --width 4 --out run").rows[0]["arch"] != arch

@@ -219,12 +219,17 @@ def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
     assert archsift.Study.load(tmp_path).settings.limits == []
 
 
-def test_added_percentages_are_not_ranked_with_trained_fractions():
+def test_added_percentages_are_not_ranked_with_trained_fractions(caplog):
+    def train(trial):
+        return 0.9 + trial.number / 1000
+
     study = archsift.Study(choices([2, 4, 6, 8]))
     study.add_all([f"depth={depth}|act=relu" for depth in (2, 4, 6)], [81, 83, 85])
+    study.optimize(train, budget=1)
+    assert "Import them in one unit" in caplog.text
     for _ in range(2):
         with pytest.raises(archsift.InputError, match="Import them in one unit"):
-            study.optimize(lambda trial: 0.9, budget=4)
-        assert [trial.value for trial in study.trials[3:]] == [0.9]
-    study.optimize(lambda trial: 0.9, budget=4, same_task=True)
-    assert study.spent == 4
+            study.optimize(train, budget=5)
+        assert study.spent == 3
+    study.optimize(train, budget=5, same_task=True)
+    assert study.spent == 5

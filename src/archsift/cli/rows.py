@@ -11,11 +11,11 @@ _log = logging.getLogger(__name__)
 
 def tell_of_unmeasured(study: "archsift.Study") -> None:
     if unmeasured := study.unmeasured:
-        lacking = [n for n in study.required_metrics if any(n not in t.metrics for t in unmeasured)]
+        lacking = dict.fromkeys(name for names in unmeasured.values() for name in names)
         _log.info(
-            "%d results lack %s, so they cannot be judged; the first is trial %d. To supply it, "
+            "Results that lack %s cannot be judged: %d, from trial %d on. To supply it, "
             "add it to the output of `archsift trials`, and import that file.",
-            *(len(unmeasured), " or ".join(lacking), min(trial.number for trial in unmeasured)),
+            *(" or ".join(lacking), len(unmeasured), min(unmeasured)),
         )
 
 

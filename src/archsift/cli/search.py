@@ -112,7 +112,13 @@ def search(
     runner = runner_for(
         source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
     )
-    goal = goal_options(out, source.metric, minimize, objectives, limits)
+    goal = goal_options(
+        out,
+        source.metric,
+        minimize,
+        [*map(source.respell, objectives)],
+        [*map(source.respell, limits)],
+    )
     study = archsift.Study(source.space or loaded, seed=seed, path=out, strategy=strategy, **goal)
     source.check(study.required_metrics)
     for arch in start_with:
@@ -149,7 +155,8 @@ def _outcome(
             "No trial gave a result. Mend the cause, then raise --budget or use a new folder.\n"
             + "".join(map(explain, failures[-1:]))
         )
-    best, *others = study.front if study.settings.other_objectives else study.leaders[:1]
+    front = study.front if study.settings.other_objectives else []
+    best, *others = front or study.leaders[:1]
     rows = [
         leader_row(study, best) | verdict(best),
         *(leader_row(study, trial) for trial in others),

@@ -1,6 +1,8 @@
 """Where a search's scores come from: a table, the built-in trainer, or the user's command."""
 
+import functools
 import logging
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +25,8 @@ class Source(NamedTuple):
     """Refuses metrics that the source is known to lack."""
     space: Space | None = None
     """The space with facts that only the source knows."""
+    respell: Callable[[str], str] = str
+    """A limit or an objective, in the source's names."""
 
 
 def from_command(command: Sequence[str], metric: str | None) -> Source:
@@ -69,4 +73,8 @@ def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str
         for name in metrics:
             check_option("metric of the trainer", name, METRICS)
 
-    return Source(trainer, metric, verdict, check, trainer.space)
+    # The fact `params` of a built-in space is for the benchmark's network, not the trained one.
+    respell = functools.partial(
+        re.compile(r"(?<![\w./-])(?:[\w./-]+\.)?params\b").sub, "parameters"
+    )
+    return Source(trainer, metric, verdict, check, trainer.space, respell)

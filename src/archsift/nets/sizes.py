@@ -1,6 +1,5 @@
 """The parameters of many networks at once. Building each would take milliseconds."""
 
-import collections
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -18,10 +17,10 @@ SIZES = ("width", "depth", "stages")
 
 
 class ParameterFacts:
-    """A space's facts `params` and `parameters`, for its networks as `build(**sizes)` makes them.
+    """A space's fact `parameters`, for its networks as `build(**sizes)` makes them.
 
-    A choice that is named after a size overrides it. One network is built for each set of sizes,
-    and the others differ from it only inside their cells.
+    A choice that is named after a size overrides it. One network is built for each width and
+    number of stages, and the others differ from it only inside their cells.
     """
 
     def __init__(self, space: Space, ops: Mapping[str, Operation] | None, **sizes: int) -> None:
@@ -30,35 +29,32 @@ class ParameterFacts:
         example = space.format(space.sample(1, np.random.default_rng(0)))[0]
         self._part, self._example = network_part(space, example)
         self._by_width: dict[int, list[int]] = {}
-        self._outside_cells: dict[tuple[int, ...], int] = {}
+        self._outside_cells: dict[tuple[int, int], int] = {}
 
     def __call__(self, genes: Genes) -> dict[str, Array]:
-        name, _, own = next(found for found in self._space.split(genes) if found[1] is self._part)
+        own = next(own for _, part, own in self._space.split(genes) if part is self._part)
+        sizes = {name: np.full(len(genes), self._sizes[name]) for name in SIZES}
+        rows = flatten(self._space, genes) if self._searched else []
+        for column, name in self._searched.items():
+            sizes[name] = np.array([row.get(column, self._sizes[name]) for row in rows])
         counts = np.zeros(len(genes))
-        for size, rows in self._rows_by_size(genes).items():
-            counts[rows] = self._outside(size) + self._inside(own[rows], *size)
-        # A built-in part has a count too, but of the benchmark's network.
-        replaced = [f"{name}.params"] if name and self._part.built_in else []
-        return dict.fromkeys(["params", "parameters", *replaced], counts)
+        for width, stages in set(
+            zip(sizes["width"].tolist(), sizes["stages"].tolist(), strict=True)
+        ):
+            alike = (sizes["width"] == width) & (sizes["stages"] == stages)
+            inside = self._inside(own[alike], width, stages, sizes["depth"][alike])
+            counts[alike] = self._outside(width, stages) + inside
+        return {"parameters": counts}
 
-    def _rows_by_size(self, genes: Genes) -> Mapping[tuple[int, ...], list[int] | slice]:
-        if not self._searched:
-            return {tuple(self._sizes[name] for name in SIZES): slice(None)}
-        rows = collections.defaultdict(list)
-        for row, values in enumerate(flatten(self._space, genes)):
-            chosen = {name: values[c] for c, name in self._searched.items() if c in values}
-            rows[tuple(chosen.get(name, self._sizes[name]) for name in SIZES)].append(row)
-        return rows
-
-    def _outside(self, size: tuple[int, ...]) -> int:
-        if size not in self._outside_cells:
-            sizes = self._sizes | dict(zip(SIZES, size, strict=True))
+    def _outside(self, width: int, stages: int) -> int:
+        if (width, stages) not in self._outside_cells:
+            sizes = self._sizes | {"width": width, "stages": stages, "depth": 1}
             whole = _count(partial(build, self._example, ops=self._ops, space=self._part, **sizes))
             genes = self._part.canonical(self._part.parse([self._example]))
-            self._outside_cells[size] = whole - self._inside(genes, *size)[0]
-        return self._outside_cells[size]
+            self._outside_cells[width, stages] = whole - self._inside(genes, width, stages, 1)[0]
+        return self._outside_cells[width, stages]
 
-    def _inside(self, genes: Genes, width: int, depth: int, stages: int) -> Array:
+    def _inside(self, genes: Genes, width: int, stages: int, depth: int | Array) -> Array:
         part, total = self._part, np.zeros(len(genes), np.int64)
         if isinstance(part, NodeCellSpace):
             linked, _, ops = part.unpack(genes)

@@ -81,7 +81,7 @@ class Trainer:
 
     @property
     def space(self) -> Space:
-        """The space, with the size of each network as trained here as its fact `params`."""
+        """The space, with the size of each network as trained here as the fact `parameters`."""
         facts = ParameterFacts(self._space, self._ops, **self._sizes(self.recipe))
         return self._space.with_facts(facts, batch=True)
 

@@ -55,7 +55,7 @@ def node_widths(linked: Array, width: int) -> Array:
     return widths
 
 
-def projection_parameters(linked: Array, widths: Array, inputs: int, cells: int) -> Array:
+def projection_parameters(linked: Array, widths: Array, inputs: int, cells: int | Array) -> Array:
     """Of the 1x1 convolutions from a cell's input, in a stack that gets `inputs` channels."""
     all_inputs = inputs + (cells - 1) * widths[-1].astype(np.int64)
     return (widths * linked[0]).sum(0) * (all_inputs + 2 * cells)

@@ -80,11 +80,11 @@ class ProductSpace(Space):
 
     def facts(self, genes: Genes) -> dict[str, Array]:
         """A part's facts are called `part.fact`."""
-        return {
+        return super().facts(genes) | {
             f"{name}.{fact}": values
             for name, part, own in self.split(genes)
             for fact, values in part.facts(own).items()
-        } | super().facts(genes)
+        }
 
     def configs(self, genes: Genes) -> list[Config]:
         columns = [part.configs(own) for _, part, own in self.split(genes)]

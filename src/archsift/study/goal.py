@@ -22,21 +22,20 @@ _log = logging.getLogger(__name__)
 
 class Goal:
     def __init__(self, space: Space, settings: Settings, predicates: Sequence[Predicate]) -> None:
-        self._settings, self._predicates = settings, predicates
+        self._facts, self._lacks_predicate = (
+            settings.facts,
+            settings.has_predicates and not predicates,
+        )
         self._space, self.sign = space, DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
         self.limits = [Limit.parse(text) for text in settings.limits]
         named = list(dict.fromkeys([*self._others, *(limit.name for limit in self.limits)]))
         known = known_names(space) if named else []
-        # Without the study's own facts, a namesake that is built into the space must not stand in.
-        if any(name not in known for name in settings.facts):
-            known = [name for name in known if name not in settings.facts]
         self._known = [name for name in named if name in known]
-        self.measured = [name for name in named if name not in (*known, *settings.facts)]
+        self._unknown = [name for name in named if name not in known]
+        self.measured = [name for name in self._unknown if name not in settings.facts]
         """The metrics that every training must report, beside its score."""
-        self.is_whole = (bool(predicates) or not settings.has_predicates) and all(
-            name in known for name in named if name in settings.facts
-        )
+        self.is_whole = not self._lacks_predicate and self.measured == self._unknown
         """False when the study was opened without the Python code that its limits need."""
         self._measured_limits = [limit for limit in self.limits if limit.name in self.measured]
         before = [limit for limit in self.limits if limit.name in known]
@@ -44,25 +43,25 @@ class Goal:
 
     def check(self) -> None:
         """Refuse a limit that nothing meets, and a name that is surely a slip."""
-        self.check_whole()
+        if not self.is_whole:
+            self.check_python()
         if self.allowed:
             self.allowed.checked()
         for name in self.measured:
             _check_measured_name(name, self._space)
 
-    def check_whole(self) -> None:
-        if not self.is_whole:
-            self.check_python()
-
     def check_python(self) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
-        names = self._space.fact_names if self._settings.facts else []
-        if missing := [name for name in self._settings.facts if name not in names]:
+        names = self._space.fact_names if self._facts else []
+        if missing := [name for name in self._facts if name not in names]:
             raise InputError(
                 f"This study searches with the facts {missing}, which this space lacks. "
                 "Resume it as it was started, on the space with those facts."
             )
-        if self._settings.has_predicates and not self._predicates:
+        self.check_predicate()
+
+    def check_predicate(self) -> None:
+        if self._lacks_predicate:
             raise InputError(
                 "This study searches under a Python predicate. Resume it from Python, "
                 "with that predicate in limits."
@@ -99,7 +98,7 @@ class Goal:
 
     def lacking(self, trial: Trial) -> list[str]:
         """The metrics that a result would need to be judged."""
-        return [name for name in self.measured if name not in trial.metrics]
+        return [name for name in self._unknown if name not in trial.metrics]
 
     def shortfall(self, trial: Trial) -> float:
         """Zero if a trial meets every limit, and more the further past them it is."""
@@ -107,7 +106,7 @@ class Goal:
         for limit in self.limits:
             if limit.name in trial.metrics:
                 total += max(float(limit.excess(trial.metrics[limit.name])), 0)
-            elif limit in self._measured_limits:
+            elif limit.name in self._unknown:
                 return math.inf
         return total or float(trial.ruled_out)
 
@@ -121,7 +120,10 @@ def _check_measured_name(name: str, space: Space) -> None:
     known = known_names(space)
     for other in known:
         if fold(other) == fold(name):
-            raise InputError(f"{name!r} is known before training as {other!r}. Write it so.")
+            raise InputError(
+                f"{name!r} is known before training as {other!r}. Write it so, or give a metric "
+                "of your own another name."
+            )
     in_parts = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
     if hint := did_you_mean(name, in_parts, 0) or did_you_mean(name, known, 0.8):
         _log.warning("%r is not known before training, so trials must report it. %s", name, hint)

@@ -5,6 +5,8 @@ import math
 import os
 from typing import NamedTuple
 
+import numpy as np
+
 from archsift.errors import InputError
 from archsift.runners import Trial
 from archsift.study.results import respelled
@@ -36,18 +38,20 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
     reports = _reports(table, metric, study.required_metrics)
     keys, tried = space.keys(table.genes).tolist(), space.keys(space.parse(t.arch for t in trials))
     # The same architecture with the same score is the same run.
-    runs: dict[object, collections.deque[Trial]] = collections.defaultdict(collections.deque)
+    runs: dict[object, dict[float, Trial]] = collections.defaultdict(dict)
     for key, trial in zip(tried.tolist(), trials, strict=True):
-        runs[key, trial.value].append(trial)
+        runs[key, trial.value][trial.number] = trial
+    numbers, facts = table.metrics.get("number", np.full(len(keys), np.nan)), space.fact_names
     new, amendments = [], {}
     for row, report in reports.items():
         if not (same := runs[keys[row], report[metric]]):
             new.append(row)
             continue
-        trial = same.popleft()
-        if not respelled(report, list(trial.metrics)).items() <= trial.metrics.items():
-            amendments[trial.number] = report
-    study.add_all(space.format(table.genes[new]), [reports[row] for row in new])
+        trial = same.pop(numbers[row] if numbers[row] in same else next(iter(same)))
+        if changes := _changes(trial, report, facts):
+            amendments[trial.number] = changes
+    if new:
+        study.add_all(space.format(table.genes[new]), [reports[row] for row in new])
     study.amend(amendments)
     return Imported(
         added=len(new),
@@ -57,6 +61,12 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
         repeats=len(new) - len({keys[row] for row in new} - set(tried.tolist())),
         unread=[reason for name, reason in table.unread.items() if name not in _NOTES],
     )
+
+
+def _changes(trial: Trial, report: dict[str, float], facts: list[str]) -> dict[str, float]:
+    """What a row adds to its trial. The facts of the space are not a file's to change."""
+    metrics = respelled(report, [*trial.metrics, *facts]).items()
+    return {name: v for name, v in metrics if name not in facts and v != trial.metrics.get(name)}
 
 
 def _reports(table: Results, metric: str, required: list[str]) -> dict[int, dict[str, float]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import TYPE_CHECKING
 
@@ -13,11 +13,11 @@ from archsift.spaces.flat import flatten
 from archsift.strategies.base import BROKEN_AFTER
 from archsift.study.results import AlreadyTold, BadResult
 from archsift.study.signals import raising_on_signals
+from archsift.study.units import ENOUGH_TO_TELL, check_units
 
 if TYPE_CHECKING:
     from archsift.study.study import Study
 
-_ENOUGH_TO_TELL_A_UNIT = 3
 _log = logging.getLogger(__name__)
 
 
@@ -31,26 +31,28 @@ def run_trials(
     """`next_trial(idle)` gives None when there is nothing to start just now."""
     running: dict[futures.Future[Outcome], Trial] = {}
     failures: list[Trial] = []
-    works = False
-    if not same_task:
-        _check_units(study.trials)
+    results, checked = 0, -1
+    refusal: InputError | None = None
     with _workers(runner) as submit:
         while True:
-            is_broken = not works and len(failures) >= BROKEN_AFTER
-            while (
-                not is_broken
-                and len(running) < runner.workers
-                and (trial := next_trial(not running))
-            ):
-                running[submit(trial)] = trial
+            is_broken = not results and len(failures) >= BROKEN_AFTER
+            try:
+                if checked < results <= ENOUGH_TO_TELL and not same_task:
+                    checked = results
+                    check_units(study.trials)
+                while (
+                    not (is_broken or refusal)
+                    and len(running) < runner.workers
+                    and (trial := next_trial(not running))
+                ):
+                    running[submit(trial)] = trial
+            except InputError as error:
+                refusal = error  # trainings under way are worth finishing first
             if not running:
                 break
             for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                 trial = _record(study, running.pop(future), future.result())
-                if trial.value is not None and not works:
-                    works = True
-                    if not same_task:
-                        _check_units(study.trials)
+                results += trial.state == "complete"
                 if trial.state == "failed":
                     failures.append(trial)
                     log = f" See {trial.log}" if trial.log.exists() else ""
@@ -59,25 +61,10 @@ def run_trials(
                     )
                 if callback:
                     callback(trial)
+    if refusal:
+        raise refusal
     if is_broken:
         raise TrialsFailing(f"The first {len(failures)} trials all failed. {explain(failures[-1])}")
-
-
-def _check_units(trials: Sequence[Trial]) -> None:
-    """Imported percentages would beat every fraction that is trained, and the other way round."""
-    added, trained = (
-        {t.value for t in trials if t.value is not None and (t.origin == "added") == is_added}
-        for is_added in (True, False)
-    )
-    if len(added) < _ENOUGH_TO_TELL_A_UNIT or not trained:
-        return
-    low, high = sorted((added, trained), key=max)
-    if 0 < min(low) <= max(low) <= 1 < 20 * max(low) < min(high) <= max(high) <= 100:
-        raise InputError(
-            f"The added results reach {max(added):g} and the trained ones {max(trained):g}, like "
-            "percentages and fractions, which cannot be ranked together. Import them in one unit "
-            "into a new folder, or pass --same-task (same_task=True) if they are comparable."
-        )
 
 
 def explain(failure: Trial) -> str:

@@ -1,13 +1,14 @@
 """The study: ask and tell over a store."""
 
 import contextlib
-import functools
+import copy
+import dataclasses
 import math
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +70,8 @@ class Study:
             weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._store = Store(self.path)
         self._ledger = Ledger(self._store, space, self._folder, self._goal.measured)
+        self._dispatcher: Dispatcher | None = None
+        self._required_at_start: dict[int, list[str]] = {}
         is_new_goal = bool(limits is not None or objectives or metric)
         with self._store.transaction() if is_new_goal else contextlib.nullcontext():
             self._configure(**chosen)
@@ -115,9 +118,9 @@ class Study:
         return standings.front(self.leaders, self._goal)
 
     @property
-    def unmeasured(self) -> list[Trial]:
-        """Results that lack a metric of the limits or objectives. `amend` can supply it."""
-        return [trial for trial in self._ranked() if self._goal.lacking(trial)]
+    def unmeasured(self) -> dict[int, list[str]]:
+        """For each result that the goal cannot judge, the metrics that `amend` should supply."""
+        return {t.number: names for t in self._ranked() if (names := self._goal.lacking(t))}
 
     @property
     def interrupted(self) -> list[Trial]:
@@ -142,7 +145,9 @@ class Study:
     def ask(self, budget: int | None = None) -> Trial:
         """The next trial to train. Raises `BudgetSpent` if the study has `budget` of them."""
         self._configure(**given(budget=budget))
-        return self._dispatcher.start(budget, self.settings.budget)
+        with self._dispatching() as dispatcher:
+            number = dispatcher.start(budget, self.settings.budget)
+        return self._handed_out(number)
 
     def tell(self, trial: Trial | int, result: Any = None, *, failed: str | None = None) -> Trial:
         """Record a running trial's score, as a number or a dict of metrics, or why it failed."""
@@ -156,8 +161,12 @@ class Study:
                 raise AlreadyTold(
                     f"Trial {number} is {state}. The running ones: {quoted(running)}."
                 )
-            known, metric = trials[number].metrics, self.settings.metric
-            row = finished_row(result, failed, metric, known, self._goal.measured)
+            # A limit that came while it trained does not fail it.
+            at_start = self._required_at_start.get(number, self._goal.measured)
+            required = [name for name in self._goal.measured if name in at_start]
+            row = finished_row(
+                result, failed, self.settings.metric, trials[number].metrics, required
+            )
             self._store.update(number, **row)
         return self._ledger.refresh()[number]
 
@@ -188,17 +197,17 @@ class Study:
 
     def add_all(self, archs: Iterable[str], results: Iterable[Any]) -> list[Trial]:
         """Like `add`, for many at once: all are recorded, or none."""
-        self._configure()
-        self._goal.check_whole()
         genes, reports = self.space.parse(archs), list(results)
         if len(reports) != len(genes):
             raise InputError(f"Got {len(reports)} results for {len(genes)} architectures.")
         texts = self.space.format(genes)
-        rows = [
-            known | finished_row(report, None, self.settings.metric, known["metrics"])
-            for report, known in zip(reports, self._goal.before_training(genes), strict=True)
-        ]
         with self._store.transaction():
+            self._configure()
+            self._goal.check_predicate()
+            rows = [
+                known | finished_row(report, None, self.settings.metric, known["metrics"])
+                for report, known in zip(reports, self._goal.before_training(genes), strict=True)
+            ]
             first = len(self._ledger.refresh())
             for number, (arch, row) in enumerate(zip(texts, rows, strict=True), first):
                 self._store.insert(number=number, arch=arch, seed=0, origin="added", **row)
@@ -235,8 +244,9 @@ class Study:
         with owners.new_owner(self._folder) as owner:
 
             def next_trial(is_idle: bool) -> Trial | None:
-                self._configure()
-                return self._dispatcher.next_for_loop(owner, budget, confirm, is_idle)
+                with self._dispatching() as dispatcher:
+                    number = dispatcher.next_for_loop(owner, budget, confirm, is_idle)
+                return None if number is None else self._handed_out(number)
 
             run_trials(self, runner, next_trial, callback, same_task)
 
@@ -253,10 +263,23 @@ class Study:
             if self.settings.course != before.course:
                 self._goal = Goal(self.space, self.settings, self._predicates)
                 self._ledger = Ledger(self._store, self.space, self._folder, self._goal.measured)
-                vars(self).pop("_dispatcher", None)
+                self._dispatcher = None
 
-    @functools.cached_property
-    def _dispatcher(self) -> Dispatcher:
-        self._goal.check_python()
-        self._configure(facts=self.space.fact_names)
-        return Dispatcher(self.space, self._store, self._ledger, self._goal, self.settings)
+    @contextlib.contextmanager
+    def _dispatching(self) -> Iterator[Dispatcher]:
+        """In one transaction, so that no trial starts under a goal that was just replaced."""
+        with self._store.transaction():
+            self._configure()
+            if not self._dispatcher:
+                self._goal.check_python()
+                parts = self._store, self._ledger, self._goal, self.settings
+                self._dispatcher = Dispatcher(self.space, *parts)
+            if self.settings.facts != self._dispatcher.facts:
+                self._configure(facts=self._dispatcher.facts)
+            yield self._dispatcher
+
+    def _handed_out(self, number: int) -> Trial:
+        """With a config of its own, since trainings often edit theirs."""
+        trial = self._ledger.refresh()[number]
+        self._required_at_start[number] = self._goal.measured
+        return dataclasses.replace(trial, config=copy.deepcopy(trial.config))
