@@ -87,8 +87,13 @@ def is_new(space: Space, genes: Genes, taken: Set[bytes]) -> Array:
     return np.array([key not in taken for key in space.keys(genes).tolist()], bool)
 
 
-def draw_new(space: Space, n: int, taken: Set[bytes], rng: Generator) -> Genes:
-    """`n` random architectures, distinct and not taken; fewer where the space runs out."""
+def draw_new(
+    space: Space, n: int, taken: Set[bytes], rng: Generator, enough: int | None = None
+) -> Genes:
+    """`n` random architectures, distinct and not taken; fewer where the space runs out.
+
+    Where they are hard to find, as under a rare predicate, `enough` will do.
+    """
     found: Genes = np.empty((0, len(space.sizes)), space.dtype)
     # Where sampling falls short, 0 stands for a try at listing the space.
     for draws in (n, 2 * n + 64, 0, 4 * n + 4096, 8 * n + 65536):
@@ -96,7 +101,7 @@ def draw_new(space: Space, n: int, taken: Set[bytes], rng: Generator) -> Genes:
         drawn = space.sample(draws or 1, rng) if listing is None else rng.permutation(listing)
         found = np.concatenate([found, drawn[is_new(space, drawn, taken)]])
         found = space.distinct(found) if len(found) > 1 else found
-        if len(found) >= n or listing is not None:
+        if len(found) >= (n if draws else enough or n) or listing is not None:
             break
     if not len(found):
         raise SpaceExhausted(

@@ -19,7 +19,7 @@ _MOST_CHOSEN = 1000
 def cover(space: Space, n: int, rng: Generator, candidates: int = _CANDIDATES) -> Genes:
     """Greedily take whichever candidate most lowers the variance over unlabelled architectures."""
     encoder = encoder_for(space)
-    pool = draw_new(space, max(candidates, n), set(), rng)
+    pool = draw_new(space, max(candidates, n), set(), rng, enough=n)
     kernel = KernelPrior(encoder.groups).centre
     points = kernel.scale(encoder(pool[:candidates]))
     shared = kernel.between(points, points[:_WITNESSES])
