@@ -15,8 +15,10 @@ for table in "$tables"/*.csv.gz; do
     bench() { archsift bench search --space "$space" --table "$table" --keep "$out/peers" --curves "$@"; }
     {
         bench --method guided --budget "$budget"
-        bench --method random --method local --method evolution --method evolution-distinct \
-            --seeds 100 | tail -n +2
+        bench --method random --seeds 100 | tail -n +2
+        for peer in local evolution; do
+            bench --method "$peer" --method "$peer-distinct" --seeds 100 | tail -n +2
+        done
         bench --method optuna-tpe --method optuna-gp | tail -n +2
     } >"$out/$name.csv"
 done

@@ -1,6 +1,7 @@
 """The manual's search table and pictures, from the curves that search.sh wrote to a folder."""
 
 import csv
+import json
 import sys
 from pathlib import Path
 
@@ -9,13 +10,14 @@ from scipy.stats import gmean
 from archsift.benchmarks.plots import plot_lines
 from archsift.benchmarks.search_experiment import savings
 
+PEERS = ("random", "local", "evolution", "optuna-tpe", "optuna-gp")
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
 def read(file):
     with file.open() as lines:
         return [
-            {name: value if name == "method" else float(value) for name, value in row.items()}
+            {name: value if name == "method" else json.loads(value) for name, value in row.items()}
             for row in csv.DictReader(lines)
         ]
 
@@ -25,22 +27,22 @@ all_savings = []
 for name, rows in curves.items():
     last = {row["method"]: row for row in savings(rows)}
     ours, halfway = last["guided"], [row for row in rows if row["method"] == "guided"][49]
-    evolution = max(last["evolution"], last["evolution-distinct"], key=lambda row: row["signal"])
-    cells = [halfway, ours, last["random"], last["local"], evolution]
-    cells += [last["optuna-tpe"], last["optuna-gp"]]
+    # A peer that has two forms counts by its better one.
+    best = {
+        peer: max(
+            last[peer], last.get(f"{peer}-distinct", last[peer]), key=lambda row: row["signal"]
+        )
+        for peer in PEERS
+    }
+    cells = [halfway, ours, *best.values()]
     shown = " | ".join(f"{row['signal']:.2f} ({row['judged']:.2f})" for row in cells)
     print(f"| `{name}` | {shown} | {ours['needed']:.0f} | {ours['saving']:.1f} |")
     all_savings.append(ours["saving"])
-    # The pictures show the better of the two evolutions.
-    worse = "evolution" if evolution is last["evolution-distinct"] else "evolution-distinct"
-    rows[:] = [row for row in rows if row["method"] != worse]
+    kept = {row["method"]: peer for peer, row in best.items()} | {"guided": "guided"}
+    rows[:] = [row | {"method": kept[row["method"]]} for row in rows if row["method"] in kept]
 print(f"geometric mean: {gmean(all_savings):.2f}")
 
-renamed = {
-    "guided": "archsift",
-    "local": "local search",
-}
-renamed |= dict.fromkeys(["evolution", "evolution-distinct"], "regularized evolution")
+renamed = {"guided": "archsift", "local": "local search", "evolution": "regularized evolution"}
 panels = {
     name: [
         row

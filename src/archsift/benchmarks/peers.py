@@ -46,10 +46,11 @@ def _encoding(space: Space) -> Space:
     return ChoiceSpace({f"gene{i}": list(map(str, range(n))) for i, n in enumerate(space.sizes)})
 
 
-def local_search(oracle: Oracle, seed: int) -> None:
+def local_search(oracle: Oracle, seed: int, distinct: bool = False) -> None:
     """Move to the first better neighbour; start afresh at a local optimum."""
     rng, space = np.random.default_rng(seed), oracle.space
-    starts = _encoding(space).sample(_DRAWS_FOR_A_START * oracle.budget, rng).astype(space.dtype)
+    source = space if distinct else _encoding(space)
+    starts = source.sample(_DRAWS_FOR_A_START * oracle.budget, rng).astype(space.dtype)
     for start in starts[space.is_valid(starts)][: oracle.budget, None]:
         current: Genes | None = start
         while current is not None and not oracle.is_spent:
@@ -112,6 +113,7 @@ def suggest_genes(trial: Any, space: Space) -> list[int]:
 PEERS: dict[str, Callable[[Oracle, int], None]] = {
     "random": random_search,
     "local": local_search,
+    "local-distinct": functools.partial(local_search, distinct=True),
     "evolution": regularized_evolution,
     "evolution-distinct": functools.partial(regularized_evolution, distinct=True),
     "optuna-tpe": optuna_search("TPESampler", patience=10),
