@@ -186,3 +186,10 @@ def test_a_limit_on_size_holds_for_the_network_as_trained(cli):
     cli("import run r.csv")
     assert archsift.Study.load("run").unmeasured == {10: ["parameters"]}
     assert cli(f"{search} --width 4 --out run").rows[0]["arch"] != arch
+
+
+def test_a_trained_network_is_not_judged_by_the_benchmarks_smaller_one():
+    study = archsift.Study(NASBENCH201, metric="accuracy", limits=["params<=100k"])
+    study.optimize(Trainer(load_data("glyphs", examples=20), NASBENCH201, width=32, epochs=1), 1)
+    assert study.best is None
+    assert study.nearest.metrics["params"] == study.nearest.metrics["parameters"] > 100_000

@@ -103,7 +103,9 @@ class Trainer:
             parameters,
             time.perf_counter() - start,
         )
-        return dict(zip(METRICS, results, strict=True))
+        # A goal that names a built-in space's count is judged by the network that was trained.
+        counts = [name for name in trial.metrics if name.rpartition(".")[2] == "params"]
+        return dict(zip(METRICS, results, strict=True)) | dict.fromkeys(counts, parameters)
 
     def _sizes(self, recipe: Recipe) -> dict[str, int]:
         of_data = {"classes": len(self._classes), "channels": self._train.x.shape[1]}
