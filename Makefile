@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint format
 
 demo: .venv/demo
-	$(BIN)/archsift search --space nasbench101 --train glyphs --budget $(or $(BUDGET),24) --out runs/demo
+	$(BIN)/archsift search --space nasbench101 --train glyphs --budget $(or $(BUDGET),21) --out runs/demo
 	$(BIN)/archsift report runs/demo
 
 test: lint

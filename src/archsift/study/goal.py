@@ -22,10 +22,8 @@ _log = logging.getLogger(__name__)
 
 class Goal:
     def __init__(self, space: Space, settings: Settings, predicates: Sequence[Predicate]) -> None:
-        self._facts, self._lacks_predicate = (
-            settings.facts,
-            settings.has_predicates and not predicates,
-        )
+        self._facts = settings.facts
+        self._lacks_predicate = settings.has_predicates and not predicates
         self._space, self.sign = space, DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
         self.limits = [Limit.parse(text) for text in settings.limits]
