@@ -147,16 +147,17 @@ def _outcome(
     if study.spent < budget:
         _log.info("The space was used up after %d trainings.", study.spent)
     tell_of_unmeasured(study)
-    if not study.leaders and study.nearest:
+    leaders = study.leaders
+    if not leaders and study.nearest:
         raise ArchsiftError(nothing_within_limits(study))
-    if not study.leaders:
+    if not leaders:
         failures = [trial for trial in study.trials if trial.state == "failed"]
         raise ArchsiftError(
             "No trial gave a result. Mend the cause, then raise --budget or use a new folder.\n"
             + "".join(map(explain, failures[-1:]))
         )
     front = study.front if study.settings.other_objectives else []
-    best, *others = front or study.leaders[:1]
+    best, *others = front or leaders[:1]
     rows = [
         leader_row(study, best) | verdict(best),
         *(leader_row(study, trial) for trial in others),

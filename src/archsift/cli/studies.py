@@ -52,10 +52,11 @@ def status(run: Path, as_json: bool) -> None:
     settings, interrupted = study.settings, len(study.interrupted)
     states = collections.Counter(trial.state for trial in study.trials)
     title = "front" if settings.other_objectives else "leaders"
-    shown = study.front if settings.other_objectives else study.leaders[:5]
+    top = study.leaders[:5]
+    shown = study.front if settings.other_objectives else top
     leaders = [leader_row(study, leader) for leader in shown]
     tell_of_unmeasured(study)
-    if not study.leaders and study.nearest:
+    if not top and study.nearest:
         _log.info("%s", nothing_within_limits(study))
     summary = {
         "metric": settings.metric or "value",

@@ -17,7 +17,15 @@ from archsift.nets.operations import (
     named_operation,
     relu_conv_bn,
 )
-from archsift.spaces import ChainSpace, EdgeCellSpace, NodeCellSpace, Space
+from archsift.spaces import (
+    ChainSpace,
+    ChoiceSpace,
+    Config,
+    EdgeCellSpace,
+    Genes,
+    NodeCellSpace,
+    Space,
+)
 from archsift.spaces.nasbench import nasbench101, node_widths
 from archsift.spaces.node_cell_text import MAX_NODES
 
@@ -105,6 +113,15 @@ def network_part(space: Space, arch: str) -> tuple[NodeCellSpace | EdgeCellSpace
     if len(found) != 1:
         raise InputError(f"A network is built from one cell or chain; this space has {len(found)}.")
     return found[0]
+
+
+def chosen_settings(space: Space, genes: Genes) -> list[Config]:
+    """For each architecture, the active choices of all its parts, by their own names."""
+    rows: list[Config] = [{} for _ in genes]
+    for _, part, own in space.split(genes):
+        if isinstance(part, ChoiceSpace):
+            rows = [row | config for row, config in zip(rows, part.configs(own), strict=True)]
+    return rows
 
 
 def _space_of(arch: str) -> NodeCellSpace | EdgeCellSpace | ChainSpace:

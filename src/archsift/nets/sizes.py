@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from archsift.nets.building import build, network_part, operation
+from archsift.nets.building import build, chosen_settings, network_part, operation
 from archsift.nets.operations import Operation
 from archsift.spaces import Array, ChainSpace, Genes, NodeCellSpace, Space
-from archsift.spaces.flat import columns_of, flatten
 from archsift.spaces.nasbench import node_widths, projection_parameters
 
 SIZES = ("width", "depth", "stages")
@@ -25,7 +24,6 @@ class ParameterFacts:
 
     def __init__(self, space: Space, ops: Mapping[str, Operation] | None, **sizes: int) -> None:
         self._space, self._ops, self._sizes = space, ops, sizes
-        self._searched = {column: c for column, (_, c) in columns_of(space).items() if c in SIZES}
         example = space.format(space.sample(1, np.random.default_rng(0)))[0]
         self._part, self._example = network_part(space, example)
         self._by_width: dict[int, list[int]] = {}
@@ -33,16 +31,14 @@ class ParameterFacts:
 
     def __call__(self, genes: Genes) -> dict[str, Array]:
         own = next(own for _, part, own in self._space.split(genes) if part is self._part)
-        sizes = {name: np.full(len(genes), self._sizes[name]) for name in SIZES}
-        rows = flatten(self._space, genes) if self._searched else []
-        for column, name in self._searched.items():
-            sizes[name] = np.array([row.get(column, self._sizes[name]) for row in rows])
+        rows = chosen_settings(self._space, genes)
+        widths, depths, all_stages = (
+            np.array([row.get(name, self._sizes[name]) for row in rows]) for name in SIZES
+        )
         counts = np.zeros(len(genes))
-        for width, stages in set(
-            zip(sizes["width"].tolist(), sizes["stages"].tolist(), strict=True)
-        ):
-            alike = (sizes["width"] == width) & (sizes["stages"] == stages)
-            inside = self._inside(own[alike], width, stages, sizes["depth"][alike])
+        for width, stages in set(zip(widths.tolist(), all_stages.tolist(), strict=True)):
+            alike = (widths == width) & (all_stages == stages)
+            inside = self._inside(own[alike], width, stages, depths[alike])
             counts[alike] = self._outside(width, stages) + inside
         return {"parameters": counts}
 

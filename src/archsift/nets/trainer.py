@@ -13,13 +13,13 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from archsift.errors import check_count, check_option
-from archsift.nets.building import build, check_width, network_part, operation
+from archsift.nets.building import build, check_width, chosen_settings, network_part, operation
 from archsift.nets.data import Dataset, Images
 from archsift.nets.operations import Operation
 from archsift.nets.sizes import SIZES, ParameterFacts
 from archsift.runners import Trial
 from archsift.spaces import NodeCellSpace, Space
-from archsift.spaces.flat import columns_of, flatten
+from archsift.spaces.flat import columns_of
 
 WEIGHTS_FILE = "weights.safetensors"
 NETWORK_FILE = "network.json"
@@ -72,8 +72,8 @@ class Trainer:
         self._train, self._valid, self._space, self._ops = data.train, data.valid, space, ops
         self._classes, self._mirrors = data.classes, data.mirrors
         settable = [field.name for field in dataclasses.fields(Recipe)]
-        self._searched = {column: c for column, (_, c) in columns_of(space).items() if c}
-        for name in (*recipe, *self._searched.values()):
+        searched = [choice for _, choice in columns_of(space).values() if choice]
+        for name in (*recipe, *searched):
             check_option("training setting", name, settable)
         self.recipe = dataclasses.replace(Recipe.suiting(data.train, default_device()), **recipe)
         self.source = f"the trainer on data {data.fingerprint} with {self.recipe}"
@@ -112,8 +112,7 @@ class Trainer:
         return of_data | {name: getattr(recipe, name) for name in SIZES}
 
     def _recipe_for(self, arch: str) -> Recipe:
-        row = flatten(self._space, self._space.parse([arch]))[0]
-        chosen = {name: row[column] for column, name in self._searched.items() if column in row}
+        (chosen,) = chosen_settings(self._space, self._space.parse([arch]))
         return dataclasses.replace(self.recipe, **chosen)
 
     def _check_space(self) -> None:

@@ -52,7 +52,8 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
             amendments[trial.number] = changes
     if new:
         study.add_all(space.format(table.genes[new]), [reports[row] for row in new])
-    study.amend(amendments)
+    if amendments:
+        study.amend(amendments)
     return Imported(
         added=len(new),
         amended=len(amendments),

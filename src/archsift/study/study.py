@@ -65,11 +65,11 @@ class Study:
         self._goal = Goal(space, self.settings, self._predicates)
         if limits is not None or objectives:
             self._goal.check()  # before anything is written
-        self._folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
+        folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if not self.path:
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._store = Store(self.path)
-        self._ledger = Ledger(self._store, space, self._folder, self._goal.measured)
+        self._ledger = Ledger(self._store, space, folder, self._goal.measured)
         self._dispatcher: Dispatcher | None = None
         self._required_at_start: dict[int, list[str]] = {}
         is_new_goal = bool(limits is not None or objectives or metric)
@@ -144,7 +144,8 @@ class Study:
 
     def ask(self, budget: int | None = None) -> Trial:
         """The next trial to train. Raises `BudgetSpent` if the study has `budget` of them."""
-        self._configure(**given(budget=budget))
+        if budget is not None:
+            self._configure(budget=budget)
         with self._dispatching() as dispatcher:
             number = dispatcher.start(budget, self.settings.budget)
         return self._handed_out(number)
@@ -241,7 +242,7 @@ class Study:
         changes = given(budget=budget, metric=metric, source=runner.source)
         objective_settings(self._objectives, changes)  # refuses another metric than the first
         self._configure(same_task, **changes)
-        with owners.new_owner(self._folder) as owner:
+        with owners.new_owner(self._ledger.folder) as owner:
 
             def next_trial(is_idle: bool) -> Trial | None:
                 with self._dispatching() as dispatcher:
@@ -262,7 +263,9 @@ class Study:
             self.settings = settings_after(changes, self._store, self.space, same_task)
             if self.settings.course != before.course:
                 self._goal = Goal(self.space, self.settings, self._predicates)
-                self._ledger = Ledger(self._store, self.space, self._folder, self._goal.measured)
+                self._ledger = Ledger(
+                    self._store, self.space, self._ledger.folder, self._goal.measured
+                )
                 self._dispatcher = None
 
     @contextlib.contextmanager
