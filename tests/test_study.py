@@ -163,6 +163,13 @@ def test_a_study_with_python_facts_is_read_without_them_but_not_resumed(tmp_path
         archsift.Study.load(tmp_path).ask()
 
 
+def test_a_study_that_was_open_before_the_facts_came_is_refused_too(tmp_path):
+    plain = archsift.Study(SPACE, path=tmp_path, strategy="random")
+    archsift.Study(SPACE.with_facts(lambda config: {"size": 1}), path=tmp_path).ask()
+    with pytest.raises(archsift.InputError, match=r"facts \['size'\]"):
+        plain.ask()
+
+
 def test_a_training_may_edit_its_config(tmp_path):
     def train(trial):
         trial.config["sizes"].append(10)

@@ -22,7 +22,6 @@ _log = logging.getLogger(__name__)
 
 class Goal:
     def __init__(self, space: Space, settings: Settings, predicates: Sequence[Predicate]) -> None:
-        self._facts = settings.facts
         self._lacks_predicate = settings.has_predicates and not predicates
         self._space, self.sign = space, DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
@@ -39,19 +38,19 @@ class Goal:
         before = [limit for limit in self.limits if limit.name in known]
         self.allowed = LimitedSpace(space, before, predicates) if before or predicates else None
 
-    def check(self) -> None:
+    def check(self, facts: Sequence[str]) -> None:
         """Refuse a limit that nothing meets, and a name that is surely a slip."""
         if not self.is_whole:
-            self.check_python()
+            self.check_python(facts)
         if self.allowed:
             self.allowed.checked()
         for name in self.measured:
             _check_measured_name(name, self._space)
 
-    def check_python(self) -> None:
+    def check_python(self, facts: Sequence[str]) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
-        names = self._space.fact_names if self._facts else []
-        if missing := [name for name in self._facts if name not in names]:
+        names = self._space.fact_names if facts else []
+        if missing := [name for name in facts if name not in names]:
             raise InputError(
                 f"This study searches with the facts {missing}, which this space lacks. "
                 "Resume it as it was started, on the space with those facts."

@@ -64,7 +64,7 @@ class Study:
         self.settings = Settings(**stored_settings(self.path) | chosen)
         self._goal = Goal(space, self.settings, self._predicates)
         if limits is not None or objectives:
-            self._goal.check()  # before anything is written
+            self._goal.check(self.settings.facts)  # before anything is written
         folder = self.path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if not self.path:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
@@ -274,7 +274,7 @@ class Study:
         with self._store.transaction():
             self._configure()
             if not self._dispatcher:
-                self._goal.check_python()
+                self._goal.check_python(self.settings.facts)
                 parts = self._store, self._ledger, self._goal, self.settings
                 self._dispatcher = Dispatcher(self.space, *parts)
             if self.settings.facts != self._dispatcher.facts:
