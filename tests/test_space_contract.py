@@ -7,6 +7,7 @@ import pytest
 
 import archsift
 from archsift import ChainSpace, ChoiceSpace, EdgeCellSpace, NodeCellSpace, Options, Range
+from archsift.errors import ArchError
 from archsift.spaces import space_from_description
 
 TWELVE = [f"op{index}" for index in range(12)]
@@ -65,6 +66,48 @@ def test_samples_and_their_offspring_are_valid_and_survive_the_text_form(space, 
     assert np.mean(space.keys(offspring[0]) != space.keys(parents)) > 0.95
 
 
+def test_a_config_is_read_as_its_text_is(space, rng):
+    genes = space.mutate(space.sample(200, rng), rng)
+    texts, configs = space.format(genes), json.loads(json.dumps(space.configs(genes)))
+    mixed = [pair[row % 2] for row, pair in enumerate(zip(texts, configs, strict=True))]
+    for archs in (configs, [with_numpy_and_tuples(config) for config in configs], mixed):
+        assert space.parse(archs).dtype == space.dtype
+        np.testing.assert_array_equal(space.parse(archs), space.parse(texts))
+    assert space.key(configs[0]) == space.key(texts[0])
+
+
+def with_numpy_and_tuples(value):
+    if isinstance(value, dict):
+        return {key: with_numpy_and_tuples(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return tuple(map(with_numpy_and_tuples, value))
+    return value if value is None else np.array(value)[()]
+
+
+def damaged(value, rng):
+    """A copy with one entry, at any depth, replaced or left out."""
+    if not value or not isinstance(value, dict | list) or rng.random() < 0.1:
+        junk = [None, "junk", -1, 10**400, float("nan"), [], [[]], {}, {1: 2}, object()]
+        return junk[rng.integers(len(junk))]
+    changed = value.copy()
+    place = rng.choice(list(value)) if isinstance(value, dict) else rng.integers(len(value))
+    changed[place] = damaged(value[place], rng)
+    if rng.random() < 0.1:
+        del changed[place]
+    return changed
+
+
+def test_a_damaged_config_is_read_or_refused_with_its_index(space, rng):
+    places = []
+    for config in space.configs(space.sample(200, rng)):
+        try:
+            space.parse([space.key(config), config, damaged(config, rng)])
+        except ArchError as error:
+            places.append(error.index)
+    assert len(places) > 150
+    assert set(places) == {2}
+
+
 def test_the_canonical_spelling_is_a_fixed_point(space, rng):
     canonical = space.canonical(space.mutate(space.sample(200, rng), rng))
     assert (space.canonical(canonical) == canonical).all()
@@ -112,6 +155,7 @@ def test_select_fit_and_search_work(space):
     low, high = model.interval(archs)
     assert (low <= model.predict(archs)).all()
     assert (model.predict(archs) <= high).all()
+    assert (model.predict(space.configs(space.parse(archs))) == model.predict(archs)).all()
     assert model.predict([]).shape == (0,)
     study = archsift.Study(space)
     study.optimize(lambda trial: len(trial.arch), budget=12)

@@ -9,6 +9,8 @@ from archsift.spaces import Array, Genes, Space
 
 MAX_FEATURES = 10_000
 _UNLABELLED = 3000
+# Bounds the memory that scaling takes, where a study has many results outside its space.
+_MOST_OUTSIDE = 2 * _UNLABELLED
 _CLIP = 4.0
 _CHUNK = 4096
 
@@ -33,13 +35,15 @@ class Encoder:
             for name, values in space.facts(genes).items()
             if values.min() > 0
         }
-        features = self._features(genes)
+        scaled_on = _with_outside(genes, space.canonical(space.outside))
+        features = self._features(scaled_on)
         raw = np.concatenate(list(features.values()), dtype=float)
         groups = np.repeat(list(features), [len(block) for block in features.values()])
         centre, deviation = raw.mean(1, keepdims=True), raw.std(1, keepdims=True)
         varying = np.flatnonzero(deviation > 1e-6 * np.abs(centre))
         standard = (raw[varying] - centre[varying]) / deviation[varying]
-        fingerprints = np.abs(standard @ np.random.default_rng(0).normal(size=(len(genes), 2)))
+        probes = np.random.default_rng(0).normal(size=(len(scaled_on), 2))
+        fingerprints = np.abs(standard @ probes)
         first = np.unique(fingerprints.round(3), axis=0, return_index=True)[1]
         self._kept = varying[np.sort(first)] if len(varying) else np.zeros(1, int)
         self._centre = centre[self._kept].astype(np.float32)
@@ -62,11 +66,23 @@ class Encoder:
         return encoded.T
 
     def _features(self, genes: Genes) -> dict[str, Array]:
+        # An architecture outside the space has no facts, so it borrows those of a similar one.
         facts = [
             np.log(np.maximum(values, self._floors[name])) if name in self._floors else values
-            for name, values in self.space.facts(genes).items()
+            for name, values in self.space.facts(self.space.nearest(genes)).items()
         ]
         return ({"facts": np.array(facts)} if facts else {}) | self.space.features(genes)
+
+
+def _with_outside(inside: Genes, outside: Genes) -> Genes:
+    """As many rows from outside the space as from inside it.
+
+    Then the features that tell the two apart are kept, and values outside are not clipped.
+    """
+    if not len(outside):
+        return inside
+    count = min(max(len(inside), len(outside)), _MOST_OUTSIDE)
+    return np.concatenate([own[np.arange(count) * len(own) // count] for own in (inside, outside)])
 
 
 _ENCODERS: weakref.WeakKeyDictionary[Space, Encoder] = weakref.WeakKeyDictionary()

@@ -17,7 +17,7 @@ from archsift.predictors.encoder import Encoder, encoder_for
 from archsift.predictors.gp import fit_gp
 from archsift.predictors.threads import one_thread
 from archsift.predictors.warping import Warp
-from archsift.spaces import Array, Genes, Space
+from archsift.spaces import Arch, Array, Genes, Space
 from archsift.spaces.base import check_space
 
 DIRECTIONS = {"maximize": 1, "minimize": -1}
@@ -59,13 +59,13 @@ class Model:
         self._warp = Warp(sign * scores)
         self._predictor = self._fit(np.arange(len(genes)))
         # A cell with no path learns nothing. Unless labels say otherwise, it ranks last.
-        self._invalid_is_worst = bool(space.is_valid(genes).all())
+        self._invalid_is_worst = bool(space.is_valid(space.nearest(genes)).all())
 
-    def predict(self, archs: Iterable[str]) -> Array:
-        """The likeliest score of each architecture."""
+    def predict(self, archs: Iterable[Arch]) -> Array:
+        """The likeliest score of each architecture, given as a text or a config."""
         return self.predict_genes(self.space.parse(archs))
 
-    def interval(self, archs: Iterable[str], level: float = 0.9) -> tuple[Array, Array]:
+    def interval(self, archs: Iterable[Arch], level: float = 0.9) -> tuple[Array, Array]:
         """The bounds within which a training's score should fall, with probability `level`."""
         return self.interval_of_genes(self.space.parse(archs), level)
 
@@ -131,7 +131,8 @@ class Model:
 
     def _to_scores(self, genes: Genes, targets: Array) -> Array:
         if self._invalid_is_worst:
-            targets = np.where(self.space.is_valid(genes), targets, targets - _FAR_BELOW)
+            is_valid = self.space.is_valid(self.space.nearest(genes))
+            targets = np.where(is_valid, targets, targets - _FAR_BELOW)
         return self.sign * self._warp.to_scores(targets)
 
 
@@ -149,7 +150,7 @@ def _chunks(genes: Genes) -> list[Genes]:
 
 def fit(
     space: Space,
-    archs: Iterable[str],
+    archs: Iterable[Arch],
     scores: ArrayLike,
     *,
     predictor: str = "gp",

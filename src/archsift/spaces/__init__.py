@@ -1,6 +1,6 @@
 """What may be built: sampling, mutation, crossover, keys, text forms and features."""
 
-from archsift.spaces.base import Array, Config, Genes, Space
+from archsift.spaces.base import Arch, Array, Config, Genes, Space
 from archsift.spaces.chain import ChainSpace
 from archsift.spaces.choices import ChoiceSpace
 from archsift.spaces.dimensions import Options, Range
@@ -12,6 +12,7 @@ from archsift.spaces.product import ProductSpace
 from archsift.spaces.vectors import BitSpace, RealSpace
 
 __all__ = [
+    "Arch",
     "Array",
     "BitSpace",
     "ChainSpace",

@@ -2,9 +2,10 @@
 
 import copy
 import math
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +17,9 @@ from archsift.spaces.facts import FactSource, PerArchFacts
 Array = NDArray[Any]
 Genes = NDArray[np.integer[Any]]
 Config = dict[str, Any]
+Configs = Sequence[Mapping[str, Any]]
+Arch = str | Mapping[str, Any]
+"""An architecture as users give it: its text form or its config."""
 Features = dict[str, Array]
 """Named groups of features, each of shape (features, architectures)."""
 
@@ -23,7 +27,18 @@ MAX_TEXT_LENGTH = 100_000
 # The most architectures that are worth listing whole.
 LISTABLE = 1_000_000
 _REPAIR_ROUNDS = 12
+_Item = TypeVar("_Item")
 _Row = TypeVar("_Row")
+
+
+class Carried(NamedTuple):
+    """Configs that were tried before a space changed, as the changed space sees them."""
+
+    cover: "Space"
+    """A space that reads, writes and gives features for the changed space and all the configs."""
+    nearest: Genes
+    """In the changed space: each config itself if it is inside, or else one that is like it."""
+    inside: Array
 
 
 class Space(ABC):
@@ -57,7 +72,23 @@ class Space(ABC):
     def _parse(self, texts: Sequence[str]) -> Genes:
         """Read text forms, or raise `ArchError` with the reason and the index."""
 
+    @abstractmethod
+    def _parse_configs(self, configs: Configs) -> Genes:
+        """Read configs, or raise `ArchError` with the reason and the index."""
+
     # What it may redefine.
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        """Take over configs from earlier spaces of this kind, oldest first.
+
+        Raises `InputError` where they would lose their meaning. A space that does not redefine
+        this can be widened, but not narrowed.
+        """
+        return Carried(self, self._parse_configs(configs), np.ones(len(configs), bool))
+
+    def _translate(self, source: Self, genes: Genes) -> Genes:
+        """The genes, in this space, of architectures of a space that it covers."""
+        return genes if source is self else self._parse_configs(source.configs(genes))
 
     def canonical(self, genes: Genes) -> Genes:
         """The one spelling that stands for all equivalent ones."""
@@ -90,33 +121,52 @@ class Space(ABC):
             return None
         return all_combinations(self.sizes).astype(self.dtype)
 
+    # What differs where a space also holds results from outside it. See `revision`.
+
+    @property
+    def declared(self) -> "Space":
+        """The space as its user wrote it."""
+        return self
+
+    @property
+    def outside(self) -> Genes:
+        """The architectures that have genes and features here, but are no part of the space."""
+        return np.zeros((0, len(self.sizes)), self.dtype)
+
+    def nearest(self, genes: Genes) -> Genes:
+        """`genes`, with each architecture from outside replaced by one inside that is like it."""
+        return genes
+
+    def per_row(self, genes: Genes, show: Callable[["Space", Genes], list[_Row]]) -> list[_Row]:
+        """Each row as `show(space, genes)` gives it, for the plain space that holds the row."""
+        return show(self, genes)
+
     # What all spaces share.
+
+    def is_inside(self, genes: Genes) -> Array:
+        """Which architectures are not among `outside`."""
+        return (self.nearest(genes) == genes).all(1)
 
     def describe(self) -> dict[str, Any]:
         """The space as plain data, in the layout of a space file."""
         return {"built_in": self.built_in} if self.built_in else self._describe()
 
-    def parse(self, archs: Iterable[str]) -> Genes:
-        """Read any spelling of each architecture."""
-        if isinstance(archs, str):
-            raise InputError(f"Expected a list of architectures, not one: write [{archs!r}].")
-        texts = list(archs)
+    def parse(self, archs: Iterable[Arch]) -> Genes:
+        """Read architectures, each given as a config or as any spelling of its text form."""
+        if isinstance(archs, str | Mapping):
+            raise InputError(f"Expected a list of architectures, not one: write [{quoted(archs)}].")
+        listed = list(archs)
         try:
-            for index, text in enumerate(texts):
-                if not isinstance(text, str) or len(text) > MAX_TEXT_LENGTH:
-                    raise ArchError(
-                        f"expected its text form, of up to {MAX_TEXT_LENGTH:,} characters.", index
-                    )
-            return self._parse(texts) if texts else np.zeros((0, len(self.sizes)), self.dtype)
+            return self._read(listed)
         except ArchError as error:
-            message = f"Cannot read the architecture {quoted(texts[error.index])}: {error}"
+            message = f"Cannot read the architecture {quoted(listed[error.index])}: {error}"
             raise ArchError(message, error.index) from None
 
     def keys(self, genes: Genes) -> NDArray[np.bytes_]:
         """Byte strings that are equal exactly for equivalent architectures."""
         return spellings(self.canonical(genes))
 
-    def key(self, arch: str) -> str:
+    def key(self, arch: Arch) -> str:
         """The text form that all equivalent spellings of `arch` share."""
         return self.format(self.canonical(self.parse([arch])))[0]
 
@@ -129,6 +179,7 @@ class Space(ABC):
 
         `columns` says which gene to try first. Without it, one is drawn.
         """
+        genes = self.nearest(genes)
         children, walkers = genes.copy(), genes.copy()
         parent_keys = self.keys(genes)
         waiting = np.arange(len(genes))
@@ -147,6 +198,7 @@ class Space(ABC):
 
     def mutate_each_gene(self, genes: Genes, rate: float, rng: Generator) -> Genes:
         """Redraw every gene with probability `rate`."""
+        genes = self.nearest(genes)
 
         def attempt(rows: Array | slice) -> Genes:
             children = genes[rows].copy()
@@ -165,6 +217,7 @@ class Space(ABC):
         masks: Callable[[int, int, Generator], Array] | None = None,
     ) -> Genes:
         """Take the father's gene where `masks(rows, genes, rng)` is true; by default, at random."""
+        mothers, fathers = self.nearest(mothers), self.nearest(fathers)
 
         def attempt(rows: Array | slice) -> Genes:
             mother = mothers[rows]
@@ -199,6 +252,27 @@ class Space(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.describe()})"
 
+    def _read(self, archs: Sequence[Any]) -> Genes:
+        """Read the texts as one batch, and the configs as another."""
+        texts, configs = [], []
+        for index, arch in enumerate(archs):
+            if isinstance(arch, str) and len(arch) <= MAX_TEXT_LENGTH:
+                texts.append(index)
+            elif isinstance(arch, Mapping):
+                configs.append(index)
+            else:
+                raise ArchError(
+                    "expected its config (a dict), or its text form, of up to "
+                    f"{MAX_TEXT_LENGTH:,} characters.",
+                    index,
+                )
+        genes = np.zeros((len(archs), len(self.sizes)), self.dtype)
+        if texts:
+            genes[texts] = read_rows(archs, texts, self._parse)
+        if configs:
+            genes[configs] = read_rows(archs, configs, self._parse_configs)
+        return genes
+
     def _change_one_gene(self, genes: Genes, rng: Generator, columns: Array | None) -> Genes:
         if columns is None:
             columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
@@ -223,19 +297,61 @@ def check_space(space: object) -> None:
         raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
 
 
+def carry_from(space: Space, configs: Configs, earlier: Sequence[Space]) -> Carried:
+    """Take over configs from earlier spaces, which must be of the same kind as `space`."""
+    for before in earlier:
+        kinds = [next(iter(own._describe())) for own in (before, space)]
+        if kinds[0] != kinds[1]:
+            raise InputError(f"its kind was [{kinds[0]}] and is [{kinds[1]}].")
+    return space._carry(configs, earlier)
+
+
 def spellings(genes: Genes) -> NDArray[np.bytes_]:
     """Each row as one byte string, so that rows can be sorted, compared and hashed."""
     return np.ascontiguousarray(genes).view(f"S{genes.shape[1] * genes.itemsize}")[:, 0]
 
 
-def read_each(texts: Sequence[str], read: Callable[[str], _Row]) -> list[_Row]:
-    """Read texts one by one, and note which of them raised an `ArchError`."""
+def read_each(items: Iterable[_Item], read: Callable[[_Item], _Row]) -> list[_Row]:
+    """Read items one by one, and note which of them raised an `ArchError`."""
     rows: list[_Row] = []
     try:
-        rows.extend(map(read, texts))
+        rows.extend(map(read, items))
     except ArchError as error:
         raise ArchError(str(error), len(rows)) from None
     return rows
+
+
+def read_rows(
+    items: Sequence[_Item], rows: Sequence[int], read: Callable[[list[_Item]], Genes]
+) -> Genes:
+    """Read some items as a batch. An `ArchError` gets its index among all the items."""
+    try:
+        return read([items[row] for row in rows])
+    except ArchError as error:
+        raise ArchError(str(error), rows[error.index]) from None
+
+
+def config_lists(config: Mapping[str, Any], *keys: str) -> list[Sequence[Any]]:
+    """The entries of a config that must have exactly these keys, each with a list."""
+    if config.keys() != set(keys):
+        raise ArchError(f"expected the keys {list(keys)}, not {quoted(list(config))}.")
+    return [as_list(config[key], key) for key in keys]
+
+
+def as_list(value: object, what: str) -> Sequence[Any]:
+    listed = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(listed, list | tuple):
+        raise ArchError(f"{what} must be a list, not {quoted(value)}.")
+    return listed
+
+
+def is_number(value: object) -> bool:
+    """Booleans and NaN do not count."""
+    # The first test is only for speed: asking an abstract class takes ten times as long.
+    is_real = type(value) in (int, float) or (
+        isinstance(value, numbers.Real) and not isinstance(value, bool)
+    )
+    return is_real and bool(value == value)
 
 
 def all_combinations(sizes: Sequence[int] | Array) -> Array:

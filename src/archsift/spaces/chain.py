@@ -1,22 +1,25 @@
 """Networks that are one operation after another."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from archsift.errors import ArchError, InputError, check_count, quoted
 from archsift.spaces.base import (
     Array,
+    Carried,
     Config,
+    Configs,
     Features,
     Genes,
     Space,
     all_combinations,
+    config_lists,
     one_hot,
     read_each,
 )
-from archsift.spaces.operations import check_operations, operation_index
+from archsift.spaces.operations import check_operations, operation_index, removed_operations
 
 MAX_LENGTH = 250
 _MAX_POSITION_FEATURES = 2048
@@ -90,20 +93,46 @@ class ChainSpace(Space):
         return ["|".join(config["ops"]) for config in self.configs(genes)]
 
     def _parse(self, texts: Sequence[str]) -> Genes:
+        return self._from_layers([text.split("|") for text in texts])
+
+    def _parse_configs(self, configs: Configs) -> Genes:
+        return self._from_layers(read_each(configs, _layers))
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        tried = read_each(configs, _layers)
+        removed, lengths = removed_operations(tried, self.ops), list(map(len, tried))
+        bounds = min(self.min_length, *lengths), max(self.max_length, *lengths)
+        if not removed and bounds == (self.min_length, self.max_length):
+            return super()._carry(configs, earlier)
+
+        def fitted(layers: Sequence[str]) -> list[str]:
+            kept = [self.ops[0] if op in removed else op for op in layers[: self.max_length]]
+            return kept + kept[-1:] * (self.min_length - len(kept))
+
+        nearest = list(map(fitted, tried))
+        inside = np.array([near == list(own) for near, own in zip(nearest, tried, strict=True)])
+        cover = ChainSpace([*self.ops, *removed], bounds)
+        return Carried(cover, self._from_layers(nearest), inside)
+
+    def _from_layers(self, chains: Sequence[Sequence[str]]) -> Genes:
         indices = {op: index for index, op in enumerate(self.ops)}
 
-        def read(text: str) -> list[int]:
-            ops = [operation_index(name, indices) for name in text.split("|")]
+        def read(layers: Sequence[str]) -> list[int]:
+            ops = [operation_index(name, indices) for name in layers]
             if not self.min_length <= len(ops) <= self.max_length:
                 allowed = f"{self.min_length} to " * self._varies + str(self.max_length)
                 raise ArchError(f"it has {len(ops)} layers, and the space has {allowed}.")
             padding = [0] * (self.max_length - len(ops))
             return ops + padding + [len(ops) - self.min_length] * self._varies
 
-        return np.array(read_each(texts, read), self.dtype)
+        return np.array(read_each(chains, read), self.dtype)
 
     def lengths(self, genes: Genes) -> Array:
         return self.min_length + genes[:, -1].astype(int) * self._varies
 
     def _present(self, genes: Genes) -> Array:
         return np.arange(self.max_length) < self.lengths(genes)[:, None]
+
+
+def _layers(config: Mapping[str, Any]) -> Sequence[str]:
+    return config_lists(config, "ops")[0]

@@ -6,7 +6,7 @@ import graphlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -20,12 +20,15 @@ from archsift.errors import (
     quoted,
     suggest,
 )
-from archsift.spaces.base import Array, Config, Features, Genes, Space, read_each
-from archsift.spaces.dimensions import Dimension, Options, Range, write_value
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space, read_each
+from archsift.spaces.dimensions import UNSET, Dimension, Options, Range, write_value
+from archsift.spaces.widened import ABSENT, Widened
 
 MAX_CHOICES = 1000
 _CATEGORY_FEATURES = 4096
 NAME = re.compile(r"[^\W\d][\w.\-/]*")
+_Given = dict[int, int | str]
+"""By column: the gene of the value that was given, or else the reason why it is wrong."""
 
 
 class ChoiceSpace(Space):
@@ -43,17 +46,18 @@ class ChoiceSpace(Space):
                     raise InputError("a name starts with a letter, then letters, digits or _ . - /")
                 self.choices[name] = _dimension(choice)
         self._names, self._dimensions = list(self.choices), list(self.choices.values())
+        self._columns = {name: column for column, name in enumerate(self._names)}
         self.sizes = np.array([dimension.size for dimension in self._dimensions])
         self._placeholders = np.array([dimension.placeholder for dimension in self._dimensions])
         self._conditions = self._read_conditions()
 
     def _describe(self) -> dict[str, Any]:
-        return {
-            "choices": {
-                name: dimension.describe() | ({"when": dimension.when} if dimension.when else {})
-                for name, dimension in self.choices.items()
-            }
-        }
+        tables = {}
+        for name, dimension in self.choices.items():
+            when = {"when": dimension.when} if dimension.when else {}
+            default = {} if dimension.default is UNSET else {"default": dimension.default}
+            tables[name] = dimension.describe() | when | default
+        return {"choices": tables}
 
     def active(self, genes: Genes) -> Array:
         """(n, choices) booleans."""
@@ -133,55 +137,156 @@ class ChoiceSpace(Space):
     def _parse(self, texts: Sequence[str]) -> Genes:
         read_pair = functools.cache(self._read_pair)
 
-        def read(text: str) -> dict[int, int | str]:
+        def read(text: str) -> _Given:
             pairs = [read_pair(pair) for pair in text.split("|")]
             if len(dict(pairs)) < len(pairs):
                 raise ArchError("it gives a choice twice.")
             return dict(pairs)
 
-        rows = read_each(texts, read)
-        genes = np.tile(self._placeholders, (len(texts), 1))
-        given = np.zeros(genes.shape, bool)
-        for index, row in enumerate(rows):
-            for column, gene in row.items():
-                if isinstance(gene, int):
-                    genes[index, column], given[index, column] = gene, True
-        # An inactive choice may be absent, or hold anything.
-        lacking = self.active(genes) & ~given
-        for index in np.flatnonzero(lacking.any(1)).tolist():
-            column = next(column for column in self._conditions if lacking[index, column])
-            reason = rows[index].get(column, "it has no value.")
-            raise ArchError(f"for the choice {self._names[column]!r}, {reason}", index)
-        return self.canonical(genes)
+        return self._assemble(read_each(texts, read))
+
+    def _parse_configs(self, configs: Configs) -> Genes:
+        def read(config: Mapping[str, Any]) -> _Given:
+            given: _Given = {}
+            for name, value in config.items():
+                column = self._column(name)
+                dimension = self._dimensions[column]
+                gene = dimension.find(value)
+                given[column] = dimension.refusal(value) if gene is None else gene
+            return given
+
+        return self._assemble(read_each(configs, read))
+
+    def _assemble(self, rows: Sequence[_Given]) -> Genes:
+        placeholders = list(enumerate(self._placeholders.tolist()))
+
+        def complete(given: _Given) -> list[int]:
+            genes = self._active_genes(given)
+            return [genes.get(column, placeholder) for column, placeholder in placeholders]
+
+        return np.array(read_each(rows, complete), self.dtype)
+
+    def _active_genes(self, given: _Given) -> dict[int, int]:
+        """By column. An inactive choice may be absent from `given`, or hold anything."""
+        genes: dict[int, int] = {}
+        for column, conditions in self._conditions.items():
+            if conditions and not all(genes.get(parent) in own for parent, own in conditions):
+                continue
+            gene = given[column] if column in given else self._default_gene(column)
+            if isinstance(gene, str):
+                raise ArchError(f"for the choice {self._names[column]!r}, {gene}")
+            genes[column] = gene
+        return genes
+
+    def _default_gene(self, column: int) -> int | str:
+        """The gene, or else the reason why there is none."""
+        dimension = self._dimensions[column]
+        if dimension.default is UNSET:
+            return (
+                "it has no value. If the choice is new, give it a `default`: the value that "
+                "earlier trials had."
+            )
+        gene = dimension.find(dimension.default)
+        if gene is None:
+            reason = dimension.refusal(dimension.default)
+            return f"it has no value, and the default is outside the space: {reason}"
+        return gene
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        cover = _Cover(self, configs, earlier)
+        genes = cover._parse_configs(configs)
+        own, retired = np.hsplit(genes, [len(self.choices)])
+        nearest = np.column_stack(
+            [choice.narrowed(column) for choice, column in zip(cover.widened, own.T, strict=False)]
+        )
+        # An active choice has a value on offer, and any other has none.
+        agrees = np.where(self.active(nearest), own < ABSENT, own == ABSENT)
+        inside = agrees.all(1) & (retired == ABSENT).all(1)
+        return Carried(self if inside.all() else cover, self.canonical(nearest), inside)
+
+    def _column(self, name: str) -> int:
+        if name not in self._columns:
+            raise ArchError(f"unknown choice {quoted(name)}. {suggest(name, self.choices)}")
+        return self._columns[name]
 
     def _read_pair(self, pair: str) -> tuple[int, int | str]:
         """The column, and its gene or else the reason why the value is wrong."""
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise ArchError(f"{quoted(pair)} is not of the form name=value.")
-        if name not in self.choices:
-            raise ArchError(f"unknown choice {quoted(name)}. {suggest(name, self.choices)}")
+        column = self._column(name)
         try:
-            return self._names.index(name), self.choices[name].read(value)
+            return column, self.choices[name].read(value)
         except ArchError as error:
-            return self._names.index(name), str(error)
+            return column, str(error)
 
-    def _read_conditions(self) -> dict[int, list[tuple[int, Array]]]:
+    def _read_conditions(self) -> dict[int, list[tuple[int, list[int]]]]:
         """For each column, parents first: the parents' columns and their allowed genes."""
-        conditions: dict[str, list[tuple[int, Array]]] = {name: [] for name in self.choices}
+        conditions: dict[str, list[tuple[int, list[int]]]] = {name: [] for name in self.choices}
         for name, dimension in self.choices.items():
             for parent, values in dimension.when.items():
                 with located(f"The condition of {name!r}"):
                     check_option("choice", parent, self.choices)
                     allowed = [self.choices[parent].read(write_value(value)) for value in values]
-                conditions[name].append((self._names.index(parent), np.array(allowed)))
+                conditions[name].append((self._columns[parent], allowed))
         parents = {name: dimension.when for name, dimension in self.choices.items()}
         try:
             order = list(graphlib.TopologicalSorter(parents).static_order())
         except graphlib.CycleError as error:
             circle = " -> ".join(error.args[1])
             raise InputError(f"Conditions form a circle: {circle}. Remove one.") from None
-        return {self._names.index(name): conditions[name] for name in order}
+        return {self._columns[name]: conditions[name] for name in order}
+
+
+class _Cover(ChoiceSpace):
+    """A space of choices, widened to hold tried configs with just the values that they had.
+
+    The space's own choices come first. Then come those that were removed along with the value
+    under which they existed, as `momentum` is with `sgd`.
+    """
+
+    def __init__(self, space: ChoiceSpace, configs: Configs, earlier: Sequence[ChoiceSpace]):
+        tried = collections.defaultdict(list)
+        for config in configs:
+            for name, value in config.items():
+                tried[name].append(value)
+        former = {name: choice for before in earlier for name, choice in before.choices.items()}
+        retired = sorted(tried.keys() - space.choices.keys())
+        for name in retired:
+            if name not in former or not _cannot_exist(former[name], space):
+                raise InputError(
+                    f"the choice {name!r} was tried, and is gone. Keep it, with one value."
+                )
+        defaults = {
+            name: choice.default
+            for each in (*earlier, space)
+            for name, choice in each.choices.items()
+            if choice.default is not UNSET
+        }
+        choices = space.choices | {name: former[name] for name in retired}
+        self.widened = [
+            Widened(choice, tried[name], defaults.get(name, UNSET))
+            for name, choice in choices.items()
+        ]
+        super().__init__(dict(zip(choices, self.widened, strict=True)))
+        self._conditions = space._conditions
+
+    def active(self, genes: Genes) -> Array:
+        return genes != ABSENT
+
+    def _active_genes(self, given: _Given) -> dict[int, int]:
+        """A value that was given counts, even where a condition now rules it out."""
+        known = {column: gene for column, gene in given.items() if isinstance(gene, int)}
+        return known | super()._active_genes(given)
+
+
+def _cannot_exist(choice: Dimension, space: ChoiceSpace) -> bool:
+    """Whether no architecture of `space` meets the condition of a former choice."""
+    return any(
+        parent not in space.choices
+        or all(space.choices[parent].find(value) is None for value in values)
+        for parent, values in choice.when.items()
+    )
 
 
 def _dimension(choice: Any) -> Dimension:

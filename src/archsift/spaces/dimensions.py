@@ -2,12 +2,15 @@
 
 import contextlib
 import copy
+import enum
+import itertools
 import json
 import math
 import numbers
 import re
+import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,12 +18,23 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, quoted, suggest
-from archsift.spaces.base import Array, one_hot
+from archsift.spaces.base import Array, is_number, one_hot
 
 MAX_OPTIONS = 10_000
-_ONE_HOT_NUMBERS = 8
+ONE_HOT_NUMBERS = 8
 _CONTINUOUS = 2**62
+# A log scale has no place for zero, so it goes this share of the range below all other values.
+_ZERO_GAP = 0.25
 _NEEDS_ESCAPE = re.compile(r"[%|=;\x00-\x1f\x7f]|^\s|\s$")
+
+
+class Unset(enum.Enum):
+    """Stands for no default, since None is a possible one."""
+
+    UNSET = enum.auto()
+
+
+UNSET = Unset.UNSET
 
 
 class Dimension(ABC):
@@ -28,6 +42,8 @@ class Dimension(ABC):
     is_numeric = True
     when: dict[str, list[Any]]
     """The choice exists only where each of these others has one of the listed values."""
+    default: Any = UNSET
+    """The value of an architecture that does not give one."""
 
     @abstractmethod
     def describe(self) -> dict[str, Any]: ...
@@ -36,7 +52,16 @@ class Dimension(ABC):
     def values(self, genes: Array) -> list[Any]: ...
 
     @abstractmethod
-    def read(self, text: str) -> int: ...
+    def read(self, text: str) -> int:
+        """The gene of a value in the text form. Raises `ArchError`."""
+
+    @abstractmethod
+    def find(self, value: Any) -> int | None:
+        """The gene of a value in a config, or None if the choice does not offer it."""
+
+    @abstractmethod
+    def refusal(self, value: Any) -> str:
+        """Why a value is not offered, and what is."""
 
     @abstractmethod
     def sample(self, n: int, rng: Generator) -> Array: ...
@@ -47,6 +72,14 @@ class Dimension(ABC):
     @abstractmethod
     def levels(self, genes: Array) -> Array | None:
         """Where ordered values lie, from 0 to 1."""
+
+    def levels_with(self, genes: Array, others: Array) -> tuple[Array, Array]:
+        """For a numeric choice: the levels of `genes` and of other numbers, on one scale."""
+        raise NotImplementedError
+
+    def nearest(self, number: float) -> int:
+        """For a numeric choice: the gene of the value that is nearest to a number."""
+        raise NotImplementedError
 
     def categories(self, genes: Array, most: int) -> Array:
         """(options, n) booleans, for values that may each behave in their own way.
@@ -62,29 +95,32 @@ class Dimension(ABC):
 
 
 class Options(Dimension):
-    """A list of values that are fit for JSON. Numbers are ordered."""
+    """A list of values that are fit for JSON. Numbers are ordered.
 
-    def __init__(self, values: Iterable[Any], when: Mapping[str, Any] | None = None) -> None:
+    Args:
+        values: The values to choose from.
+        when: Other choices, each with the value or values under which this one exists.
+        default: The value that earlier trials had, before this choice existed. An architecture
+            that gives no value gets it. It need not be among `values`.
+    """
+
+    def __init__(
+        self, values: Iterable[Any], when: Mapping[str, Any] | None = None, *, default: Any = UNSET
+    ) -> None:
         if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
             raise InputError(f"expected a list of values, not {quoted(values)}.")
         listed = [value for value, _ in zip(values, range(MAX_OPTIONS + 1), strict=False)]
         if not 1 <= len(listed) <= MAX_OPTIONS:
             raise InputError(f"list 1 to {MAX_OPTIONS:,} values, or give a range.")
-        try:
-            self.options = json.loads(json.dumps(listed, allow_nan=False, default=np.generic.item))
-        except (TypeError, ValueError, RecursionError):
-            raise InputError(
-                f"values must be text, finite numbers, booleans, None or lists: {quoted(listed)}."
-            ) from None
-        self.size, self.when = len(listed), _conditions(when)
+        self.options = _plain(listed, "values")
+        self.size, self.when, self.default = len(listed), _conditions(when), _default(default)
         self._by_text: dict[str, int] = {}
-        self._by_number: dict[float, int] = {}
+        self._by_value: dict[Hashable, int] = {}
         for index, value in enumerate(self.options):
             self._by_text.setdefault(write_value(value), index)
-            repeats = _is_number(value) and self._by_number.setdefault(value, index) != index
-            if repeats or len(self._by_text) <= index:
+            if self._by_value.setdefault(value_key(value), index) != index:
                 raise InputError(f"the value {quoted(value)} is listed twice. Remove one.")
-        self.is_numeric = len(self._by_number) == self.size
+        self.is_numeric = all(map(is_number, self.options))
         self._ranks = np.argsort(np.argsort(self.options)) if self.is_numeric else None
 
     def describe(self) -> dict[str, Any]:
@@ -98,11 +134,28 @@ class Options(Dimension):
         if text in self._by_text:
             return self._by_text[text]
         with contextlib.suppress(ValueError, KeyError):
-            return self._by_number[float(text)]
+            return self._by_value[float(text)]
         matches = [i for known, i in self._by_text.items() if _loose(known) == _loose(text)]
         if len(matches) != 1:
-            raise ArchError(f"unknown value {quoted(text)}. {suggest(text, self._by_text)}")
+            raise ArchError(self.refusal(text))
         return matches[0]
+
+    def find(self, value: Any) -> int | None:
+        gene = self._by_value.get(value_key(value))
+        if gene is None and isinstance(value, np.floating):
+            return self._by_value.get(_as_written(value))
+        return gene
+
+    def refusal(self, value: Any) -> str:
+        return f"unknown value {quoted(value)}. {suggest(value, self._by_text)}"
+
+    def nearest(self, number: float) -> int:
+        return min(range(self.size), key=lambda gene: abs(self.options[gene] - number))
+
+    def levels_with(self, genes: Array, others: Array) -> tuple[Array, Array]:
+        ranks = np.argsort(np.argsort([*self.options, *others]))
+        levels = ranks / max(len(ranks) - 1, 1)
+        return levels[genes], levels[self.size :]
 
     def sample(self, n: int, rng: Generator) -> Array:
         return rng.integers(self.size, size=n)
@@ -118,7 +171,7 @@ class Options(Dimension):
         return None if self._ranks is None else self._ranks[genes] / max(self.size - 1, 1)
 
     def categories(self, genes: Array, most: int) -> Array:
-        if self._ranks is not None and self.size > _ONE_HOT_NUMBERS:
+        if self._ranks is not None and self.size > ONE_HOT_NUMBERS:
             return super().categories(genes, most)
         return one_hot(genes % most, min(self.size, most))
 
@@ -128,6 +181,15 @@ class Range(Dimension):
 
     A stepped range's gene counts steps. A real's gene is its own 64 bits, so that a value
     from elsewhere is kept exactly.
+
+    Args:
+        low: The least value.
+        high: The greatest value.
+        log: Whether to spread the values evenly over their logarithm.
+        step: The distance between values. Without it, any real or any whole number.
+        when: Other choices, each with the value or values under which this one exists.
+        default: The value that earlier trials had, before this choice existed. An architecture
+            that gives no value gets it. It need not lie in the range.
     """
 
     def __init__(
@@ -138,15 +200,17 @@ class Range(Dimension):
         log: bool = False,
         step: float | None = None,
         when: Mapping[str, Any] | None = None,
+        default: Any = UNSET,
     ) -> None:
         given = [low, high, *([] if step is None else [step])]
-        if not all(_is_number(value) and abs(value) < 1e300 for value in given) or low >= high:
+        if not all(is_number(value) and abs(value) < 1e300 for value in given) or low >= high:
             raise InputError(f"a range needs finite numbers with low < high, not {quoted(given)}.")
         if not isinstance(log, bool) or (log and low <= 0):
             raise InputError(f"log is true or false, and needs low above 0. Got {log!r} and {low}.")
         self._whole = all(isinstance(value, numbers.Integral) for value in given)
         kind = int if self._whole else float
         self.low, self.high, self.log, self.when = kind(low), kind(high), log, _conditions(when)
+        self.default = _default(default)
         self.step = (1 if self._whole else None) if step is None else kind(step)
         if self.step is not None and not (high - low) / 1e12 < self.step <= high - low:
             raise InputError(f"a step must fit in the range 1 to 1e12 times, unlike {self.step}.")
@@ -173,16 +237,39 @@ class Range(Dimension):
 
     def read(self, text: str) -> int:
         with contextlib.suppress(ValueError):
-            value = float(text) + 0.0  # -0.0 is 0.0
-            if self.step is None:
-                if self.low <= value <= self.high:
-                    return int(np.float64(value).view(np.int64))
-            elif -0.5 < (steps := (value - self.low) / self.step) < self.size - 0.5:
-                slack = 1e-6 + 1e-14 * abs(value / self.step)
-                if abs(steps - round(steps)) < slack:
-                    return round(steps)
+            if (gene := self.find(float(text))) is not None:
+                return gene
+        raise ArchError(self.refusal(text))
+
+    def find(self, value: Any) -> int | None:
+        if isinstance(value, np.generic):
+            value = _as_written(value)
+        if not is_number(value) or not abs(value) < 1e300:
+            return None
+        if self.step is None:
+            return _bits(value) if self.low <= value <= self.high else None
+        steps = (value - self.low) / self.step
+        slack = 1e-6 + 1e-14 * abs(value / self.step)
+        if -0.5 < steps < self.size - 0.5 and abs(steps - round(steps)) < slack:
+            return round(float(steps))
+        return None
+
+    def refusal(self, value: Any) -> str:
         step = f" in steps of {self.step}" if self.step else ""
-        raise ArchError(f"{quoted(text)} is not a number from {self.low} to {self.high}{step}.")
+        return f"{quoted(value)} is not a number from {self.low} to {self.high}{step}."
+
+    def nearest(self, number: float) -> int:
+        number = min(max(number, self.low), self.high)
+        if self.step is None:
+            return _bits(number)
+        return min(round((number - self.low) / self.step), self.size - 1)
+
+    def levels_with(self, genes: Array, others: Array) -> tuple[Array, Array]:
+        on_scale = others > 0 if self.log else np.ones(len(others), bool)
+        placed = (self._scale(others[on_scale]) - self._ends[0]) / np.diff(self._ends)
+        levels = np.full(len(others), placed.min(initial=0) - _ZERO_GAP)
+        levels[on_scale] = placed
+        return self.levels(genes), levels
 
     def sample(self, n: int, rng: Generator) -> Array:
         return self._genes_at(rng.random(n))
@@ -237,17 +324,59 @@ def _loose(text: str) -> str:
     )
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not math.isnan(value)
+def value_key(value: Any) -> Hashable:
+    """Equal for values that mean the same, such as 1 and 1.0 or (3, 3) and [3, 3].
+
+    True is not 1, and what is not fit for JSON equals nothing.
+    """
+    if type(value) in (str, int, float) or value is None:
+        return value
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, bool):
+        return bool, value
+    if isinstance(value, list | tuple):
+        return list, *map(value_key, value)
+    if isinstance(value, Mapping):
+        return frozenset((key, value_key(own)) for key, own in value.items())
+    return value if isinstance(value, str | int | float) else object()
+
+
+def _as_written(value: np.generic) -> Any:
+    """A single-precision 0.1 means 0.1, not 0.10000000149."""
+    return float(str(value)) if isinstance(value, np.floating) else value.item()
+
+
+def _bits(number: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", number + 0.0))[0])  # -0.0 is 0.0
+
+
+def _plain(value: Any, what: str) -> Any:
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, default=np.generic.item))
+    except (TypeError, ValueError, RecursionError):
+        raise InputError(
+            f"{what} must be text, finite numbers, booleans, None or lists: {quoted(value)}."
+        ) from None
+
+
+def _default(value: Any) -> Any:
+    return UNSET if value is UNSET else _plain(value, "a default")
 
 
 def _conditions(when: Mapping[str, Any] | None) -> dict[str, list[Any]]:
     if when is not None and not isinstance(when, Mapping):
         raise InputError(f"when must map other choices to their values, unlike {quoted(when)}.")
-    return {
-        name: list(values) if isinstance(values, list | tuple) else [values]
-        for name, values in (when or {}).items()
-    }
+    conditions = {}
+    for name, values in (when or {}).items():
+        is_one = isinstance(values, str | Mapping) or not isinstance(values, Iterable)
+        listed = [values] if is_one else list(itertools.islice(values, MAX_OPTIONS + 1))
+        if len(listed) > MAX_OPTIONS:
+            raise InputError(f"when may list {MAX_OPTIONS:,} values of {quoted(name)} at most.")
+        if isinstance(values, Set):
+            listed.sort(key=repr)  # the description must be the same in every process
+        conditions[name] = _plain(listed, "the values in when")
+    return conditions
 
 
 def _wander(levels: Array, rng: Generator) -> Array:

@@ -2,17 +2,30 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, check_count, check_option, quoted
 from archsift.spaces import graphs
-from archsift.spaces.base import Array, Config, Features, Genes, Space, one_hot, read_each
+from archsift.spaces.base import (
+    Array,
+    Carried,
+    Config,
+    Configs,
+    Features,
+    Genes,
+    Space,
+    as_list,
+    config_lists,
+    is_number,
+    one_hot,
+    read_each,
+)
 from archsift.spaces.cell_features import cell_features
-from archsift.spaces.operations import check_operations, operation_index
+from archsift.spaces.operations import check_operations, operation_index, removed_operations
 
 MAX_NODES = 16
 _EDGE = re.compile(r"([^~]*)~\s*([0-9]{1,3})\s*")
@@ -123,6 +136,59 @@ class EdgeCellSpace(Space):
 
         return np.array(read_each(texts, read), self.dtype)
 
+    def _parse_configs(self, configs: Configs) -> Genes:
+        indices = {op: index for index, op in enumerate(self.ops)}
+
+        def read(ops: list[str]) -> list[int]:
+            return [operation_index(op, indices) for op in ops]
+
+        return np.array(read_each(self._edge_ops(configs), read), self.dtype)
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        for before in earlier:
+            if before.nodes != self.nodes:
+                raise InputError(f"the cell had {before.nodes} nodes, and has {self.nodes}.")
+        zero = self._lasting_role("zero", self.zero, [before.zero for before in earlier])
+        identity = self._lasting_role("identity", self.identity, [b.identity for b in earlier])
+        if not removed_operations(tried := self._edge_ops(configs), self.ops):
+            return super()._carry(configs, earlier)
+        removed = removed_operations([*tried, filter(None, (zero, identity))], self.ops)
+        cover = EdgeCellSpace([*self.ops, *removed], self.nodes, zero, identity)
+        genes = cover._parse_configs(configs)
+        # A removed operation on a dead edge is no part of the network.
+        uses_removed = (genes >= len(self.ops)).any(1)
+        genes[uses_removed] = cover.canonical(genes[uses_removed])
+        is_kept = genes < len(self.ops)
+        substitute = next(index for index, op in enumerate(self.ops) if op != self.zero)
+        return Carried(cover, np.where(is_kept, genes, substitute), np.all(is_kept, axis=1))
+
+    def _lasting_role(self, role: str, op: str | None, earlier: list[str | None]) -> str | None:
+        """The operation that has a role, or had it until it was removed from the space."""
+        for before in filter(None, reversed(earlier)):
+            if before != op and (op is not None or before in self.ops):
+                raise InputError(
+                    f"{role} was {before!r} and is {op!r}, so the tried cells would mean "
+                    "other networks."
+                )
+            op = before
+        return op
+
+    def _edge_ops(self, configs: Configs) -> list[list[str]]:
+        """Each config's operations, in the order of the genes."""
+        ends = list(zip(*(own.tolist() for own in graphs.edge_ends(self.nodes)), strict=True))
+
+        def read(config: Mapping[str, Any]) -> list[str]:
+            (edges,) = config_lists(config, "edges")
+            ops = dict(map(_read_edge, edges))
+            if len(edges) != len(ends) or not all(pair in ops for pair in ends):
+                raise ArchError(
+                    "edges must have one [source, target, op] for each source < target, "
+                    f"from 0 to {self.nodes - 1}."
+                )
+            return [ops[pair] for pair in ends]
+
+        return read_each(configs, read)
+
     def _read_node(self, node: int, text: str) -> list[int]:
         indices = {op: index for index, op in enumerate(self.ops)}
         matches = [_EDGE.fullmatch(token) for token in text.strip().strip("|").split("|")]
@@ -139,3 +205,10 @@ class EdgeCellSpace(Space):
 
     def _representatives(self, genes: Genes) -> Genes:
         return genes[(self.canonical(genes) == genes).all(1) & self.is_valid(genes)]
+
+
+def _read_edge(edge: object) -> tuple[tuple[int, int], str]:
+    match as_list(edge, "an edge"):
+        case [source, target, op] if is_number(source) and is_number(target):
+            return (source, target), op
+    raise ArchError(f"the edge {quoted(edge)} is not of the form [source, target, op].")

@@ -8,9 +8,12 @@ from archsift.spaces.choices import ChoiceSpace
 from archsift.spaces.dimensions import Dimension
 from archsift.spaces.product import ProductSpace
 
+_Columns = dict[str, tuple[str | None, str | None]]
 
-def columns_of(space: Space) -> dict[str, tuple[str | None, str | None]]:
+
+def columns_of(space: Space) -> _Columns:
     """Each column's (part, choice). A name that two parts share becomes `part.choice`."""
+    space = space.declared
     if isinstance(space, ChoiceSpace):
         return {choice: (None, choice) for choice in space.choices}
     places: list[tuple[str, str | None]] = []
@@ -24,6 +27,7 @@ def columns_of(space: Space) -> dict[str, tuple[str | None, str | None]]:
 
 
 def dimension_of(space: Space, part: str | None, choice: str | None) -> Dimension | None:
+    space = space.declared
     owner = space.parts[part] if part and isinstance(space, ProductSpace) else space
     return owner.choices[choice] if choice and isinstance(owner, ChoiceSpace) else None
 
@@ -35,22 +39,35 @@ def numeric_columns(space: Space) -> list[str]:
 
 def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
     """One row for each architecture. Inactive choices are absent."""
+    columns = columns_of(space)
+    return space.per_row(genes, lambda plain, own: _flatten(plain, own, columns))
+
+
+def _flatten(space: Space, genes: Genes, columns: _Columns) -> list[dict[str, Any]]:
     values: dict[str | None, list[dict[Any, Any]]] = {
         name or None: part.configs(own)
         if isinstance(part, ChoiceSpace)
         else [{None: text} for text in part.format(own)]
         for name, part, own in space.split(genes)
     }
-    columns = columns_of(space).items()
     return [
-        {name: values[part][row][c] for name, (part, c) in columns if c in values[part][row]}
+        {
+            name: values[part][row][c]
+            for name, (part, c) in columns.items()
+            if c in values[part][row]
+        }
         for row in range(len(genes))
     ]
 
 
 def traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
     """What a person would compare: each choice's value, and how often each operation is used."""
-    rows = flatten(space, genes)
+    columns = columns_of(space)
+    return space.per_row(genes, lambda plain, own: _traits(plain, own, columns))
+
+
+def _traits(space: Space, genes: Genes, columns: _Columns) -> list[dict[str, Any]]:
+    rows = _flatten(space, genes, columns)
     for name, part, own in space.split(genes):
         if isinstance(part, ChoiceSpace):
             continue

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import InputError, suggest
-from archsift.spaces.base import LISTABLE, Array, Config, Features, Genes, Space
+from archsift.spaces.base import LISTABLE, Array, Config, Configs, Features, Genes, Space
 from archsift.spaces.facts import PerArchFacts
 from archsift.spaces.limits import Limit, Predicate, known_names, known_values, split_limits
 
@@ -35,10 +35,13 @@ class LimitedSpace(Space):
         return self
 
     def excess(self, genes: Genes) -> Array:
-        """Zero where every limit is met, and more the further past them."""
+        """Zero where every limit is met, and more the further past them.
+
+        It is infinite for an architecture outside the space, on which no predicate is called.
+        """
         canonical = self.whole.canonical(genes)
         values = known_values(self.whole, canonical, [limit.name for limit in self._limits])
-        total = np.zeros(len(genes))
+        total = np.where(self.whole.is_inside(genes), 0, np.inf)
         for limit in self._limits:
             total += np.fmax(limit.excess(values[limit.name]), 0)
         for verdict in self._verdicts:
@@ -136,6 +139,16 @@ class LimitedSpace(Space):
 
     def _parse(self, texts: Sequence[str]) -> Genes:
         return self.whole._parse(texts)
+
+    def _parse_configs(self, configs: Configs) -> Genes:
+        return self.whole._parse_configs(configs)
+
+    @property
+    def outside(self) -> Genes:
+        return self.whole.outside
+
+    def nearest(self, genes: Genes) -> Genes:
+        return self.whole.nearest(genes)
 
 
 def within(space: Space, limits: Iterable[str | Predicate]) -> Space:

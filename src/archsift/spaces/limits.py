@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from archsift.errors import InputError, quoted
-from archsift.spaces.base import Array, Config, Genes, Space
+from archsift.spaces.base import Array, Config, Genes, Space, is_number
 from archsift.spaces.flat import flatten, numeric_columns
 
 Predicate = Callable[[Config], object]
@@ -70,9 +70,11 @@ def known_names(space: Space) -> list[str]:
 
 
 def known_values(space: Space, canonical: Genes, names: Iterable[str]) -> dict[str, Array]:
-    """An inactive choice is NaN."""
+    """NaN for a choice that is inactive or has no number, and for a fact outside the space."""
     choices = [name for name in names if name in numeric_columns(space)]
     values = space.facts(canonical) if set(names) - set(choices) else {}
     rows = flatten(space, canonical) if choices else []
-    values |= {name: np.array([row.get(name) for row in rows], float) for name in choices}
+    for name in choices:
+        given = [row.get(name) for row in rows]
+        values[name] = np.array([value if is_number(value) else np.nan for value in given], float)
     return {name: values[name] for name in names}

@@ -1,17 +1,29 @@
 """Cells with an operation on each node, as in NAS-Bench-101."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import ArchError, check_count, check_option
-from archsift.spaces import graphs, node_cell_text
-from archsift.spaces.base import Array, Config, Features, Genes, Space, all_combinations, one_hot
+from archsift.spaces import graphs, node_cell_config, node_cell_text
+from archsift.spaces.base import (
+    Array,
+    Carried,
+    Config,
+    Configs,
+    Features,
+    Genes,
+    Space,
+    all_combinations,
+    one_hot,
+    read_each,
+)
 from archsift.spaces.cell_features import cell_features
-from archsift.spaces.operations import check_operations
+from archsift.spaces.operations import check_operations, removed_operations
 
 _CHUNK = 4096
 
@@ -38,6 +50,8 @@ class NodeCellSpace(Space):
         self.aliases = dict(aliases or {})
         for op in self.aliases.values():
             check_option("operation", op, self.ops)
+        self._indices = {op: index for index, op in enumerate(self.ops)}
+        self._indices |= {alias: self._indices[op] for alias, op in self.aliases.items()}
         self.sizes = np.array([2] * self._slots + [len(self.ops)] * (self.max_nodes - 2))
         # Then all node orders can be tried, and their ranks are exact in a double.
         self._is_small = self.max_nodes <= 7 and len(self.ops) <= 64
@@ -120,10 +134,39 @@ class NodeCellSpace(Space):
         return node_cell_text.write(*self.unpack(self.canonical(genes)), self.ops)
 
     def _parse(self, texts: Sequence[str]) -> Genes:
-        indices = {op: index for index, op in enumerate(self.ops)}
-        indices |= {alias: indices[op] for alias, op in self.aliases.items()}
-        genes = np.empty((len(texts), len(self.sizes)), self.dtype)
-        for rows, linked, ops in node_cell_text.read(texts, indices, self.max_nodes):
+        batches = node_cell_text.read(texts, self._indices, self.max_nodes)
+        return self._from_graphs(batches, len(texts))
+
+    def _parse_configs(self, configs: Configs) -> Genes:
+        cells = read_each(configs, node_cell_config.read)
+        batches = node_cell_config.batches(cells, self._indices, self.max_nodes)
+        return self._from_graphs(batches, len(cells))
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        cells = read_each(configs, node_cell_config.read)
+        removed = removed_operations((cell.ops for cell in cells), self._indices)
+        nodes = np.array([len(cell.matrix) for cell in cells])
+        edges = np.array([np.count_nonzero(cell.matrix) for cell in cells])
+        fits = (nodes <= self.max_nodes) & (edges <= self.max_edges)
+        inside = fits & [set(removed).isdisjoint(cell.ops) for cell in cells]
+
+        nearest = np.empty((len(cells), len(self.sizes)), self.dtype)
+        fitting = list(itertools.compress(cells, fits))
+        indices = self._indices | dict.fromkeys(removed, 0)
+        batches = node_cell_config.batches(fitting, indices, self.max_nodes)
+        nearest[fits] = self._from_graphs(batches, len(fitting))
+        if inside.all():
+            return Carried(self, nearest, inside)
+        # No one cell is the natural stand-in for a cell that is too large.
+        nearest[~fits] = self.sample(int((~fits).sum()), np.random.default_rng(0))
+        size = max(self.max_nodes, nodes.max()), max(self.max_edges, edges.max())
+        cover = NodeCellSpace([*self.ops, *removed], *size, aliases=self.aliases)
+        return Carried(cover, nearest, inside)
+
+    def _from_graphs(self, batches: Iterable[tuple[Array, Array, Array]], count: int) -> Genes:
+        """Canonical genes from batches of (rows, edges, operations), which may have dead nodes."""
+        genes = np.empty((count, len(self.sizes)), self.dtype)
+        for rows, linked, ops in batches:
             linked, live = graphs.prune(linked)
             nodes, edges = live.sum(0), linked.sum((0, 1))
             for row in np.flatnonzero(

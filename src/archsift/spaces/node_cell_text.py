@@ -12,7 +12,8 @@ from archsift.spaces.operations import operation_index
 MAX_NODES = 64
 _NODE = re.compile(r"([^~]*)~\s*((?:[0-9]{1,3}\s*(?:\+\s*[0-9]{1,3}\s*)*)?)")
 _OUTPUT = 255
-_BATCH_CELLS = 2_000_000
+# Bounds the memory of one batch of adjacency matrices.
+BATCH_CELLS = 2_000_000
 
 
 def read(
@@ -27,7 +28,7 @@ def read(
     for length in np.unique(lengths).tolist():
         alike = np.flatnonzero(lengths == length)
         nodes = max(least_nodes, length + 1)
-        for rows in np.array_split(alike, len(alike) * nodes**2 // _BATCH_CELLS + 1):
+        for rows in np.array_split(alike, len(alike) * nodes**2 // BATCH_CELLS + 1):
             tokens = "|".join([texts[row] for row in rows.tolist()]).split("|")
             linked = np.zeros((nodes, nodes, len(rows)), bool)
             ops = np.zeros((nodes, len(rows)), np.uint8)

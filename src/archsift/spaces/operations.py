@@ -1,5 +1,6 @@
 """The named operations of a cell or a chain."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 
@@ -28,7 +29,13 @@ def check_operations(ops: Iterable[str], reserved: Iterable[str] = ()) -> tuple[
     return names
 
 
-def operation_index(name: str, indices: Mapping[str, int]) -> int:
-    if name.strip() not in indices:
+def operation_index(name: object, indices: Mapping[str, int]) -> int:
+    index = indices.get(name.strip()) if isinstance(name, str) else None
+    if index is None:
         raise ArchError(f"unknown operation {quoted(name)}. {suggest(name, indices)}")
-    return indices[name.strip()]
+    return index
+
+
+def removed_operations(tried: Iterable[Iterable[str]], known: Iterable[str]) -> list[str]:
+    """The operations that tried architectures use, and a space no longer has."""
+    return sorted(set(itertools.chain.from_iterable(tried)).difference(known))

@@ -3,14 +3,25 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from archsift.errors import ArchError, InputError, quoted
-from archsift.spaces.base import Array, Config, Features, Genes, Space, all_combinations, read_each
-from archsift.spaces.choices import NAME
+from archsift.errors import ArchError, InputError, located, quoted, suggest
+from archsift.spaces.base import (
+    Array,
+    Carried,
+    Config,
+    Configs,
+    Features,
+    Genes,
+    Space,
+    all_combinations,
+    carry_from,
+    read_each,
+)
+from archsift.spaces.choices import NAME, ChoiceSpace
 
 MAX_PARTS = 64
 
@@ -99,15 +110,57 @@ class ProductSpace(Space):
     def _parse(self, texts: Sequence[str]) -> Genes:
         def read(text: str) -> dict[str, str]:
             pieces = [piece.partition(":") for piece in text.split(";")]
-            if sorted(name.strip() for name, _, _ in pieces) != sorted(self.parts):
-                expected = ";".join(f"{name}:..." for name in self.parts)
-                raise ArchError(f"expected each part once, as in {expected}")
-            return {name.strip(): own for name, _, own in pieces}
+            parts = {name.strip(): own for name, _, own in pieces}
+            if len(parts) < len(pieces) or not parts.keys() <= self.parts.keys():
+                raise ArchError(self._expected())
+            return parts
 
-        rows = read_each(texts, read)
-        return self._join(
-            [part._parse([row[name] for row in rows]) for name, part in self.parts.items()]
+        return self._parse_configs(read_each(texts, read))
+
+    def _parse_configs(self, configs: Configs) -> Genes:
+        for index, config in enumerate(configs):
+            for name in config.keys() - self.parts.keys():
+                raise ArchError(f"unknown part {quoted(name)}. {suggest(name, self.parts)}", index)
+        blocks = []
+        for name, part in self.parts.items():
+            try:
+                # A part that is left out is made of its defaults, if it has them.
+                blocks.append(part._read([config.get(name, {}) for config in configs]))
+            except ArchError as error:
+                is_given = name in configs[error.index]
+                reason = f"in the part {name!r}, {error}"
+                if not is_given:
+                    reason = f"the part {name!r} is missing: {self._expected()}"
+                raise ArchError(reason, error.index) from None
+        return self._join(blocks)
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        for name in sorted(set().union(*configs) - self.parts.keys()):
+            raise InputError(f"the part {name!r} was tried, and is gone. Keep it, with one value.")
+        carried = {}
+        for name, part in self.parts.items():
+            own = [config.get(name, {}) for config in configs]
+            with located(f"part {name!r}"):
+                if not all(own) and not isinstance(part, ChoiceSpace):
+                    raise InputError(
+                        "earlier trials lack it. A new part must be made of choices, each with "
+                        "a `default`: the value that earlier trials had."
+                    )
+                former = [before.parts[name] for before in earlier if name in before.parts]
+                carried[name] = carry_from(part, own, former)
+        return Carried(
+            ProductSpace({name: part.cover for name, part in carried.items()}),
+            self._join([part.nearest for part in carried.values()]),
+            np.logical_and.reduce([part.inside for part in carried.values()]),
         )
+
+    def _translate(self, source: Self, genes: Genes) -> Genes:
+        return self._join(
+            [self.parts[name]._translate(part, own) for name, part, own in source.split(genes)]
+        )
+
+    def _expected(self) -> str:
+        return "expected each part once, as in " + ";".join(f"{name}:..." for name in self.parts)
 
     def _join(self, blocks: Sequence[Genes]) -> Genes:
         return np.concatenate(blocks, axis=1, dtype=self.dtype)

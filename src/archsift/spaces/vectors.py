@@ -1,17 +1,32 @@
 """Plain vectors, for any objective: bits, and real numbers coded in genes."""
 
 import contextlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from archsift.errors import ArchError, InputError, check_count, quoted
-from archsift.spaces.base import Array, Config, Features, Genes, Space, read_each, uniform_masks
+from archsift.spaces.base import (
+    Array,
+    Carried,
+    Config,
+    Configs,
+    Features,
+    Genes,
+    Space,
+    config_lists,
+    is_number,
+    read_each,
+    uniform_masks,
+)
 
 MAX_SIZE = 1_000_000
+MAX_BITS = 40
+# A tried number that new bounds or bits move by less than this share of the range stays the same.
+_NEGLIGIBLE = 1e-6
 
 
 class BitSpace(Space):
@@ -53,6 +68,11 @@ class BitSpace(Space):
 
         return np.array(read_each(texts, read), self.dtype)
 
+    def _parse_configs(self, configs: Configs) -> Genes:
+        values = _vectors(configs, len(self.sizes))
+        _check_each(values, (values == 0) | (values == 1), "0 or 1")
+        return values.astype(self.dtype)
+
 
 class RealSpace(Space):
     """Vectors between `low` and `high`, each number a gene of `bits` bits.
@@ -66,7 +86,7 @@ class RealSpace(Space):
         self, low: ArrayLike, high: ArrayLike, size: int | None = None, bits: int = 24
     ) -> None:
         shape = (1 if size is None else check_count("size", size, 1, MAX_SIZE),)
-        self.bits = check_count("bits", bits, 1, 40)
+        self.bits = check_count("bits", bits, 1, MAX_BITS)
         try:
             self.low, self.high, _ = np.broadcast_arrays(
                 np.array(low, float), np.array(high, float), np.empty(shape)
@@ -117,7 +137,45 @@ class RealSpace(Space):
             with contextlib.suppress(ValueError):
                 values = np.array(text.split("|"), float).reshape(len(self.sizes))
                 if ((self.low <= values) & (values <= self.high)).all():
-                    return np.rint((values - self.low) / (self.high - self.low) * self._top)
+                    return self._encode(values)
             raise ArchError(f"expected {len(self.sizes)} numbers within the bounds, joined by '|'.")
 
         return np.array(read_each(texts, read), self.dtype)
+
+    def _parse_configs(self, configs: Configs) -> Genes:
+        values = _vectors(configs, len(self.sizes))
+        _check_each(values, (self.low <= values) & (values <= self.high), "within its bounds")
+        return self._encode(values)
+
+    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
+        values = _vectors(configs, len(self.sizes))
+        clipped = values.clip(self.low, self.high)
+        nearest = self._encode(clipped)
+        slack = _NEGLIGIBLE * (self.high - self.low)
+        for before in earlier:
+            if len(before.sizes) == len(self.sizes):
+                slack = np.maximum(slack, (before.high - before.low) / before._top / 2)
+        inside = ((clipped == values) & (np.abs(self.decode(nearest) - values) <= slack)).all(1)
+        low, high = np.minimum(self.low, values.min(0)), np.maximum(self.high, values.max(0))
+        cover = self if inside.all() else RealSpace(low, high, bits=MAX_BITS)
+        return Carried(cover, nearest, inside)
+
+    def _encode(self, values: Array) -> Genes:
+        return np.rint((values - self.low) / (self.high - self.low) * self._top).astype(self.dtype)
+
+
+def _vectors(configs: Configs, size: int) -> Array:
+    def read(config: Mapping[str, Any]) -> Array:
+        (x,) = config_lists(config, "x")
+        if len(x) == size and all(map(is_number, x)):
+            with contextlib.suppress(OverflowError):
+                return np.array(x, float)
+        raise ArchError(f"x must be a list of {size} numbers, not {quoted(x)}.")
+
+    return np.array(read_each(configs, read))
+
+
+def _check_each(values: Array, is_sound: Array, rule: str) -> None:
+    if not is_sound.all():
+        row, column = np.argwhere(~is_sound)[0].tolist()
+        raise ArchError(f"x[{column}] must be {rule}, not {values[row, column]}.", row)

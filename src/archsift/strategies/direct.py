@@ -19,7 +19,7 @@ class DirectSearch(Strategy):
     def __init__(self, space: Space, seed: int) -> None:
         super().__init__(space, seed)
         self._optimizer: Optimizer | None = None
-        self._told = np.empty(0, int)
+        self._told = np.empty((0, 2 + len(space.sizes)), np.int64)
         self._planned = 0
 
     @abstractmethod
@@ -35,14 +35,16 @@ class DirectSearch(Strategy):
 
     def _replay(self, history: History) -> Optimizer:
         finished = np.flatnonzero(history.complete | history.failed)
-        extends = np.array_equal(finished[: len(self._told)], self._told)
-        if self._optimizer is None or not extends or history.planned != self._planned:
-            self._optimizer, self._told = self.new_optimizer(history.planned), finished[:0]
         losses = np.where(history.eligible, history.losses, np.inf)
+        # A score can be corrected and a trial forgotten, so all that was told must still hold.
+        told = np.column_stack([finished, losses[finished].view(np.int64), history.genes[finished]])
+        extends = np.array_equal(told[: len(self._told)], self._told)
+        if self._optimizer is None or not extends or history.planned != self._planned:
+            self._optimizer, self._told = self.new_optimizer(history.planned), told[:0]
         for index in finished[len(self._told) :]:
             rng = np.random.default_rng([self.seed, index, 1])
             self._optimizer.tell(history.genes[[index]], losses[[index]], rng)
-        self._told, self._planned = finished, history.planned
+        self._told, self._planned = told, history.planned
         return self._optimizer
 
 

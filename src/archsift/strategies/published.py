@@ -28,13 +28,16 @@ class PublishedSearch(Strategy):
         labelled = np.flatnonzero(history.complete[:labels])
         if len(history.genes) < labels or len(labelled) < 2:
             return Proposal(self.first_new(self._filtered(labels), history, rng))
-        if labelled.tobytes() not in self._fitted:
-            genes, losses = history.genes[labelled], history.losses[labelled]
-            losses = np.where(history.eligible[labelled], losses, losses + 2 * np.ptp(losses))
+        genes, losses = history.genes[labelled], history.losses[labelled]
+        # A broken limit counts as a bad score. What is outside the space is never proposed anyway.
+        is_true = history.eligible[labelled] | ~self.space.is_inside(genes)
+        losses = np.where(is_true, losses, losses + 2 * np.ptp(losses))
+        signature = genes.tobytes() + losses.tobytes()
+        if signature not in self._fitted:
             model = Model(self.space, genes, losses, fit_assessor, sign=-1, seed=self.seed)
             ranked = evolve_on(model, self.space, np.random.default_rng(self.seed))
-            self._fitted = {labelled.tobytes(): (model, ranked)}
-        model, ranked = self._fitted[labelled.tobytes()]
+            self._fitted = {signature: (model, ranked)}
+        model, ranked = self._fitted[signature]
         genes = self.first_new(ranked, history, rng)
         return Proposal(genes, float(model.predict_genes(genes)[0]))
 
