@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scripts import is_running
 
 import archsift
 from archsift.runners.command import fill
@@ -86,6 +85,7 @@ def test_endless_or_junk_output_takes_bounded_memory():
 
 def test_a_command_gets_its_values_as_plain_arguments_and_variables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     text = "a b; $(touch hacked) `touch hacked` {seed}"
     code = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]), 'accuracy=1')"
     space = archsift.ChoiceSpace({"my.text": [text]})
@@ -115,18 +115,6 @@ def test_a_failure_is_recorded_with_its_reason(code, reason):
     assert reason in study.trials[0].reason
 
 
-def test_a_timeout_ends_the_whole_process_tree():
-    code = (
-        "import subprocess, time\n"
-        "for options in ({'start_new_session': True}, {'env': dict()}):\n"
-        "    print(subprocess.Popen(['/bin/sleep', '600'], **options).pid)\n"
-        "time.sleep(600)"
-    )
-    study = run(code, timeout=2)
-    assert "timeout of 2 seconds" in study.trials[0].reason
-    assert [is_running(int(pid)) for pid in study.trials[0].log.read_text().split()] == [False] * 2
-
-
 def test_a_broken_script_stops_the_search_and_shows_its_log():
     with pytest.raises(archsift.TrialsFailing, match=r"(?s)first 5 trials.*No module named 'nope'"):
         run("import nope", budget=16)
@@ -146,7 +134,9 @@ def test_a_bad_command_is_refused_before_any_trial(command, message):
     assert study.trials == []
 
 
-def test_a_free_worker_does_not_wait_for_a_slow_one_and_keeps_its_gpu(tmp_path):
+def test_a_free_worker_does_not_wait_for_a_slow_one_and_keeps_its_gpu(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
     def train(trial):
         import time
 

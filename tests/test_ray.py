@@ -1,14 +1,20 @@
 import os
 import secrets
 import socket
+import subprocess
 import sys
 import tempfile
+import types
+from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 from scripts import events, is_running, search_command, start, wait_until
 
 import archsift
+from archsift.runners import Assignment, Cause, Trial
+from archsift.runners.choice import runner_for
 
 LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -39,12 +45,16 @@ def kill_node(node):
 
 
 @pytest.fixture
-def cluster(monkeypatch):
+def cluster(monkeypatch, tmp_path):
     """A head and a second node, each with one CPU."""
     for name, value in LOOPBACK.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     port, nodes = free_port(), []
+    # A package that a test puts in this folder hides the installed one from the nodes.
+    (tmp_path / "shadow").mkdir()
+    environment = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONPATH": str(tmp_path / "shadow")}
+    environment.pop("OMP_NUM_THREADS")
     ray = [sys.executable, "-c", RAY_ON_LOOPBACK, "start", "--block", "--num-cpus=1"]
     ray += [
         "--node-ip-address=127.0.0.1",
@@ -55,9 +65,7 @@ def cluster(monkeypatch):
         head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
         try:
             for role in (head, [f"--address=127.0.0.1:{port}"]):
-                nodes.append(
-                    start([*ray, *role], folder, env=os.environ | {"PYTHONUNBUFFERED": "1"})
-                )
+                nodes.append(start([*ray, *role], folder, env=environment))
                 assert any("Ray runtime started" in line for line in nodes[-1].stdout), nodes[
                     -1
                 ].stderr.read()
@@ -87,3 +95,111 @@ def test_a_search_survives_the_death_of_a_node_and_brings_its_logs_back(cluster,
     assert sorted(number for number, _, _ in events(tmp_path, "start")) == sorted(
         [0, 1, 2, 3, lost]
     )
+
+
+SPACE = archsift.ChoiceSpace({"n": [1, 2]})
+TRAINING = """
+import os, signal, sys, time
+def save(*_):
+    sys.exit(open(sys.argv[1] + "/checkpoint", "w").write("saved") and 0)
+signal.signal(signal.SIGTERM, save)
+print("score=1 pid=%d threads=%s" % (os.getpid(), os.environ["OMP_NUM_THREADS"]))
+while not os.path.exists("go"):
+    time.sleep(0.02)
+"""
+DRIVER = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import test_ray
+getattr(test_ray, sys.argv[2])(sys.argv[3])
+"""
+
+
+def assign(number):
+    return Assignment(Trial(number, "n=1", {"n": 1}, 0, Path(str(number))), SPACE, "a", "score")
+
+
+def runner_on(address, **options):
+    command = [sys.executable, "-c", TRAINING, "{dir}", "{n}"]
+    return runner_for(command, SPACE, ray=address, **options)
+
+
+def drive(steps, address, folder):
+    """Connects from a process of its own, since Ray takes over the one that it is started in."""
+    arguments = [sys.executable, "-c", DRIVER, str(Path(__file__).parent), steps.__name__, address]
+    return subprocess.run(arguments, cwd=folder, capture_output=True, text=True, timeout=240)
+
+
+def stop_lose_and_finish(address):
+    runner, reports = runner_on(address), []
+    training = runner.start(assign(0))
+    outcome = training.follow(lambda news: (reports.extend(news), training.stop()))
+    assert (outcome.cause, reports[0].metrics["threads"]) == (Cause.STOPPED, 1)
+    assert Path("0/checkpoint").read_text() == "saved"
+
+    queued = runner_on(archsift.Ray(address, cpus=64), workers=1).start(assign(1))
+    queued.stop()
+    assert queued.follow(print).cause is Cause.STOPPED
+
+    def kill_the_worker(news):
+        reports.extend(news)
+        parents = psutil.Process(int(news[0].metrics["pid"])).parents()
+        next(parent for parent in parents if parent.cmdline()[0].startswith("ray::")).kill()
+
+    assert runner.start(assign(0)).follow(kill_the_worker).cause is Cause.LOST
+    wait_until(lambda: not is_running(int(reports[-1].metrics["pid"])))
+
+    Path("go").touch()
+    first, replayed = runner.start(assign(0)).follow(print), []
+    assert runner.start(assign(0)).follow(replayed.extend) == first
+    assert [report.metrics for report in replayed] == [first.metrics]
+    assert Path("0/log.txt").read_text().count("score=1") == 2
+    Path("go").unlink()
+
+    def die(news):
+        print(int(news[0].metrics["pid"]), flush=True)
+        os._exit(0)
+
+    runner.start(assign(2)).follow(die)
+
+
+def test_a_training_reports_stops_is_lost_and_ends_with_the_search(cluster, tmp_path):
+    ended = drive(stop_lose_and_finish, cluster[0], tmp_path)
+    assert ended.returncode == 0, ended.stderr
+    wait_until(lambda: not is_running(int(ended.stdout.split()[-1])), 30)
+
+
+def train_once(address):
+    runner_on(address).start(assign(0)).follow(print)
+
+
+def test_a_node_without_archsift_is_a_clear_error(cluster, tmp_path):
+    (tmp_path / "shadow" / "archsift.py").write_text("raise ModuleNotFoundError('no archsift')")
+    assert "archsift on every node?" in drive(train_once, cluster[0], tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "cause"),
+    [
+        ("OutOfMemoryError", ["full"], Cause.MEMORY),
+        ("WorkerCrashedError", [], Cause.LOST),
+        ("NodeDiedError", ["gone"], Cause.LOST),
+    ],
+)
+def test_what_befalls_one_worker_is_its_trials_outcome(
+    name, arguments, cause, monkeypatch, tmp_path
+):
+    from ray import exceptions
+
+    ray = mock.MagicMock(exceptions=exceptions, nodes=list)
+    ray.get.side_effect = getattr(exceptions, name)(*arguments)
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.chdir(tmp_path)
+    assert runner_on("auto", workers=1).start(assign(0)).follow(print).cause is cause
+
+
+def test_a_client_address_without_the_client_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", types.SimpleNamespace(is_initialized=lambda: False))
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    with pytest.raises(archsift.ArchsiftError, match=r"ray\[client\].*pip install"):
+        runner_on("ray://127.0.0.1:10001")

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import archsift
+from archsift.runners import Assignment, Cause, Trial
 from archsift.runners.choice import runner_for
 from archsift.runners.table import TableRunner
 from archsift.tables import read_results
@@ -36,3 +37,21 @@ def test_it_reports_metrics_and_failures_and_serves_again(make, tmp_path):
         study.optimize(runner, budget)
     assert {t.arch: t.metrics for t in study.trials if t.state == "complete"} == METRICS
     assert [t.arch for t in study.trials if t.state == "failed" and t.reason] == ["n=3"]
+
+
+@pytest.mark.parametrize("make", RUNNERS.values(), ids=RUNNERS)
+def test_its_handle_gives_an_outcome_that_a_late_stop_does_not_change(make, tmp_path):
+    runner = make(METRICS, tmp_path)
+
+    def start(n):
+        trial = Trial(n, f"n={n}", {"n": n}, 0, tmp_path / str(n))
+        return runner.start(Assignment(trial, SPACE, "token", "score"))
+
+    training = start(1)
+    outcome = training.follow(lambda reports: None)
+    assert (outcome.metrics, outcome.cause) == (METRICS["n=1"], None)
+    training.stop()
+    assert training.follow(lambda reports: None) == outcome
+    failure = start(3).follow(lambda reports: None)
+    assert failure.cause in (Cause.TOLD, Cause.EXCEPTION, Cause.EXIT)
+    assert failure.message

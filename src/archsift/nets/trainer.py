@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from archsift.errors import check_count, check_option
+from archsift.errors import ArchsiftError, InputError, check_count, check_option
 from archsift.nets.building import build, check_width, chosen_settings, network_part, operation
 from archsift.nets.data import Dataset, Images
 from archsift.nets.operations import Operation
@@ -24,6 +24,7 @@ from archsift.spaces.flat import columns_of
 WEIGHTS_FILE = "weights.safetensors"
 NETWORK_FILE = "network.json"
 METRICS = ("accuracy", "loss", "parameters", "seconds")
+DEVICES = ("cpu", "gpu")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +43,10 @@ class Recipe:
         check_count("batch_size", self.batch_size, 2)
 
     @classmethod
-    def suiting(cls, images: Images, device: torch.device) -> "Recipe":
+    def suiting(cls, images: Images, device: str) -> "Recipe":
         n, side = len(images.y), min(images.x.shape[2:])
         stages = min(max(1, side.bit_length() - 2), 3)
-        if device.type == "cpu":
+        if device == "cpu":
             return cls(16, 1, stages, min(max(2, 16_000 // n), 30), min(max(8, n // 16), 64))
         return cls(64, 2, stages, min(max(20, 300_000 // n), 100), min(max(8, n // 32), 256))
 
@@ -57,8 +58,14 @@ def default_device() -> torch.device:
 class Trainer:
     """Trains each trial's network, and reports on the validation images. It keeps no test image.
 
-    `recipe` overrides `width`, `depth`, `stages`, `epochs`, `batch_size`, `lr` or `weight_decay`.
-    So does a choice of that name in the space.
+    Args:
+        data: The images, from `load_data`.
+        space: The space that is searched.
+        ops: Your own operations, by name.
+        device: "cpu" or "gpu": what the workers train on, which sets the default recipe. By default
+            it follows the `gpus` or `ray` of `optimize`, and otherwise this machine.
+        **recipe: Overrides `width`, `depth`, `stages`, `epochs`, `batch_size`, `lr` or
+            `weight_decay`. So does a choice of that name in the space.
     """
 
     def __init__(
@@ -67,6 +74,7 @@ class Trainer:
         space: Space,
         *,
         ops: Mapping[str, Operation] | None = None,
+        device: str | None = None,
         **recipe: Any,
     ) -> None:
         self._train, self._valid, self._space, self._ops = data.train, data.valid, space, ops
@@ -75,22 +83,51 @@ class Trainer:
         searched = [choice for _, choice in columns_of(space).values() if choice]
         for name in (*recipe, *searched):
             check_option("training setting", name, settable)
-        self.recipe = dataclasses.replace(Recipe.suiting(data.train, default_device()), **recipe)
-        self.source = f"the trainer on data {data.fingerprint} with {self.recipe}"
+        if device is not None:
+            check_option("device", device, DEVICES)
+        self._overrides, self._fingerprint = recipe, data.fingerprint
+        self._is_device_declared, self._is_space_in_use = device is not None, False
+        self.device = device or ("cpu" if default_device().type == "cpu" else "gpu")
+        self.recipe = self._recipe_on(self.device)
         self._check_space()
+
+    @property
+    def source(self) -> str:
+        """What the scores depend on. A study refuses to mix sources."""
+        return f"the trainer on data {self._fingerprint} with {self.recipe}"
 
     @property
     def space(self) -> Space:
         """The space, with the size of each network as trained here as the fact `parameters`."""
+        self._is_space_in_use = True
         facts = ParameterFacts(self._space, self._ops, **self._sizes(self.recipe))
         return self._space.with_facts(facts, batch=True)
+
+    def use_device(self, device: str) -> None:
+        """Suit the recipe to the workers' kind of device. `optimize` calls this."""
+        if device == self.device:
+            return
+        if self._is_device_declared:
+            raise InputError(
+                f"The trainer has device={self.device!r}, but each worker is given a "
+                f"{device.upper()}. Change its device, or the GPUs that the trials get."
+            )
+        recipe = self._recipe_on(device)
+        if self._is_space_in_use and self._sizes(recipe) != self._sizes(self.recipe):
+            raise InputError(
+                f"trainer.space counts parameters for this machine's {self.device.upper()}, but "
+                f"the workers train other sizes on a {device.upper()}. "
+                f"Say so from the start: Trainer(..., device={device!r})."
+            )
+        self.device, self.recipe = device, recipe
+        self._check_space()
 
     def __call__(self, trial: Trial) -> dict[str, float]:
         start, recipe = time.perf_counter(), self._recipe_for(trial.arch)
         sizes, image_size = self._sizes(recipe), self._train.x.shape[2:]
         torch.manual_seed(trial.seed)
         network = build(trial.arch, ops=self._ops, space=self._space, **sizes)
-        fit(network, self._train, recipe, self._mirrors)
+        fit(network, self._train, recipe, self._mirrors, self._device_here())
         accuracy, loss = evaluate(network, self._valid)
         weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
         save_file(weights, trial.dir / WEIGHTS_FILE)
@@ -106,6 +143,19 @@ class Trainer:
         # A goal that names a built-in space's count is judged by the network that was trained.
         counts = [name for name in trial.metrics if name.rpartition(".")[2] == "params"]
         return dict(zip(METRICS, results, strict=True)) | dict.fromkeys(counts, parameters)
+
+    def _recipe_on(self, device: str) -> Recipe:
+        return dataclasses.replace(Recipe.suiting(self._train, device), **self._overrides)
+
+    def _device_here(self) -> torch.device:
+        if self.device == "cpu":
+            return torch.device("cpu")
+        if (device := default_device()).type == "cpu":
+            raise ArchsiftError(
+                "The recipe is for a GPU, but PyTorch finds none in this worker. "
+                "Check its driver and its build of PyTorch, or train on CPUs."
+            )
+        return device
 
     def _sizes(self, recipe: Recipe) -> dict[str, int]:
         of_data = {"classes": len(self._classes), "channels": self._train.x.shape[1]}
@@ -127,9 +177,15 @@ class Trainer:
             check_width(narrowest, branches=min(part.max_nodes - 2, part.max_edges // 2))
 
 
-def fit(network: nn.Module, images: Images, recipe: Recipe, mirrors: bool = False) -> None:
+def fit(
+    network: nn.Module,
+    images: Images,
+    recipe: Recipe,
+    mirrors: bool = False,
+    device: torch.device | None = None,
+) -> None:
     """AdamW with one cycle of the rate, on images that are shifted a little."""
-    device = default_device()
+    device = device or default_device()
     x, y = torch.tensor(images.x, device=device), torch.tensor(images.y, device=device)
     sample = _as_floats(x[:: len(x) // 2000 + 1])
     network.get_buffer("mean")[:, 0, 0] = sample.mean((0, 2, 3)).cpu()

@@ -4,28 +4,34 @@ import contextlib
 import dataclasses
 import logging
 import math
-import shutil
-import socket
-import tempfile
-import threading
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from archsift.errors import ArchsiftError, InputError, check_count, import_extra
-from archsift.runners.base import Runner
-from archsift.runners.job import Jobs
-from archsift.runners.local import LocalRunner
-from archsift.runners.trial import Outcome, Trial
+from archsift.runners.adoption import STOPPED, take_over
+from archsift.runners.base import Assignment, Runner, Training
+from archsift.runners.folder import AttemptFolder
+from archsift.runners.handles import Watched, explaining_os_errors
+from archsift.runners.job import Job, Jobs
+from archsift.runners.local import Terms
+from archsift.runners.node import Files, NodeTraining
+from archsift.runners.trial import Cause, Outcome
 
-MAX_RETURNED_BYTES = 2**28
-_LOG_BYTES = 2**24
-_LOST_NODES = 5
+# How often a trial that waits for a place checks whether it was stopped.
+_QUEUE_POLL_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Ray:
-    """A cluster's address, and what each trial takes of it."""
+    """A Ray cluster, and what each trial takes of it.
+
+    Args:
+        address: The running cluster's HOST:PORT, "auto", or a ray:// address.
+        cpus: The CPUs of each trial, which also set its number of threads.
+        gpus: The GPUs of each trial. A fraction shares one.
+    """
 
     address: str
     cpus: float = 1
@@ -40,14 +46,9 @@ class RayRunner(Runner):
     ) -> None:
         if not cluster.cpus > 0 or not cluster.gpus >= 0 or cluster.address in ("", "local"):
             raise InputError(f"Give a running cluster's address and CPUs above 0, not {cluster}.")
-        self.source, self._jobs, self._timeout = jobs.source, jobs, timeout
-        self._ray = import_extra("ray", "ray", "Running on a cluster")
-        self._stopped = threading.Event()
-        try:
-            if not self._ray.is_initialized():
-                self._ray.init(cluster.address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError, RuntimeError) as error:
-            raise ArchsiftError(f"Cannot reach Ray at {cluster.address}: {error}") from None
+        self.source, self._jobs = jobs.source, jobs
+        self._terms = Terms(timeout, threads=max(1, int(cluster.cpus)), is_in_ray_worker=True)
+        self._ray = _connect(cluster.address)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         room = sum(_trials_that_fit(node, cluster) for node in nodes)
         if not room and workers is None:
@@ -56,52 +57,118 @@ class RayRunner(Runner):
                 "or set the number of workers to wait for nodes that do."
             )
         self.workers = check_count("workers", room if workers is None else workers)
-        self._task = self._ray.remote(
-            num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_retries=_LOST_NODES
-        )(_run_on_node)
+        # An actor, since a task can neither be asked for news nor be stopped gently.
+        self._actors = self._ray.remote(num_cpus=cluster.cpus, num_gpus=cluster.gpus)(NodeTraining)
 
-    def run(self, trial: Trial) -> Outcome:
-        task = self._task.remote(self._jobs, trial, self._timeout, str(Path.cwd()))
+    def start(self, assignment: Assignment) -> Training:
+        job = self._jobs.job_for(assignment)
+        return _RayTraining(self._ray, self._actors, job, assignment, self._terms)
+
+    def scripts(self) -> dict[str, str]:
+        return self._jobs.scripts()
+
+
+class _RayTraining(Watched):
+    def __init__(
+        self, ray: ModuleType, actors: Any, job: Job, assignment: Assignment, terms: Terms
+    ) -> None:
+        self._ray, self._actors, self._job, self._terms = ray, actors, job, terms
+        self._trial, self._token = assignment.trial, assignment.token
+        self._workdir = str(Path.cwd())
+        super().__init__()
+
+    def _see_through(self) -> Outcome:
+        with (
+            explaining_os_errors(self._trial),
+            contextlib.closing(AttemptFolder.at(self._trial.dir)) as folder,
+        ):
+            return take_over(folder, self._token, self._add, self._stopping) or self._train(folder)
+
+    def _train(self, folder: AttemptFolder) -> Outcome:
+        actor = self._actors.remote()
         try:
-            while not self._ray.wait([task], timeout=0.2)[0]:
-                if self._stopped.is_set():
-                    raise ArchsiftError("The runner was stopped.")
-            outcome, files, left_behind = self._ray.get(task)
+            if not self._wait_for_place(actor):
+                return STOPPED
+            outcome = self._run(actor, folder)
+            self._bring_back(actor)
         except self._ray.exceptions.RayError as error:
-            raise ArchsiftError(
-                f"Ray could not run trial {trial.number}. Is archsift on every node? {error}"
-            ) from None
+            outcome = self._outcome_of(error)
         finally:
-            self._ray.cancel(task, force=True)
-        for name, content in files.items():
-            (trial.dir / name).parent.mkdir(parents=True, exist_ok=True)
-            (trial.dir / name).write_bytes(content)
-        if left_behind:
-            _log.warning(
-                "Trial %d wrote too much to bring back: see %s.", trial.number, left_behind
-            )
+            self._ray.kill(actor)
+        folder.save_outcome(self._token, outcome)
         return outcome
 
-    def stop(self) -> None:
-        self._stopped.set()
+    def _wait_for_place(self, actor: Any) -> bool:
+        ready = actor.ready.remote()
+        while not self._ray.wait([ready], timeout=_QUEUE_POLL_SECONDS)[0]:
+            if self._stopping.is_set():
+                return False
+        self._ray.get(ready)
+        return True
+
+    def _run(self, actor: Any, folder: AttemptFolder) -> Outcome:
+        order = (self._job, self._trial, self._token, self._terms, self._workdir)
+        self._ray.get(actor.start.remote(*order))
+        seen, outcome = 0, None
+        while outcome is None:
+            reports, outcome = self._ray.get(actor.news.remote(seen, self._stopping.is_set()))
+            if reports:
+                seen += len(reports)
+                folder.add_reports(reports)
+                self._add(reports)
+        return outcome
+
+    def _bring_back(self, actor: Any) -> None:
+        """A finished training keeps its outcome, even if its files cannot be had."""
+        trial = self._trial
+        try:
+            files: Files = self._ray.get(actor.files.remote())
+            with trial.log.open("ab") as log:
+                log.write(files.log)
+            for name, content in files.others.items():
+                (trial.dir / name).parent.mkdir(parents=True, exist_ok=True)
+                (trial.dir / name).write_bytes(content)
+        except (OSError, self._ray.exceptions.RayError) as error:
+            _log.warning("The files of trial %d could not be brought back: %s", trial.number, error)
+            return
+        if files.left_at:
+            _log.warning(
+                "Trial %d wrote too much to bring back: see %s.", trial.number, files.left_at
+            )
+
+    def _outcome_of(self, error: Exception) -> Outcome:
+        """What befell one training is its outcome. What would befall every one stops the search."""
+        kinds = self._ray.exceptions
+        if isinstance(error, kinds.OutOfMemoryError):
+            return Outcome(cause=Cause.MEMORY, message="Ray ended it: its node ran out of memory.")
+        losses = (
+            kinds.RayActorError,
+            kinds.WorkerCrashedError,
+            kinds.NodeDiedError,
+            kinds.LocalRayletDiedError,
+            kinds.ObjectLostError,
+        )
+        if isinstance(error, losses) and not getattr(error, "actor_init_failed", False):
+            return Outcome(cause=Cause.LOST, message="Its Ray worker or node died.")
+        raise ArchsiftError(
+            f"Ray could not run trial {self._trial.number}. "
+            f"Is this version of archsift on every node? {error}"
+        ) from None
+
+
+def _connect(address: str) -> ModuleType:
+    ray = import_extra("ray", "ray", "Running on a cluster")
+    if ray.is_initialized():
+        return ray
+    if address.startswith("ray://"):
+        import_extra("grpc", "ray", "A ray:// address goes through ray[client], and that")
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise ArchsiftError(f"Cannot reach Ray at {address}: {error}") from None
+    return ray
 
 
 def _trials_that_fit(node: dict[str, Any], cluster: Ray) -> int:
     by_gpus = node.get("GPU", 0) / cluster.gpus if cluster.gpus else math.inf
     return int(min(node.get("CPU", 0) / cluster.cpus, by_gpus))
-
-
-def _run_on_node(
-    jobs: Jobs, trial: Trial, timeout: float | None, workdir: str
-) -> tuple[Outcome, dict[str, bytes], str | None]:
-    """The outcome, the trial's files, and where they stay if some were too large to send."""
-    trial = dataclasses.replace(trial, dir=Path(tempfile.mkdtemp(prefix="archsift-")))
-    with contextlib.chdir(workdir if Path(workdir).is_dir() else Path.cwd()):
-        outcome = LocalRunner(jobs, timeout=timeout, outlives_us=False).run(trial)
-    files, room = {trial.log.name: trial.log_tail(_LOG_BYTES).encode()}, MAX_RETURNED_BYTES
-    for file in sorted(filter(Path.is_file, trial.dir.rglob("*")), key=lambda f: f.stat().st_size):
-        if (room := room - file.stat().st_size) < 0:
-            return outcome, files, f"{socket.gethostname()}:{trial.dir}"
-        files[str(file.relative_to(trial.dir))] = file.read_bytes()
-    shutil.rmtree(trial.dir)
-    return outcome, files, None

@@ -5,11 +5,15 @@ import logging
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, suggest
-from archsift.runners.job import Job
-from archsift.runners.trial import Trial
+from archsift.runners.base import Assignment
+from archsift.runners.job import Job, Launch
+from archsift.runners.scripts import Scripts
+from archsift.runners.trial import Trial, as_number
 from archsift.spaces import Space
 from archsift.spaces.choices import NAME
 from archsift.spaces.flat import columns_of, flatten
@@ -27,10 +31,13 @@ _log = logging.getLogger(__name__)
 
 
 class CommandJobs:
+    """Makes a command's jobs. `space` serves only to refuse a bad command before any trial."""
+
     def __init__(self, command: Sequence[str], space: Space) -> None:
         if isinstance(command, str) or not command:
             raise InputError("Give the command as a list, such as ['python', 'train.py'].")
-        self._command, self._space = [str(argument) for argument in command], space
+        self._command = [str(argument) for argument in command]
+        self._scripts = Scripts(self._command, Path.cwd())
         self.source = f"the command {shlex.join(self._command)}"
         columns = list(columns_of(space))
         names = [*_BUILT_IN, *columns]
@@ -54,14 +61,33 @@ class CommandJobs:
                 "}, {".join(unused),
             )
 
-    def __call__(self, trial: Trial) -> Job:
+    def job_for(self, assignment: Assignment) -> Job:
+        space = assignment.space
+        (choices,) = flatten(space, space.parse([assignment.trial.arch]))
+        return _CommandJob(self._command, choices, assignment.metric)
+
+    def scripts(self) -> dict[str, str]:
+        return self._scripts.fingerprints()
+
+
+@dataclass(frozen=True)
+class _CommandJob:
+    command: list[str]
+    choices: dict[str, Any]
+    metric: str | None
+
+    def prepare(self, trial: Trial) -> Launch:
         config = trial.dir / "config.json"
         config.write_text(json.dumps(trial.config, indent=2), "utf-8")
-        given = (trial.arch, str(config), trial.seed, str(trial.dir), trial.number)
-        values = dict(zip(_BUILT_IN, given, strict=True))
-        values |= flatten(self._space, self._space.parse([trial.arch]))[0]
+        built_in = (trial.arch, str(config), trial.seed, str(trial.dir), trial.number)
+        values = dict(zip(_BUILT_IN, built_in, strict=True)) | self.choices
         environment = {_variable(name): _as_text(value) for name, value in values.items()}
-        return Job(fill(self._command, values), environment)
+        given = {
+            name: number
+            for name, value in ({"seed": trial.seed} | self.choices).items()
+            if name != self.metric and (number := as_number(value)) is not None
+        }
+        return Launch(fill(self.command, values), environment, metric=self.metric, given=given)
 
 
 def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:

@@ -1,35 +1,62 @@
 """Scores from a Python function: in this process, or in one of its own for each trial."""
 
-import json
+import contextlib
 import os
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
 
 from archsift.errors import InputError
-from archsift.runners.base import Runner
-from archsift.runners.job import Job
-from archsift.runners.trial import Outcome, Trial, as_number, numbers_in
+from archsift.runners.adoption import STOPPED, take_over
+from archsift.runners.base import Assignment, Listener, Runner, Training
+from archsift.runners.folder import LOCK_FILE, AttemptFolder, outcome_line
+from archsift.runners.handles import explaining_os_errors
+from archsift.runners.job import Job, Launch
+from archsift.runners.trial import Cause, Outcome, Trial, metrics_in
 
 Train = Callable[[Trial], Any]
-_RESULT_FILE = "returned.json"
 
 
 class InlineRunner(Runner):
+    """Calls the function in the thread that follows it."""
+
     def __init__(self, train: Train) -> None:
         self._train, self.source = train, getattr(train, "source", None)
 
-    def run(self, trial: Trial) -> Outcome:
-        try:
-            return Outcome(self._train(trial))
-        except Exception as error:
-            trial.dir.mkdir(parents=True, exist_ok=True)
-            with trial.log.open("a", encoding="utf-8") as log:
-                traceback.print_exc(file=log)
-            return Outcome(failed=f"{type(error).__name__}: {error}")
+    def start(self, assignment: Assignment) -> Training:
+        return _InlineTraining(self._train, assignment)
+
+
+class _InlineTraining(Training):
+    """A call cannot be stopped once it has begun."""
+
+    def __init__(self, train: Train, assignment: Assignment) -> None:
+        self._train, self._trial, self._token = train, assignment.trial, assignment.token
+        self._stopping = threading.Event()
+        self._outcome: Outcome | None = None
+
+    def follow(self, listener: Listener) -> Outcome:
+        self._outcome = self._outcome or self._adopt(listener)
+        if not self._outcome:
+            self._outcome = STOPPED if self._stopping.is_set() else _call(self._train, self._trial)
+        return self._outcome
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _adopt(self, listener: Listener) -> Outcome | None:
+        """The search that began this trial may have given it a process of its own."""
+        if not (self._trial.dir / LOCK_FILE).exists():
+            return None
+        with explaining_os_errors(self._trial):
+            folder = AttemptFolder.at(self._trial.dir)
+        with contextlib.closing(folder):
+            return take_over(folder, self._token, listener, self._stopping)
 
 
 class FunctionJobs:
@@ -38,29 +65,52 @@ class FunctionJobs:
     def __init__(self, train: Train) -> None:
         self.source = getattr(train, "source", None)
         try:
-            self._pickled: bytes = cloudpickle.dumps(train)
+            pickled = cloudpickle.dumps(train)
         except Exception as error:
             raise InputError(
                 f"The training function cannot be sent to a process of its own: {error}. "
                 "Create that object inside the function, or use one worker and no timeout."
             ) from error
-        self._import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+        import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+        self._job = _FunctionJob(pickled, import_path)
 
-    def __call__(self, trial: Trial) -> Job:
-        return Job(
+    def job_for(self, assignment: Assignment) -> Job:
+        return self._job
+
+    def scripts(self) -> dict[str, str]:
+        return {}
+
+
+@dataclass(frozen=True)
+class _FunctionJob:
+    pickled: bytes
+    import_path: str
+
+    def prepare(self, trial: Trial) -> Launch:
+        return Launch(
             [sys.executable, "-P", "-m", __name__],
-            {"PYTHONPATH": self._import_path},
-            stdin=cloudpickle.dumps(trial) + self._pickled,
-            result_file=_RESULT_FILE,
+            {"PYTHONPATH": self.import_path},
+            stdin=cloudpickle.dumps(trial) + self.pickled,
+            returns_outcome=True,
         )
 
 
+def _call(train: Train, trial: Trial) -> Outcome:
+    try:
+        return Outcome(metrics_in(train(trial)))
+    except Exception as error:
+        with contextlib.suppress(OSError):  # the outcome matters more than its traceback
+            trial.dir.mkdir(parents=True, exist_ok=True)
+            with trial.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
+                traceback.print_exception(error, file=log)
+        return Outcome(cause=Cause.EXCEPTION, message=f"{type(error).__name__}: {error}")
+
+
 def _call_from_stdin() -> None:
-    trial, train = cloudpickle.load(sys.stdin.buffer), cloudpickle.load(sys.stdin.buffer)
-    outcome = InlineRunner(train).run(trial)
-    result = outcome.result
-    plain = numbers_in(result) if isinstance(result, Mapping) else as_number(result)
-    (trial.dir / _RESULT_FILE).write_text(json.dumps({"result": plain, "failed": outcome.failed}))
+    # The descriptor is taken out, since the function may parse the arguments.
+    with os.fdopen(int(sys.argv.pop()), "wb") as pipe:
+        trial, train = cloudpickle.load(sys.stdin.buffer), cloudpickle.load(sys.stdin.buffer)
+        pipe.write(outcome_line(_call(train, trial)))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,47 @@
-"""Trials as processes on this machine."""
+"""Trials as processes on this machine, each under a supervisor."""
 
 import contextlib
-import hashlib
-import json
+import dataclasses
 import os
+import pickle
+import secrets
+import selectors
 import subprocess
 import sys
-import threading
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+
+import psutil
 
 from archsift.errors import ArchsiftError, InputError, check_count
-from archsift.runners.base import Runner
-from archsift.runners.job import SUPERVISOR_MARK, TRAINING_MARK, Jobs
-from archsift.runners.processes import end_marked
-from archsift.runners.supervisor import ORDER_FILE
-from archsift.runners.trial import Outcome, Trial
+from archsift.runners import processes
+from archsift.runners.adoption import LOST, POLL_SECONDS, STOPPED, Dismissal, pass_on, take_over
+from archsift.runners.base import Assignment, Runner, Training
+from archsift.runners.devices import GpuPool, threads_for_each
+from archsift.runners.folder import AttemptFolder, ReportTail, outcome_in
+from archsift.runners.handles import Watched, explaining_os_errors
+from archsift.runners.job import Job, Jobs
+from archsift.runners.supervisor import Order
+from archsift.runners.trial import Cause, Outcome, Trial
+
+# Not `-m`, under which the supervisor's module would be loaded again to read its order.
+_SUPERVISOR = ("-P", "-c", "from archsift.runners.supervisor import main; main()")
+_CHUNK_BYTES = 2**16
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """The conditions under which a runner's trainings run."""
+
+    timeout: float | None = None
+    threads: int | None = None
+    """For OMP_NUM_THREADS, unless the user has set it."""
+    outlives_us: bool = False
+    is_in_ray_worker: bool = False
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not self.timeout > 0:
+            raise InputError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
 
 
 class LocalRunner(Runner):
@@ -30,103 +56,127 @@ class LocalRunner(Runner):
         *,
         outlives_us: bool = True,
     ) -> None:
+        if os.name != "posix":
+            raise InputError(
+                "Trials in processes of their own need Linux or macOS. On Windows, use WSL, "
+                "or a function with one worker and no timeout."
+            )
         self.workers = check_count("workers", len(gpus) or 1 if workers is None else workers)
         if 0 < len(gpus) < self.workers:
             raise InputError(
                 f"Each worker needs a GPU, but {self.workers} workers have {len(gpus)}. "
                 "To share a GPU, list it twice."
             )
-        if timeout is not None and not timeout > 0:
-            raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
-        self.source, self._jobs, self._timeout = jobs.source, jobs, timeout
-        self._outlives_us = outlives_us
-        self._free_gpus = [str(gpu) for gpu in gpus]
-        self._running: set[str] = set()
-        self._stopped = False
-        self._lock = threading.Lock()
+        self.source, self._jobs, self._gpus = jobs.source, jobs, GpuPool(gpus)
+        self._terms = Terms(timeout, threads_for_each(self.workers), outlives_us)
 
-    def run(self, trial: Trial) -> Outcome:
-        trial.dir.mkdir(parents=True, exist_ok=True)
-        job, earlier = self._jobs(trial), _earlier_order(trial)
-        gpu = self._take_gpu(earlier.get("gpu"))
-        # Files that another study left in the folder must not pass for this trial's.
-        token = hashlib.sha256(f"{trial.dir.resolve()} {trial.started}".encode()).hexdigest()[:32]
-        if earlier.get("arguments", job.arguments) != job.arguments:
-            end_marked(SUPERVISOR_MARK, [token], grace=8)  # it runs another command
-        order = {
-            "arguments": job.arguments,
-            "environment": self._defaults(gpu) | job.environment,
-            "result_file": job.result_file,
-            "stdin_size": len(job.stdin),
-            "folder": str(trial.dir),
-            "log": str(trial.log),
-            "token": token,
-            "gpu": gpu,
-            "timeout": self._timeout,
-            "leaves_with_parent": not self._outlives_us,
-        }
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("ARCHSIFT_")}
-        with self._lock:
-            if self._stopped:
-                raise ArchsiftError("The runner was stopped.")
-            self._running.add(token)
-            supervisor = subprocess.Popen(
-                [sys.executable, "-P", "-m", "archsift.runners.supervisor"],
-                env=inherited | {SUPERVISOR_MARK: token},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        answer = _converse(supervisor, json.dumps(order).encode() + b"\n" + job.stdin)
-        if supervisor.returncode:
-            raise ArchsiftError(
-                f"Trial {trial.number} was cut short: {answer or 'its supervisor was ended'}. "
-                "It runs again when the search resumes."
-            )
-        with self._lock:
-            self._running.discard(token)
-            self._free_gpus += [] if gpu is None else [gpu]
-        return Outcome(**json.loads(answer.rpartition("\n")[2]))
+    def start(self, assignment: Assignment) -> Training:
+        job = self._jobs.job_for(assignment)
+        return LocalTraining(job, assignment.trial, assignment.token, self._terms, self._gpus)
+
+    def scripts(self) -> dict[str, str]:
+        return self._jobs.scripts()
+
+
+class LocalTraining(Watched):
+    """Adopts the training of `token`, or starts a supervisor for it."""
+
+    def __init__(self, job: Job, trial: Trial, token: str, terms: Terms, gpus: GpuPool) -> None:
+        self._job, self._trial, self._token, self._terms = job, trial, token, terms
+        self._supervisor: psutil.Process | None = None
+        with explaining_os_errors(trial):
+            self._workdir = Path.cwd()
+            self._folder = AttemptFolder.at(trial.dir)
+        # The GPU is taken now, so that no trial that starts next gets an adopted training's.
+        claim, self._gpus = self._folder.claim(), gpus
+        self._gpu = gpus.take(claim.gpu, is_in_use=claim.token == token) if claim else gpus.take()
+        # The values of an outer search must not pass for this trial's inactive choices.
+        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("ARCHSIFT_")}
+        super().__init__()
 
     def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-        if tokens := set(self._running):
-            end_marked(SUPERVISOR_MARK, tokens, grace=8)
-            end_marked(TRAINING_MARK, tokens)
+        super().stop()
+        Dismissal().press(self._supervisor)  # at once, in case the search is about to exit
 
-    def _take_gpu(self, earlier: str | None) -> str | None:
-        """A training that we adopt is still on the GPU that it had."""
-        with self._lock:
-            free = self._free_gpus
-            return (
-                free.pop(free.index(earlier) if earlier and earlier in free else 0)
-                if free
-                else None
+    def _see_through(self) -> Outcome:
+        try:
+            with explaining_os_errors(self._trial), contextlib.closing(self._folder):
+                adopted = take_over(self._folder, self._token, self._add, self._stopping)
+                return adopted or self._train()
+        finally:
+            self._gpus.give_back(self._gpu)
+
+    def _order(self) -> Order:
+        launch, terms = self._job.prepare(self._trial), self._terms
+        settings = {"PYTHONUNBUFFERED": "1"}
+        if terms.threads and "OMP_NUM_THREADS" not in self._environment:
+            settings["OMP_NUM_THREADS"] = str(terms.threads)
+        if self._gpu is not None:
+            settings["CUDA_VISIBLE_DEVICES"] = self._gpu
+        return Order(
+            launch=dataclasses.replace(launch, environment=settings | launch.environment),
+            token=self._token,
+            mark=secrets.token_hex(16),
+            log_name=self._trial.log.name,
+            descriptors=self._folder.descriptors,
+            gpu=self._gpu,
+            timeout=terms.timeout,
+            leaves_with_parent=not terms.outlives_us,
+            hides_from_parent=terms.is_in_ray_worker,
+        )
+
+    def _train(self) -> Outcome:
+        order = self._order()
+        with subprocess.Popen(
+            [sys.executable, *_SUPERVISOR],
+            bufsize=0,
+            cwd=self._workdir,
+            env=self._environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=order.descriptors,
+            start_new_session=True,  # out of the terminal's reach
+        ) as supervisor:
+            self._supervisor = psutil.Process(supervisor.pid)
+            answer = self._converse(supervisor, order)
+            outcome = outcome_in(answer) or self._folder.outcome(self._token)
+            if not outcome:
+                # Until it is waited for, the dead supervisor keeps its session's number ours.
+                processes.end_training(order.mark, supervisor.pid, [self._supervisor])
+        if not outcome and supervisor.returncode > 0:
+            raise ArchsiftError(
+                f"Trial {self._trial.number} was cut short: {answer.decode(errors='replace')}"
+                "It runs again when the search resumes."
             )
+        outcome = outcome or LOST
+        if outcome.cause is Cause.LOST and self._stopping.is_set():
+            return dataclasses.replace(STOPPED, metrics=outcome.metrics)
+        return outcome
 
-    def _defaults(self, gpu: str | None) -> dict[str, str]:
-        defaults = {"PYTHONUNBUFFERED": "1"}
-        if self.workers > 1 and "OMP_NUM_THREADS" not in os.environ:
-            defaults["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // self.workers))
-        return defaults | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
+    def _converse(self, supervisor: subprocess.Popen[bytes], order: Order) -> bytes:
+        """Send the order, and pass on reports until the supervisor has given its answer.
 
-
-def _earlier_order(trial: Trial) -> dict[str, Any]:
-    with contextlib.suppress(OSError, ValueError):
-        return dict(json.loads((trial.dir / ORDER_FILE).read_text()))
-    return {}
-
-
-def _converse(supervisor: subprocess.Popen[bytes], order: bytes) -> str:
-    """Unlike `communicate`, keeps the pipe open: its closing tells the supervisor that we died."""
-    assert supervisor.stdin
-    assert supervisor.stdout
-    answer = b""
-    with contextlib.suppress(BrokenPipeError), supervisor.stdin, supervisor.stdout:
-        supervisor.stdin.write(order)
-        supervisor.stdin.flush()
-        answer = supervisor.stdout.read()
-    supervisor.wait()
-    return answer.decode(errors="replace").strip()
+        Its standard input stays open: the closing tells it that we have died.
+        """
+        assert supervisor.stdin
+        assert supervisor.stdout
+        unsent = memoryview(pickle.dumps(order))
+        with contextlib.suppress(BrokenPipeError):
+            while unsent:
+                unsent = unsent[supervisor.stdin.write(unsent) :]
+        answer, tail, dismissal = b"", ReportTail(self._folder), Dismissal()
+        with selectors.DefaultSelector() as selector:
+            selector.register(supervisor.stdout, selectors.EVENT_READ)
+            while True:
+                chunk = None
+                if selector.select(POLL_SECONDS):
+                    chunk = supervisor.stdout.read(_CHUNK_BYTES)
+                pass_on(tail, self._add)
+                if chunk == b"":
+                    return answer
+                answer += chunk or b""
+                if self._stopping.is_set():
+                    dismissal.press(self._supervisor)
+                    if order.hides_from_parent:
+                        supervisor.stdin.close()  # reaches it even if its stand-in has died

@@ -1,24 +1,62 @@
-"""Finding and ending a trial's processes, by a mark in their environment.
+"""Finding and ending all of a training's processes.
 
-The mark finds those that left the tree, such as daemons, and outlives whoever started them.
+No one sign finds them all. A daemon leaves the tree and the session, and `env -i` or
+`setproctitle` wipes the environment. So a process belongs to the training if it shows any sign.
 """
 
 import contextlib
+import ctypes
 import os
+import sys
 import time
 from collections.abc import Collection
 
 import psutil
 
-from archsift.runners.job import TRAINING_MARK
+MARK = "_ARCHSIFT_TRAINING"
+"""An environment variable whose value is unique to one start of one training."""
+GRACE_SECONDS = 5
+"""From SIGTERM to SIGKILL: enough to write a checkpoint, and short enough for Ctrl-C."""
+_POLL_SECONDS = 0.02
+# Start times are derived from the clock, which gets adjusted. No pid is reused this quickly.
+_CLOCK_SLACK_SECONDS = 2
+_PR_SET_CHILD_SUBREAPER = 36  # from <linux/prctl.h>
+
+Identity = tuple[int, float]
+"""A pid and a start time. A pid alone may have passed to a stranger."""
 
 
-def end_marked(mark: str, tokens: Collection[str], grace: float = 5) -> None:
-    """Ask the marked processes and their children to end; kill those left after `grace` seconds."""
-    deadline = time.monotonic() + grace
+def identity_of(pid: int) -> Identity:
+    return pid, psutil.Process(pid).create_time()
+
+
+def find(identity: Identity | None) -> psutil.Process | None:
+    """The process, if it still exists."""
+    with contextlib.suppress(psutil.Error):
+        if identity and abs(identity_of(identity[0])[1] - identity[1]) < _CLOCK_SLACK_SECONDS:
+            return psutil.Process(identity[0])
+    return None
+
+
+def adopt_orphans() -> None:
+    """On Linux, make descendants that lose their parent become our children, and not init's."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def end_training(mark: str, session: int, known: Collection[psutil.Process]) -> None:
+    """Ask a training's processes to end, and kill those that are left after the grace period.
+
+    Args:
+        mark: The training's value of `MARK`.
+        session: The session that it was started in.
+        known: Processes that are sure to be the training's, or its supervisor.
+    """
+    deadline = time.monotonic() + GRACE_SECONDS
     asked: set[psutil.Process] = set()
-    while time.monotonic() < deadline + grace:
-        alive = {process for process in asked | _marked(mark, tokens) if _is_alive(process)}
+    # One that is stuck in a driver outlasts even SIGKILL, so the wait has an end.
+    while time.monotonic() < deadline + GRACE_SECONDS:
+        alive = set(filter(_is_alive, _members(mark, session, {*known, *asked})))
         if not alive:
             return
         for process in alive:
@@ -28,22 +66,33 @@ def end_marked(mark: str, tokens: Collection[str], grace: float = 5) -> None:
                 elif process not in asked:
                     process.terminate()
         asked |= alive
-        time.sleep(0.02)
+        time.sleep(_POLL_SECONDS)
 
 
-def _marked(mark: str, tokens: Collection[str]) -> set[psutil.Process]:
-    found = set()
+def _members(mark: str, session: int, known: set[psutil.Process]) -> set[psutil.Process]:
+    found = {process for process in known if process.is_running()}
+    in_session = set()
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if pid != os.getpid() and process.environ().get(mark) in tokens:
+            if os.getsid(pid) == session:
+                in_session.add(process)
+            if process.environ().get(MARK) == mark:
                 found.add(process)
-                if mark == TRAINING_MARK:
-                    found.update(process.children(recursive=True))
-    return found
+    # A session's number can be reused once it is empty. One sure member shows that it was not.
+    if found & in_session:
+        found |= in_session
+    descendants: set[psutil.Process] = set()
+    for process in sorted(found, key=lambda process: process.pid):
+        if process not in descendants:
+            with contextlib.suppress(psutil.Error):
+                descendants.update(process.children(recursive=True))
+    # The session's leader is the supervisor, which is asked separately.
+    return {p for p in found | descendants if p.pid not in (session, os.getpid())}
 
 
 def _is_alive(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        # A process whose first thread has ended shows as a zombie while the others go on.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     return False

@@ -4,8 +4,9 @@ import contextlib
 import json
 import math
 import re
+from collections.abc import Callable
 
-from archsift.runners.trial import numbers_in
+from archsift.runners.trial import Metrics, metrics_in
 
 MAX_LINE_BYTES = 2**20
 MAX_METRICS = 1000
@@ -20,10 +21,15 @@ _PAIR = re.compile(
 
 
 class ReportReader:
-    """Fed with output as it comes. Each metric's last value wins, and memory stays bounded."""
+    """Fed with output as it comes. Each metric's last value wins, and memory stays bounded.
 
-    def __init__(self) -> None:
-        self.metrics: dict[str, float] = {}
+    Args:
+        on_line: Gets the metrics of each line that has any.
+    """
+
+    def __init__(self, on_line: Callable[[Metrics], object] = lambda metrics: None) -> None:
+        self.metrics: Metrics = {}
+        self._on_line = on_line
         self._unfinished = b""
 
     def feed(self, chunk: bytes) -> None:
@@ -31,16 +37,21 @@ class ReportReader:
         self._unfinished = unfinished[-MAX_LINE_BYTES:]
         if b"=" in lines or b"{" in lines:
             for line in _COLOUR.sub("", lines.decode(errors="replace")).split("\n"):
-                for name, value in read_line(line).items():
-                    # The newest names are kept, since the result comes last.
-                    self.metrics.pop(name, None)
-                    self.metrics[name] = value
-                    if len(self.metrics) > MAX_METRICS:
-                        del self.metrics[next(iter(self.metrics))]
+                if metrics := read_line(line):
+                    self._keep(metrics)
+                    self._on_line(metrics)
 
-    def finish(self) -> dict[str, float]:
+    def finish(self) -> Metrics:
         self.feed(b"\n")
         return self.metrics
+
+    def _keep(self, metrics: Metrics) -> None:
+        for name, value in metrics.items():
+            # The newest names are kept, since the result comes last.
+            self.metrics.pop(name, None)
+            self.metrics[name] = value
+            if len(self.metrics) > MAX_METRICS:
+                del self.metrics[next(iter(self.metrics))]
 
 
 def read_line(line: str) -> dict[str, float]:
@@ -58,5 +69,5 @@ def _split_off_object(line: str) -> tuple[str, dict[str, float]]:
         for text in (line[start:], line[start:].replace("'", '"').replace(": nan", ": NaN")):
             with contextlib.suppress(ValueError, RecursionError):
                 report = {k: math.nan if v is None else v for k, v in json.loads(text).items()}
-                return line[:start], numbers_in(report)
+                return line[:start], metrics_in(report)
     return line, {}

@@ -1,92 +1,173 @@
 """A small process that runs one training, and saves its outcome even if the search has died.
 
-It reads an order from standard input and prints the outcome. A second supervisor of the same
-trial waits for the first and prints its outcome: that is how a resumed search adopts a training.
+It inherits the lock of the trial's folder, reads an `Order` from standard input, and at the end
+prints the outcome too, in case the disk is full. SIGTERM makes it end the training. It starts once
+for every trial, so it imports little.
 """
 
 import contextlib
-import importlib
-import json
+import dataclasses
 import os
+import pickle
+import select
 import signal
 import subprocess
 import sys
 import threading
 import time
-from io import BufferedReader
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Callable
+from typing import IO
 
-from filelock import FileLock
+import psutil
 
-from archsift.runners.job import SUPERVISOR_MARK, TRAINING_MARK
+from archsift.runners import processes
+from archsift.runners.folder import AttemptFolder, Claim, outcome_in, outcome_line
+from archsift.runners.job import Launch
 from archsift.runners.reports import ReportReader
+from archsift.runners.trial import Cause, Metrics, Outcome, Report
 
-OUTCOME_FILE = "outcome.json"
-ORDER_FILE = "process.json"
-
-
-def supervise(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
-    folder, token = Path(order["folder"]), order["token"]
-    with FileLock(folder / ".lock"):
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            saved = json.loads((folder / OUTCOME_FILE).read_text())
-            if saved["arguments"] == order["arguments"]:
-                return saved[token]
-        if (folder / ORDER_FILE).exists():
-            _end_training(token)  # left by a supervisor that was killed
-        (folder / ORDER_FILE).write_text(json.dumps({k: order[k] for k in ("arguments", "gpu")}))
-        outcome = _train(order, stdin)
-        # On a full disk the search still gets the outcome, from standard output.
-        with contextlib.suppress(OSError), (folder / OUTCOME_FILE).open("w") as file:
-            json.dump({"arguments": order["arguments"], token: outcome}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        return outcome
+MAX_REPORTS = 10_000
+"""A script that prints its score for every batch must not swamp the study."""
+_CHUNK_BYTES = 2**16
+# A scheduler that ends a whole job signals its processes one by one. Ours may come a little later.
+_SIGNAL_LAG_SECONDS = 0.5
+_SHELL_SIGTERM_CODE = 128 + signal.SIGTERM
+_LONGEST_WAIT_SECONDS = 3600  # `select` refuses an endless or huge timeout
+_STDIN = 0
 
 
-def _train(order: dict[str, Any], stdin: bytes) -> dict[str, Any]:
-    environment = os.environ | order["environment"] | {TRAINING_MARK: order["token"]}
-    del environment[SUPERVISOR_MARK]
-    result_file = order["result_file"] and Path(order["folder"], order["result_file"])
-    if result_file:
-        result_file.unlink(missing_ok=True)
-    reader, pump, pipe = ReportReader(), None, subprocess.PIPE
-    with Path(order["log"]).open("ab", buffering=0) as log:
-        try:
-            process = subprocess.Popen(
-                order["arguments"],
-                env=environment,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=subprocess.STDOUT,
-            )
-            _in_background(_send, process.stdin, stdin)
-            pump = _in_background(_pump, process.stdout, log, reader)
-            importlib.import_module("archsift.runners.processes")  # while the training runs
-            code = process.wait(order["timeout"])
-        except subprocess.TimeoutExpired:
-            return {"failed": f"It ran past the timeout of {order['timeout']:g} seconds."}
-        except OSError as error:
-            return {"failed": f"The command could not start: {error}."}
-        finally:
-            _end_training(order["token"])
-            if pump:
-                pump.join(5)
+@dataclasses.dataclass(frozen=True)
+class Order:
+    launch: Launch
+    token: str
+    mark: str
+    log_name: str
+    descriptors: tuple[int, int]
+    """Those of the locked `AttemptFolder`."""
+    gpu: str | None
+    timeout: float | None
+    leaves_with_parent: bool
+    """Whether to end the training once standard input is closed."""
+    hides_from_parent: bool
+    """Whether the parent may kill its children when it ends, as a Ray worker does."""
+
+
+class _Events:
+    """Sleeps until a child ends, the time is up, or we are told to leave."""
+
+    def __init__(self, leaves_with_parent: bool) -> None:
+        self.must_leave = False
+        self._signals, writer = os.pipe()
+        self._watched = [self._signals, _STDIN] if leaves_with_parent else [self._signals]
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        # Handlers, since the training would inherit an ignored signal.
+        for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+
+    def wait(self, seconds: float) -> None:
+        ready, _, _ = select.select(self._watched, [], [], min(seconds, _LONGEST_WAIT_SECONDS))
+        numbers = os.read(self._signals, _CHUNK_BYTES) if self._signals in ready else b""
+        if _STDIN in ready or signal.SIGTERM in numbers or signal.SIGINT in numbers:
+            self.must_leave = True
+
+
+class _Output:
+    """Copies what the training prints to its log, and picks out the metrics."""
+
+    def __init__(self, order: Order, folder: AttemptFolder) -> None:
+        self._launch, self._folder = order.launch, folder
+        self._log = folder.open(order.log_name, "ab")
+        self._reader = ReportReader(self._on_line)
+        self._reports = 0
+
+    def pump(self, pipe: IO[bytes]) -> None:
+        while chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
+            with contextlib.suppress(OSError):
+                self._log.write(chunk)
+            if not self._launch.returns_outcome:
+                self._reader.feed(chunk)
+
+    def finish(self) -> Metrics:
+        return self._without_echoes(self._reader.finish())
+
+    def _on_line(self, metrics: Metrics) -> None:
+        if self._launch.metric in metrics and self._reports < MAX_REPORTS:
+            self._reports += 1
+            self._folder.add_reports([Report(self._without_echoes(metrics))])
+
+    def _without_echoes(self, metrics: Metrics) -> Metrics:
+        given = self._launch.given
+        return {name: value for name, value in metrics.items() if given.get(name) != value}
+
+
+def _train(order: Order, folder: AttemptFolder, events: _Events) -> Outcome:
+    launch, output = order.launch, _Output(order, folder)
+    ourselves = processes.identity_of(os.getpid())
+    claim = Claim(order.token, folder.identity, order.mark, os.getsid(0), order.gpu, ourselves)
+    folder.save_claim(claim)
+    outcome_reader, outcome_writer = os.pipe()
+    passed = [outcome_writer] if launch.returns_outcome else []
+    try:
+        training = subprocess.Popen(
+            [*launch.arguments, *map(str, passed)],
+            env=os.environ | launch.environment | {processes.MARK: order.mark},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=passed,
+            process_group=0,  # so that a script's `kill 0` spares us
+        )
+    except (OSError, ValueError) as error:
+        return Outcome(cause=Cause.EXIT, message=f"The command could not start: {error}.")
+    os.close(outcome_writer)
+    returned = bytearray()
+    threads = [
+        _in_background(_send, training.stdin, launch.stdin),
+        _in_background(output.pump, training.stdout),
+        _in_background(_receive, outcome_reader, returned),
+    ]
+    try:
+        folder.save_claim(dataclasses.replace(claim, training=processes.identity_of(training.pid)))
+        ending = _wait_for(training.pid, order.timeout, events)
+    finally:
+        processes.end_training(order.mark, claim.session, [psutil.Process()])
+    for thread in threads:
+        thread.join(processes.GRACE_SECONDS)
+    return outcome_in(bytes(returned)) or dataclasses.replace(ending, metrics=output.finish())
+
+
+def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:
+    """How the training ended, or why it must."""
+    lost = Outcome(cause=Cause.LOST, message="Its supervisor was told to end.")
+    deadline = time.monotonic() + (timeout or float("inf"))
+    while (code := _reap(pid)) is None:
+        if events.must_leave:
+            return lost
+        if (left := deadline - time.monotonic()) <= 0:
+            message = f"It ran past the timeout of {timeout:g} seconds."
+            return Outcome(cause=Cause.TIMEOUT, message=message)
+        events.wait(left)
+    if code == 0:
+        return Outcome()
+    may_be_signalled = code < 0 or code == _SHELL_SIGTERM_CODE
+    deadline = time.monotonic() + (_SIGNAL_LAG_SECONDS if may_be_signalled else 0)
+    while not events.must_leave and (left := deadline - time.monotonic()) > 0:
+        events.wait(left)
+    if events.must_leave:
+        return lost
     if code < 0:
-        time.sleep(0.5)  # if the whole job is being ended, our own signal comes now
-        return {"failed": f"It was ended by signal {-code} ({signal.strsignal(-code)})."}
-    if code:
-        return {"failed": f"It exited with code {code}."}
-    if not result_file:
-        return {"result": reader.finish()}
-    return json.loads(result_file.read_text()) if result_file.exists() else {"result": None}
+        message = f"It was ended by signal {-code} ({signal.strsignal(-code)})."
+        return Outcome(cause=Cause.EXIT, message=message)
+    return Outcome(cause=Cause.EXIT, message=f"It exited with code {code}.")
 
 
-def _end_training(token: str) -> None:
-    from archsift.runners.processes import end_marked
-
-    end_marked(TRAINING_MARK, [token])
+def _reap(pid: int) -> int | None:
+    """Collect the children that have ended, adopted ones too. Gives the exit code of `pid`."""
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == pid:
+            return os.waitstatus_to_exitcode(ended[1])
+    return None
 
 
 def _send(pipe: IO[bytes], data: bytes) -> None:
@@ -94,41 +175,37 @@ def _send(pipe: IO[bytes], data: bytes) -> None:
         pipe.write(data)
 
 
-def _pump(pipe: BufferedReader, log: IO[bytes], reader: ReportReader) -> None:
-    while chunk := pipe.read1(2**16):
-        reader.feed(chunk)
-        with contextlib.suppress(OSError, ValueError):
-            log.write(chunk)
+def _receive(descriptor: int, data: bytearray) -> None:
+    while chunk := os.read(descriptor, _CHUNK_BYTES):
+        data += chunk
 
 
-def _in_background(target: Any, *arguments: Any) -> threading.Thread:
+def _in_background(target: Callable[..., None], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=target, args=arguments, daemon=True)
     thread.start()
     return thread
 
 
-def _leave(*_: object) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second signal must not cut the cleanup short
-    sys.exit(1)
-
-
-def _leave_with_parent() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+def _continue_as_grandchild() -> None:
+    """Leave a stand-in to be killed in our place, so that we live to end the training."""
+    if child := os.fork():
+        signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGTERM))
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        os._exit(max(code, 0))
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, _leave)
-    order = json.loads(sys.stdin.buffer.readline())
-    stdin = sys.stdin.buffer.read(order["stdin_size"])
-    if len(stdin) == order["stdin_size"]:
-        if order["leaves_with_parent"]:
-            _in_background(_leave_with_parent)
-        try:
-            print(json.dumps(supervise(order, stdin)), flush=True)
-        except OSError as error:
-            sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()
+    try:
+        order: Order = pickle.load(sys.stdin.buffer)
+    except (EOFError, pickle.UnpicklingError):
+        return  # the search died while it sent the order
+    if order.hides_from_parent:
+        _continue_as_grandchild()
+    processes.adopt_orphans()
+    folder = AttemptFolder(*order.descriptors)
+    try:
+        outcome = _train(order, folder, _Events(order.leaves_with_parent))
+    except OSError as error:
+        sys.exit(str(error))
+    folder.save_outcome(order.token, outcome)
+    _send(sys.stdout.buffer, b"\n" + outcome_line(outcome))

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from archsift.runners.base import Runner
-from archsift.runners.trial import Outcome, Trial
+from archsift.runners.base import Assignment, Runner, Training
+from archsift.runners.handles import Finished
+from archsift.runners.trial import Cause, Outcome
 from archsift.tables import Results
 
 
@@ -17,10 +18,18 @@ class TableRunner(Runner):
         self._columns = table.metrics_with(self._required)
 
     def require(self, columns: Iterable[str]) -> None:
+        """Report these columns too, under these names, or refuse them if the table lacks any."""
         self._required += columns
-        self._columns = self._table.metrics_with(self._required)
+        columns_now = self._table.metrics_with(self._required)
+        # In place, so that a copy with another number of workers has them too.
+        self._columns.clear()
+        self._columns.update(columns_now)
 
-    def run(self, trial: Trial) -> Outcome:
-        row = self._table.rows_of(self._table.space.parse([trial.arch]))[0]
+    def start(self, assignment: Assignment) -> Training:
+        row = self._table.rows_of(self._table.space.parse([assignment.trial.arch]))[0]
         values = {name: float(column[row]) for name, column in self._columns.items()}
-        return Outcome({name: value for name, value in values.items() if not math.isnan(value)})
+        metrics = {name: value for name, value in values.items() if not math.isnan(value)}
+        score = assignment.metric or next(iter(self._required), None)
+        if score in values and score not in metrics:
+            return Finished(Outcome(metrics, Cause.TOLD, f"The table has no {score} for it."))
+        return Finished(Outcome(metrics))

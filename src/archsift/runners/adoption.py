@@ -1,0 +1,80 @@
+"""Taking over a trial's folder from whatever ran there before."""
+
+import contextlib
+import threading
+import time
+
+import psutil
+
+from archsift.runners import processes
+from archsift.runners.base import Listener
+from archsift.runners.folder import AttemptFolder, Claim, ReportTail
+from archsift.runners.trial import Cause, Outcome
+
+POLL_SECONDS = 0.02
+"""How soon a report, or the end of an adopted training, is noticed."""
+STOPPED = Outcome(cause=Cause.STOPPED, message="It was stopped.")
+LOST = Outcome(cause=Cause.LOST, message="Its supervisor was killed.")
+# A supervisor needs one grace period to ask its training to end, and one to see it killed.
+_PATIENCE_SECONDS = 3 * processes.GRACE_SECONDS
+
+
+class Dismissal:
+    """Makes a supervisor end its training and leave. Call `press` until it has."""
+
+    def __init__(self) -> None:
+        self._deadline: float | None = None
+
+    @property
+    def is_overdue(self) -> bool:
+        return self._deadline is not None and time.monotonic() > self._deadline
+
+    def press(self, supervisor: psutil.Process | None) -> None:
+        self._deadline = self._deadline or time.monotonic() + _PATIENCE_SECONDS
+        with contextlib.suppress(psutil.Error):
+            if supervisor and self.is_overdue:
+                supervisor.kill()
+            elif supervisor:
+                supervisor.terminate()
+
+
+def take_over(
+    folder: AttemptFolder, token: str, listener: Listener, stopping: threading.Event
+) -> Outcome | None:
+    """Follow the training of `token` to its end, if it is running or has ended.
+
+    Otherwise end all that earlier attempts left running, and return None with the folder locked
+    and ready for a new training.
+    """
+    tail, dismissal, is_adopted = ReportTail(folder), Dismissal(), False
+    while not folder.try_lock():
+        claim = folder.claim()  # None while a supervisor starts up
+        if claim and claim.token == token:
+            is_adopted = True
+            pass_on(tail, listener)
+        supervisor = processes.find(claim.supervisor) if claim else None
+        if stopping.is_set() or (claim and claim.token != token):
+            dismissal.press(supervisor)
+        if stopping.is_set() and not supervisor and dismissal.is_overdue:
+            return STOPPED  # it runs on another machine, out of our reach
+        time.sleep(POLL_SECONDS)
+    saved = folder.outcome(token)
+    if not saved and (claim := folder.claim()):
+        _end_orphans(claim)
+    if saved or is_adopted:
+        pass_on(tail, listener)
+        return saved or (STOPPED if stopping.is_set() else LOST)
+    if stopping.is_set():
+        return STOPPED
+    folder.reset()
+    return None
+
+
+def pass_on(tail: ReportTail, listener: Listener) -> None:
+    if reports := tail.news():
+        listener(reports)
+
+
+def _end_orphans(claim: Claim) -> None:
+    training = processes.find(claim.training)
+    processes.end_training(claim.mark, claim.session, [training] if training else [])
