@@ -376,3 +376,10 @@ def test_a_fingerprint_follows_meaning_and_survives_a_move(tmp_path):
     for text in ("WIDTH = 2", "WIDTH = 1.0", "WIDTH = '1'", "WIDTH = None", "WIDTH = ("):
         Path("src/model.py").write_text(f"import train\n{text}\n")
         assert {name for name, _ in runner.scripts().items() ^ before.items()} == {"src/model.py"}
+
+
+def test_a_fingerprint_is_the_same_in_every_version_of_python():
+    """Studies store it. Python 3.11 and 3.13 both give this value."""
+    Path("train.py").write_text("def f(x, *, y=None):\n    return f'{x:>{y}}', {**x}\n")
+    digest = "6d722686f8be5122c2f98f7a0ba62197638757195ef7baead6e3f8fb83beedc5"
+    assert runner_for([sys.executable, "train.py"], SPACE).scripts() == {"train.py": digest}
