@@ -1,133 +1,242 @@
-"""A study in SQLite: its settings, and one row a trial."""
+"""A study's events in SQLite, with a plain copy from which a damaged database is rebuilt."""
 
 import contextlib
 import json
+import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from archsift.errors import StoreError
+from archsift.study import backup, migration
+from archsift.study.record import Event
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "study.sqlite"
+# How long to wait for another writer. A large import on a network disk takes minutes.
 _PATIENCE_SECONDS = 600
-_SCHEMA = (
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE trials (
-        number INTEGER PRIMARY KEY, arch TEXT NOT NULL, seed INTEGER NOT NULL,
-        origin TEXT NOT NULL, state TEXT NOT NULL, value REAL, metrics TEXT NOT NULL DEFAULT '{}',
-        reason TEXT, predicted REAL, started REAL, finished REAL, owner TEXT,
-        ruled_out INTEGER NOT NULL DEFAULT 0, revision INTEGER NOT NULL)""",
-    "CREATE TABLE queue (place INTEGER PRIMARY KEY, arch TEXT NOT NULL, repeat INTEGER NOT NULL)",
-    "CREATE INDEX trials_by_revision ON trials (revision)",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
-_NEXT_REVISION = "(SELECT coalesce(max(revision), 0) + 1 FROM trials)"
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def _as_stored(row: dict[str, Any]) -> list[Any]:
-    return [json.dumps(value) if isinstance(value, dict) else value for value in row.values()]
+class _Damaged(Exception):
+    pass
 
 
 class Store:
-    """Every write raises a row's revision, so a reader fetches only what has changed."""
+    """The events of a study.
 
-    def __init__(self, folder: Path | None) -> None:
-        self._file = folder / FILE_NAME if folder else ":memory:"
-        self.lock = threading.RLock()
+    Args:
+        folder: Where the study is kept, or None for one in memory.
+        settings: What a damaged study is rebuilt with, if its own settings are lost.
+    """
+
+    def __init__(self, folder: Path | None, settings: Mapping[str, Any] = {}) -> None:
         if folder and folder.is_file():
             raise StoreError(f"{folder} is a file, where the folder of a study should be given.")
+        self._folder, self._settings, self.lock = folder, settings, threading.RLock()
+        self._file = folder / FILE_NAME if folder else Path(":memory:")
+        self._why_read_only: str | None = None
+        self._first_appended: int | None = None
         with self._clear_errors():
             if folder:
-                folder.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(
-                self._file, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
-            )
-        self._database.row_factory = sqlite3.Row
-        # Not WAL, which is unsafe on the network disks that clusters share.
-        self._execute("PRAGMA journal_mode = PERSIST")
-        if self._version() == 0:
-            with self.transaction():
-                for statement in _SCHEMA if self._version() == 0 else ():
-                    self._execute(statement)
-        if self._version() > FORMAT_VERSION:
-            raise StoreError(
-                f"{self._file} has format {self._version()}, and this archsift reads up to "
-                f"{FORMAT_VERSION}. Upgrade archsift."
-            )
+                self._open(folder)
+            else:
+                self._database = _in_memory([])
+
+    def read(self, start: int) -> list[Event]:
+        """The events after the first `start`."""
+        with self.lock, self._clear_errors():
+            return _decode(self._texts(start))
+
+    def append(self, start: int, events: Sequence[Event]) -> list[Event]:
+        """Within a transaction, add events after the first `start`. Returns them as stored."""
+        if events and self._why_read_only:
+            raise StoreError(f"{self._file} can be read, but not changed: {self._why_read_only}")
+        texts = _encode(events)
+        with self._clear_errors():
+            _insert(self._database, start, texts)
+        if events and self._first_appended is None:
+            self._first_appended = start
+        return _decode(texts)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, with other writers kept waiting."""
+        """All or nothing, with other writers kept waiting. The caller's errors pass unchanged."""
         with self.lock:
-            if self._database.in_transaction:
-                yield
-                return
             try:
-                self._execute("BEGIN IMMEDIATE")
+                with self._clear_errors():
+                    if self._folder:
+                        self._check_not_replaced()
+                    self._database.execute("BEGIN IMMEDIATE")
+                self._first_appended = None
                 yield
-                self._execute("COMMIT")
+                with self._clear_errors():
+                    if self._folder and self._first_appended is not None:
+                        self._update_copy(self._folder, self._first_appended)
+                    self._database.commit()
             finally:
-                if self._database.in_transaction:
-                    self._execute("ROLLBACK")
+                self._database.rollback()
 
-    def settings(self) -> dict[str, Any]:
-        return {name: json.loads(value) for name, value in self._execute("SELECT * FROM settings")}
+    def _open(self, folder: Path) -> None:
+        if not self._file.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            with _replacing_files(folder):
+                if not self._file.exists():
+                    backup.set_aside(folder)
+                    _write_database(self._file, [])
+        self._opened = self._file.stat()
+        self._database = _connect(self._file)
+        if not (os.access(folder, os.W_OK) and os.access(self._file, os.W_OK)):
+            self._why_read_only = "you may not write there. Copy its folder to where you may."
+        if self._checked_version() == 1:
+            self._migrate(folder)
 
-    def set(self, **settings: Any) -> None:
-        for name, value in settings.items():
-            self._execute("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+    def _checked_version(self) -> int:
+        with self._database:
+            self._database.execute("BEGIN")
+            version = self._pragma("user_version")
+            if version > FORMAT_VERSION:
+                raise StoreError(
+                    f"{self._file} has format {version}, and this archsift reads up to "
+                    f"{FORMAT_VERSION}. Upgrade archsift."
+                )
+            # SQLite reads a file that was cut short as if it went on with zeros.
+            size = self._pragma("page_count") * self._pragma("page_size")
+            is_whole = version > 0 and self._file.stat().st_size >= size
+            if not is_whole or self._pragma("integrity_check(1)") != "ok":
+                raise _Damaged
+        return int(version)
 
-    def archs(self) -> list[str]:
-        return [
-            row[0] for row in self._execute("SELECT arch FROM trials UNION SELECT arch FROM queue")
-        ]
+    def _migrate(self, folder: Path) -> None:
+        """In one transaction, so that a kill leaves format 1. Where that must wait, in memory."""
+        with self._database:
+            self._database.execute("BEGIN" if self._why_read_only else "BEGIN IMMEDIATE")
+            if self._pragma("user_version") != 1:
+                return  # another process came first
+            self._why_read_only = self._why_read_only or migration.obstacle(folder)
+            try:
+                events = migration.read_events(self._database, folder)
+            except backup.GARBLED:
+                raise _Damaged from None
+            if not self._why_read_only:
+                # Without its tables, an earlier archsift that has the study open cannot write.
+                for table in migration.TABLES:
+                    self._database.execute(f"DROP TABLE {table}")
+                _create(self._database, events)
+        if self._why_read_only:
+            self._database = _in_memory(events)
+        else:
+            with self.transaction():
+                self._update_copy(folder, 0)
 
-    def has_results(self) -> bool:
-        return bool(self._execute("SELECT 1 FROM trials WHERE state = 'complete' LIMIT 1"))
+    def _update_copy(self, folder: Path, start: int) -> None:
+        """A copy that does not end where the database did is written anew."""
+        if start:
+            previous, *texts = self._texts(start - 1)
+            if backup.append(folder, start, previous, texts):
+                return
+        backup.write(folder, self._texts(0))
 
-    def enqueue(self, arch: str, repeat: bool) -> None:
-        self._execute("INSERT INTO queue (arch, repeat) VALUES (?, ?)", arch, repeat)
+    def _texts(self, start: int) -> list[bytes]:
+        query = "SELECT place, CAST(event AS BLOB) FROM events WHERE place >= ? ORDER BY place"
+        rows = self._database.execute(query, [start]).fetchall()
+        if any(row[0] != place for place, row in enumerate(rows, start)):
+            raise _Damaged
+        return [row[1] for row in rows]
 
-    def dequeue(self) -> sqlite3.Row | None:
-        for row in self._execute("SELECT * FROM queue ORDER BY place LIMIT 1"):
-            self._execute("DELETE FROM queue WHERE place = ?", row["place"])
-            return row
-        return None
+    def _pragma(self, name: str) -> Any:
+        return self._database.execute(f"PRAGMA {name}").fetchall()[0][0]
 
-    def rows_since(self, revision: int) -> list[sqlite3.Row]:
-        return self._execute("SELECT * FROM trials WHERE revision > ? ORDER BY +number", revision)
-
-    def insert(self, **row: Any) -> None:
-        columns, marks = ", ".join(row), "?, " * len(row)
-        self._execute(
-            f"INSERT INTO trials ({columns}, revision) VALUES ({marks}{_NEXT_REVISION})",
-            *_as_stored(row),
-        )
-
-    def update(self, number: int, **row: Any) -> None:
-        changes = "".join(f"{column} = ?, " for column in row)
-        self._execute(
-            f"UPDATE trials SET {changes}revision = {_NEXT_REVISION} WHERE number = ?",
-            *_as_stored(row),
-            number,
-        )
-
-    def _version(self) -> int:
-        return self._execute("PRAGMA user_version")[0][0]
-
-    def _execute(self, statement: str, *values: Any) -> list[sqlite3.Row]:
-        with self.lock, self._clear_errors():
-            return self._database.execute(statement, values).fetchall()
+    def _check_not_replaced(self) -> None:
+        if not os.path.samestat(self._opened, self._file.stat()):
+            raise StoreError(
+                f"{self._file} was replaced while it was open, as a damaged one is when it is "
+                "rebuilt. Open the study again."
+            )
 
     @contextlib.contextmanager
     def _clear_errors(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (_Damaged, sqlite3.Error, OSError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # without the extended code
+            if isinstance(error, _Damaged) or code in _DAMAGE_CODES:
+                raise StoreError(f"{self._file} is damaged. {self._rebuild()}") from None
             raise StoreError(
                 f"Cannot use {self._file}: {error}. Check that the disk has room, that you may "
                 "write there and that the file is an archsift study. Saved results are unharmed."
             ) from None
+
+    def _rebuild(self) -> str:
+        """Replace a damaged database, and say what became of it."""
+        folder = self._file.parent
+        try:
+            with _replacing_files(folder):
+                self._check_not_replaced()
+                events, account = backup.recover(self._file, self._settings)
+                if not events:
+                    return account
+                kept = backup.keep(self._file)
+                backup.keep(folder / backup.FILE_NAME)
+                backup.write(folder, _encode(events))
+                _write_database(self._file, events)
+        except (sqlite3.Error, OSError) as error:
+            return f"It cannot be rebuilt here: {error}. Copy its folder to where you may write."
+        return (
+            f"It is kept as {kept.name}, and the study was rebuilt. {account} "
+            "Look at `archsift trials`, then run this again."
+        )
+
+
+def _replacing_files(folder: Path) -> contextlib.AbstractContextManager[object]:
+    """SQLite's own lock cannot guard a database that is absent or damaged."""
+    from filelock import FileLock  # slow to import
+
+    return FileLock(folder / "study.lock")
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(
+        file, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    database.row_factory = sqlite3.Row
+    # Not WAL, which is unsafe on the network disks that clusters share.
+    database.execute("PRAGMA journal_mode = PERSIST")
+    return database
+
+
+def _in_memory(events: Sequence[Event]) -> sqlite3.Connection:
+    database = _connect(Path(":memory:"))
+    _create(database, events)
+    return database
+
+
+def _write_database(file: Path, events: Sequence[Event]) -> None:
+    """It appears whole, so that an empty file is always a damaged one."""
+    with contextlib.closing(_in_memory(events)) as database:
+        # SQLite would undo an earlier database's unfinished transaction in this one.
+        Path(f"{file}-journal").unlink(missing_ok=True)
+        backup.replace(file, database.serialize())
+
+
+def _create(database: sqlite3.Connection, events: Sequence[Event]) -> None:
+    database.execute("CREATE TABLE events (place INTEGER PRIMARY KEY, event TEXT NOT NULL)")
+    _insert(database, 0, _encode(events))
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _insert(database: sqlite3.Connection, start: int, texts: Sequence[bytes]) -> None:
+    database.executemany("INSERT INTO events VALUES (?, CAST(? AS TEXT))", enumerate(texts, start))
+
+
+def _encode(events: Sequence[Event]) -> list[bytes]:
+    return [json.dumps(event).encode() for event in events]
+
+
+def _decode(texts: Sequence[bytes]) -> list[Event]:
+    try:
+        return list(json.loads(b"[%b]" % b",".join(texts)))
+    except (ValueError, TypeError):
+        raise _Damaged from None
