@@ -22,6 +22,7 @@ import archsift
 from archsift.benchmarks.official import open_table
 from archsift.benchmarks.oracle import Oracle, signal_column
 from archsift.benchmarks.peers import optuna_search
+from archsift.runners import Outcome, Report, Runner, Training
 from archsift.tables import read_results
 
 
@@ -115,6 +116,27 @@ def stored_ask_and_tell(tables, folder, trials=300):
     print(f"ask and tell: {ours * 1e3:.1f} ms, Optuna {theirs * 1e3:.1f} ms: {ours / theirs:.2f}")
 
 
+def status_of_many_reports(tables, folder, trials=2000, reports=50):
+    class Replay(Runner, Training):
+        def start(self, assignment):
+            return self
+
+        def follow(self, listener):
+            for step in range(1, reports + 1):
+                listener([Report({"accuracy": step / 100, "loss": 1 / step}, step)])
+            return Outcome({"accuracy": 0.5})
+
+        def stop(self):
+            pass
+
+    choices = {f"c{index}": list("abcde") for index in range(6)}
+    study = archsift.Study(archsift.ChoiceSpace(choices), path=folder / "run", strategy="random")
+    each = seconds(lambda: study.optimize(Replay(), trials, metric="accuracy")) / trials / reports
+    print(f"storing a report: {each * 1e3:.1f} ms")
+    status = seconds(lambda: process("status", folder / "run"), repeats=5)
+    print(f"status on {trials * reports:,} reports: {status:.2f} s")
+
+
 def busy_workers(tables, folder, workers=4, budget=60):
     command = ["sh", "-c", "sleep 2; echo accuracy=${#1}", "sh", "{arch}"]
     study = archsift.Study(archsift.load_space("nasbench101"), path=folder / "run")
@@ -172,6 +194,7 @@ BENCHMARKS = [
     late_proposals,
     proposals,
     stored_ask_and_tell,
+    status_of_many_reports,
     busy_workers,
 ]
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import psutil
 
-SPACE = "[choices]\ndepth = [1, 2, 3, 4, 5, 6, 7, 8]\nwidth = [1, 2, 3, 4, 5, 6, 7, 8]\n"
+SPACE = "[choices]\ndepth = { low = 1, high = 50 }\nwidth = { low = 1, high = 50 }\n"
 TRAIN = """
 import os, subprocess, sys, time
 depth, width, seconds = map(float, sys.argv[1:])
+parent = os.getppid()
 def note(event):
     with open("events", "a") as file:
-        print(event, os.environ["ARCHSIFT_NUMBER"], os.getpid(), time.time(), file=file)
+        print(event, os.environ["ARCHSIFT_NUMBER"], os.getpid(), time.time(), parent, file=file)
 note("start")
 time.sleep(seconds)
 print("accuracy=%s" % (width - (depth - 5) ** 2))
@@ -34,11 +35,15 @@ def start(command, folder, **options):
     return subprocess.Popen(command, cwd=folder, stdout=pipe, stderr=pipe, text=True, **options)
 
 
-def events(folder, kind):
+def events(folder, kind, parent=None):
     """(trial number, process id, time) for each start or end of a training."""
     file = Path(folder, "events")
     lines = [line.split() for line in file.read_text().splitlines()] if file.exists() else []
-    return [(int(n), int(pid), float(t)) for event, n, pid, t in lines if event == kind]
+    return [
+        (int(number), int(pid), float(moment))
+        for event, number, pid, moment, own_parent in lines
+        if event == kind and parent in (None, int(own_parent))
+    ]
 
 
 def is_running(pid):

@@ -1,12 +1,12 @@
 import contextlib
+import itertools
+import os
 import random
 import resource
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
@@ -19,26 +19,84 @@ def history(folder):
     return [(t.arch, t.seed, t.state, t.value) for t in archsift.Study.load(folder / "run").trials]
 
 
-def test_killing_the_search_at_random_moments_loses_and_repeats_nothing(tmp_path, request):
-    kills, rng = request.config.getoption("kills"), random.Random(0)
-    budget = min(64, 6 + kills)
-    command = search_command(tmp_path, f"--budget {budget}", seconds=0.15)
-    for _ in range(kills):
-        search = start(command, tmp_path)
-        if (tmp_path / "run").exists():
-            search.stderr.readline()  # "Resuming": the imports are done
-        else:
-            wait_until((tmp_path / "run").exists)
-        time.sleep(rng.uniform(0, 0.45))
+def supervisors(folder):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            is_supervisor = "archsift.runners.supervisor" in " ".join(process.cmdline())
+            if is_supervisor and process.cwd() == str(folder):
+                found.append(process)
+    return found
+
+
+def kill_at_random(folder, command, kills, rng):
+    """Returns how often a supervisor was killed, and the trainings that were its children."""
+    search, killed, orphans = None, 0, set()
+    for victim in itertools.islice(itertools.cycle(["search", "supervisor", "terminal"]), kills):
+        if search is None:
+            is_new = not (folder / "run").exists()
+            search = start(command, folder, start_new_session=True)
+            # After its first message, such as "Resuming", the imports are done.
+            wait_until((folder / "run").exists) if is_new else search.stderr.readline()
+        time.sleep(rng.uniform(0, 0.6))
+        assert search.poll() is None, search.communicate()
+        if victim == "supervisor":
+            wait_until(lambda: supervisors(folder))
+            with contextlib.suppress(psutil.NoSuchProcess, IndexError):
+                supervisor = rng.choice(supervisors(folder))
+                supervisor.suspend()
+                orphans |= {child.pid for child in supervisor.children()}
+                orphans |= {pid for _, pid, _ in events(folder, "start", supervisor.pid)}
+                supervisor.kill()
+                killed += 1
+            continue
+        number = signal.SIGKILL if victim == "search" else signal.SIGHUP
+        search.stdout.close(), search.stderr.close()
+        os.killpg(search.pid, number)
+        assert search.wait() == -number
+        search = None
+    if search:
         search.kill()
         search.communicate()
-        assert search.returncode == -signal.SIGKILL
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    assert [number for number, _, _ in events(tmp_path, "start")] == list(range(budget))
-    assert not any(is_running(pid) for _, pid, _ in events(tmp_path, "start"))
-    whole = archsift.Study(archsift.load_space(tmp_path / "space.toml"))
-    whole.optimize(lambda t: t.config["width"] - (t.config["depth"] - 5) ** 2, budget)
-    assert history(tmp_path) == [(t.arch, t.seed, "complete", t.value) for t in whole.trials]
+    return killed, orphans
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_kills_at_random_moments_lose_and_repeat_nothing(tmp_path, request, workers):
+    kills, rng = request.config.getoption("kills"), random.Random(workers)
+    options = f"--workers {workers} --budget"
+    endless = search_command(tmp_path, f"{options} {40 * kills}", seconds=0.15)
+    killed, orphans = kill_at_random(tmp_path, endless, kills, rng)
+    budget = len(history(tmp_path)) + 2
+    last = search_command(tmp_path, f"{options} {budget}", seconds=0.15)
+    subprocess.run(last, cwd=tmp_path, check=True, capture_output=True)
+
+    starts = events(tmp_path, "start")
+    assert not any(is_running(pid) for _, pid, _ in starts)
+    assert [state for _, _, state, _ in history(tmp_path)] == ["complete"] * budget
+    # A training runs again only after the death of its own supervisor.
+    last_runs = {number: pid for number, pid, _ in starts}
+    repeated = {pid for _, pid, _ in starts} - set(last_runs.values())
+    assert sorted(last_runs) == list(range(budget))
+    assert repeated <= orphans
+    print(f"{kills} kills, {killed} of supervisors; {budget} trials, {len(repeated)} trained again")
+    if workers == 1:
+        whole = archsift.Study(archsift.load_space(tmp_path / "space.toml"))
+        whole.optimize(lambda t: t.config["width"] - (t.config["depth"] - 5) ** 2, budget)
+        assert history(tmp_path) == [(t.arch, t.seed, "complete", t.value) for t in whole.trials]
+
+
+def test_saved_outcomes_are_adopted_after_the_folder_has_moved(tmp_path):
+    (before := tmp_path / "before").mkdir()
+    search = start(search_command(before, "--budget 2 --workers 2", seconds=1.5), before)
+    wait_until(lambda: len(events(before, "start")) == 2)
+    search.kill()
+    search.communicate()
+    wait_until(lambda: not supervisors(before))
+    after = before.rename(tmp_path / "after")
+    subprocess.run(search_command(after, "--budget 2", seconds=1.5), cwd=after, check=True)
+    assert [state for _, _, state, _ in history(after)] == ["complete"] * 2
+    assert len(events(after, "start")) == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -102,31 +160,3 @@ def test_eight_processes_share_one_study(tmp_path):
     study = archsift.Study.load(tmp_path / "run")
     assert len({study.space.key(trial.arch) for trial in study.trials}) == len(study.trials) == 80
     assert all(trial.value == trial.arch.count("a") for trial in study.trials)
-
-
-def test_a_study_of_format_1_opens_whole_and_goes_on(tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / "study.sqlite")) as database:
-        database.executescript((Path(__file__).parent / "stored" / "format1.sql").read_text())
-    study = archsift.Study.load(tmp_path)
-    assert [(t.state, t.origin, t.value) for t in study.trials] == [
-        ("complete", "added", 0.5),
-        ("complete", "enqueued", 0.25),
-        ("failed", "proposed", None),
-        ("running", "proposed", None),
-    ]
-    assert study.best.config == {"depth": 4, "lr": 0.001}
-    assert study.best.metrics == {"loss": 0.25, "seconds": 12.0}
-    assert study.trials[2].reason == "out of memory"
-    assert study.ask().arch == "depth=8|lr=0.01"
-    assert study.ask().number == 5
-
-
-def test_a_newer_or_damaged_store_is_refused_untouched(tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / "study.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    with pytest.raises(archsift.ArchsiftError, match=r"format 99.*Upgrade"):
-        archsift.Study.load(tmp_path)
-    (tmp_path / "study.sqlite").write_text("notes " * 100)
-    with pytest.raises(archsift.ArchsiftError, match="is an archsift study"):
-        archsift.Study.load(tmp_path)
-    assert (tmp_path / "study.sqlite").read_text() == "notes " * 100

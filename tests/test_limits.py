@@ -238,7 +238,7 @@ def test_a_metric_that_is_measured_later_can_be_imported(search, cli):
 
 
 @pytest.mark.parametrize(
-    "change", [{0: {"accuracy": 2}}, {0: {"latency": "slow"}}, {0: 3}, {5: {"latency": 1}}]
+    "change", [{0: {"accuracy": np.nan}}, {0: {"latency": "slow"}}, {0: "3"}, {5: {"latency": 1}}]
 )
 def test_a_bad_amendment_changes_nothing(change):
     study = archsift.Study(CHAIN, metric="accuracy")

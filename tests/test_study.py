@@ -142,10 +142,9 @@ def test_widening_the_space_keeps_the_results(stored):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"space": choices([2, 8])}, r"depth.values was \[2, 4\] and is \[2, 8\]"),
-        ({"space": choices([2, 4], lr=[1, 2])}, "'lr', it has no value"),
-        ({"space": SPACE}, "only be widened"),
-        ({"direction": "maximize"}, "direction 'minimize', not 'maximize'"),
+        ({"space": choices([2, 4], lr=[1, 2])}, "(?s)'lr'.*default"),
+        ({"space": archsift.ChoiceSpace({"depth": [2, 4]})}, "'act'"),
+        ({"space": SPACE}, "new folder"),
         ({"metric": "accuracy"}, "metric 'loss', not 'accuracy'"),
     ],
 )
@@ -180,8 +179,11 @@ def test_a_training_may_edit_its_config(tmp_path):
     assert study.best.config == archsift.Study.load(tmp_path).best.config == {"sizes": [8, 8]}
 
 
-@pytest.mark.parametrize(("repeats", "winner"), [([0.1], 1), ([math.nan, 0.5], 0)])
-def test_a_finalist_without_a_finished_repeat_can_still_win(repeats, winner):
+@pytest.mark.parametrize(
+    ("repeats", "winner"),
+    [([0.1], 1), ([math.nan, 0.94, math.nan, 0.94], 1), ([0.95, 0.94, math.nan, 0.94], 1)],
+)
+def test_a_leader_whose_repeats_are_poor_or_fail_is_dethroned(repeats, winner):
     scores, study = [0.95, 0.94, 0.5, *repeats], archsift.Study(SPACE, strategy="random")
     study.optimize(lambda trial: scores[trial.number], len(scores), confirm=len(repeats))
     assert study.best.number == winner
@@ -210,12 +212,12 @@ def test_an_interrupted_trial_is_not_run_past_a_new_limit(tmp_path):
         study.optimize(interrupt, budget=2)
     study, depths = archsift.Study.load(tmp_path, limits=["depth<4"]), []
     study.optimize(lambda trial: depths.append(trial.config["depth"]) or 1, budget=2)
-    assert depths == [2]
+    assert (depths, study.trials[0].state) == ([2, 2], "waiting")
 
 
 def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
     def train(trial):
-        return {"val_acc": 0.5, "latency_ms": 3, "depth": trial.config["depth"], "seed": trial.seed}
+        return {"val_acc": 0.5, "latency_ms": 3}
 
     archsift.Study(choices([2, 4]), path=tmp_path, metric="acc").optimize(train, budget=3)
     study = archsift.Study.load(tmp_path, metric="val_acc")

@@ -1,11 +1,12 @@
 """The command line. Commands import the library when they run, so that `--help` starts at once."""
 
+import contextlib
 import logging
 import sys
 
 import click
 
-from archsift.cli import bench, data, export, predict, recording, search, studies
+from archsift.cli import bench, data, export, mending, predict, recording, search, studies
 from archsift.errors import ArchsiftError
 
 app = click.Group(
@@ -16,6 +17,9 @@ app = click.Group(
         recording.ask,
         recording.tell,
         recording.import_,
+        mending.retry,
+        mending.forget,
+        mending.amend,
         studies.status,
         studies.trials,
         studies.report,
@@ -31,7 +35,8 @@ app = click.Group(
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: a live display replaces the stream while it runs.
-        print(record.getMessage(), file=sys.stderr)
+        with contextlib.suppress(OSError):  # a lost terminal must not end the trainings
+            print(record.getMessage(), file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:

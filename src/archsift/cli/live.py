@@ -6,7 +6,7 @@ import logging
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -46,7 +46,7 @@ def watch(study: Study, budget: int, lines: bool) -> Iterator[Callable[[Trial], 
 
 
 def _view(study: Study, budget: int) -> Group:
-    trials, best = study.trials, study.best
+    trials, best = study.snapshot().trials, study.best
     running = [trial for trial in trials if trial.state == "running"]
     done = study.spent - len(running)
     heading = Table.grid(padding=(0, 1))
@@ -60,7 +60,7 @@ def _view(study: Study, budget: int) -> Group:
     return Group(heading, *(Text(line, no_wrap=True, overflow="ellipsis") for line in lines))
 
 
-def _time_left(trials: list[Trial], remaining: int, workers: int) -> str:
+def _time_left(trials: Sequence[Trial], remaining: int, workers: int) -> str:
     durations = [t.finished - t.started for t in trials if t.started and t.finished]
     return _clock(statistics.median(durations[-50:]) * remaining / workers) if durations else "?"
 

@@ -20,7 +20,9 @@ space = partial(option, "--space", metavar="SPACE", help="nasbench101, nasbench2
 metric = partial(option, "--metric", metavar="NAME", help="The name of the score.")
 seed = partial(option, "--seed", type=int, help="The same seed gives the same choices.")
 budget = partial(option, "--budget", type=COUNT, help="The study's total of trainings.")
-minimize = option("--minimize", is_flag=True, help="Lower scores are better.")
+minimize = option(
+    "--minimize/--maximize", default=None, help="Whether lower or higher scores are better."
+)
 limits = option(
     "--limit", "limits", multiple=True, metavar="RULE", help='Such as "params<=5e6"; repeat it.'
 )
@@ -41,16 +43,19 @@ run = click.argument("run", type=PATH)
 def goal_options(
     run: Path | None,
     metric: str | None,
-    minimize: bool,
+    minimize: bool | None,
     objectives: Sequence[str] = (),
     limits: Sequence[str] = (),
 ) -> dict[str, Any]:
     """A study's arguments. What is not given keeps its stored value, and `""` lifts them all."""
-    from archsift.study.settings import stored_settings
+    from archsift.study.store import FILE_NAME
 
-    options: dict[str, Any] = {"metric": metric, "direction": "minimize" if minimize else None}
+    direction = None if minimize is None else "minimize" if minimize else "maximize"
+    options: dict[str, Any] = {"metric": metric, "direction": direction}
     if objectives:
-        score = {"direction": "maximize"} | stored_settings(run) | given(**options)
+        is_stored = run and (run / FILE_NAME).is_file()
+        stored = vars(archsift.Study.load(run).settings) if run and is_stored else {}
+        score = {"direction": "maximize"} | stored | given(**options)
         if not score.get("metric"):
             raise InputError("--objective adds to the score. Name that too, with --metric.")
         options["objectives"] = {score["metric"]: score["direction"]}

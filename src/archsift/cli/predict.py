@@ -72,7 +72,7 @@ def predict(
     space: str,
     labels: Path,
     metric: str,
-    minimize: bool,
+    minimize: bool | None,
     top: int | None,
     candidates: Path | None,
     predictor: str,

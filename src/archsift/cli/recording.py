@@ -56,7 +56,7 @@ def ask(
     if as_json:
         print(json.dumps(row | {"config": trial.config}))
     else:
-        show([beside(row, flatten(study.space, study.space.parse([trial.arch]))[0])])
+        show([beside(row, flatten(study.space, study.space.parse([trial.config]))[0])])
 
 
 # A negative score looks like an option.
@@ -67,20 +67,24 @@ def ask(
 @option("--failed", metavar="REASON", help="Record a failure.")
 def tell(run: Path, number: int, result: Sequence[str], failed: str | None) -> None:
     """Record a trial's result: its score, or metrics as NAME=VALUE or a JSON object."""
-    from archsift.runners.reports import read_line
-
     if bool(result) == (failed is not None):
         raise InputError("Give the result, such as 0.93 or accuracy=0.93, or else --failed REASON.")
-    study = archsift.Study.load(run)
+    trial = archsift.Study.load(run).tell(number, read_result(result), failed=failed)
+    _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
+
+
+def read_result(words: Sequence[str]) -> dict[str, float]:
+    """Metrics from the command line: a bare score, NAME=VALUE pairs or a JSON object."""
+    from archsift.runners.reports import read_line
+    from archsift.runners.trial import UNNAMED
+
     metrics: dict[str, float] = {}
-    for word in result:
+    for word in words:
         is_bare = "=" not in word and "{" not in word
         if not (read := read_line(f"value={word}" if is_bare else word)):
             raise InputError(f"Cannot read the result {word!r}. Write 0.93, or accuracy=0.93.")
-        metrics |= {study.settings.metric or "value": read["value"]} if is_bare else read
-    is_unnamed = study.settings.metric is None and list(metrics) == ["value"]
-    trial = study.tell(number, metrics["value"] if is_unnamed else metrics, failed=failed)
-    _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
+        metrics |= {UNNAMED: read["value"]} if is_bare else read
+    return metrics
 
 
 @click.command("import")
@@ -89,7 +93,9 @@ def tell(run: Path, number: int, result: Sequence[str], failed: str | None) -> N
 @options.space()
 @options.metric()
 @options.minimize
-def import_(run: Path, file: Path, space: str | None, metric: str | None, minimize: bool) -> None:
+def import_(
+    run: Path, file: Path, space: str | None, metric: str | None, minimize: bool | None
+) -> None:
     """Add earlier results from CSV, JSON Lines or Parquet. They cost no budget."""
     from archsift.study.importing import import_results
 

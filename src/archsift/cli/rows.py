@@ -5,6 +5,7 @@ from typing import Any
 
 import archsift
 from archsift.cli.output import readable
+from archsift.errors import quoted
 
 _log = logging.getLogger(__name__)
 
@@ -13,9 +14,18 @@ def tell_of_unmeasured(study: "archsift.Study") -> None:
     if unmeasured := study.unmeasured:
         lacking = dict.fromkeys(name for names in unmeasured.values() for name in names)
         _log.info(
-            "Results that lack %s cannot be judged: %d, from trial %d on. To supply it, "
-            "add it to the output of `archsift trials`, and import that file.",
+            "Results that lack %s cannot be judged: %d, from trial %d on. Supply it with "
+            "`archsift amend`, or add it to the output of `archsift trials` and import that.",
             *(" or ".join(lacking), len(unmeasured), min(unmeasured)),
+        )
+
+
+def tell_of_untold(study: "archsift.Study") -> None:
+    if untold := [trial.number for trial in study.snapshot().untold]:
+        _log.info(
+            "Trials %s were asked for and not yet told, and count against the budget. If a job is "
+            "lost, `archsift retry RUN NUMBER` gives its budget back.",
+            quoted(untold),
         )
 
 

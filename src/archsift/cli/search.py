@@ -13,7 +13,7 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH, goal_options
 from archsift.cli.output import show
-from archsift.cli.rows import leader_row, nothing_within_limits, tell_of_unmeasured
+from archsift.cli.rows import leader_row, nothing_within_limits, tell_of_unmeasured, tell_of_untold
 from archsift.errors import ArchsiftError, InputError, given
 
 _log = logging.getLogger(__name__)
@@ -40,13 +40,15 @@ class _SearchCommand(click.Command):
 @options.seed()
 @option("--start-with", multiple=True, metavar="ARCH", help="Try this one first.")
 @option("--confirm", default=0, metavar="K", help="Spend the last K trainings on the leaders.")
-@option("--same-task", is_flag=True, help="Resume although the command or the data has changed.")
+@option(
+    "--same-task", is_flag=True, help="Resume although the command, its script or the data changed."
+)
 @option("--workers", type=COUNT, help="Trainings at once.")
 @option("--timeout", type=float, help="Seconds after which a trial fails.")
 @option("--gpus", default="", metavar="0,1", help="One GPU for each worker.")
 @option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
-@option("--trial-cpus", default=1.0, help="On Ray, the CPUs for each trial.")
-@option("--trial-gpus", default=0.0, help="On Ray, the GPUs for each trial.")
+@option("--trial-cpus", type=float, help="On Ray, the CPUs for each trial (1).")
+@option("--trial-gpus", type=float, help="On Ray, the GPUs for each trial (0).")
 @option("--table", type=PATH, help="Look scores up in a file, or in a table from `archsift data`.")
 @option(
     "--train", metavar="DATA", help="Train on glyphs, cifar10, fashion-mnist, a folder or an .npz."
@@ -63,7 +65,7 @@ def search(
     budget: int,
     out: Path | None,
     metric: str | None,
-    minimize: bool,
+    minimize: bool | None,
     limits: Sequence[str],
     objectives: Sequence[str],
     strategy: str | None,
@@ -75,8 +77,8 @@ def search(
     timeout: float | None,
     gpus: str,
     ray: str | None,
-    trial_cpus: float,
-    trial_gpus: float,
+    trial_cpus: float | None,
+    trial_gpus: float | None,
     table: Path | None,
     train: str | None,
     as_json: bool,
@@ -99,6 +101,12 @@ def search(
         raise InputError(
             f"--{name.replace('_', '-')} goes with --train. Put your command's options after --."
         )
+    per_trial = given(cpus=trial_cpus, gpus=trial_gpus)
+    for name in () if ray else per_trial:
+        raise InputError(
+            f"--trial-{name} goes with --ray. On one machine, --workers divides the cores, and "
+            "--gpus 0,1 gives each worker one GPU. Without --gpus, a training sees them all."
+        )
     if out is None and not table:
         raise InputError("Give --out FOLDER, so that no training is lost.")
     loaded = archsift.load_space(space)
@@ -108,7 +116,7 @@ def search(
         source = sources.from_table(table, loaded, metric)
     else:
         source = sources.from_command(command, metric)
-    cluster = archsift.Ray(ray, trial_cpus, trial_gpus) if ray else None
+    cluster = archsift.Ray(ray, **per_trial) if ray else None
     runner = runner_for(
         source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
     )
@@ -145,15 +153,18 @@ def _outcome(
     from archsift.study.loop import explain
 
     if study.spent < budget:
-        _log.info("The space was used up after %d trainings.", study.spent)
+        _log.info("The space was used up after %d trainings. Widen it to go on.", study.spent)
     tell_of_unmeasured(study)
-    leaders = study.leaders
+    tell_of_untold(study)
+    leaders, failures = study.leaders, study.snapshot().in_state("failed")
+    if leaders and failures:
+        _log.info("Failed trials: %d. `archsift retry` runs them again for free.", len(failures))
     if not leaders and study.nearest:
         raise ArchsiftError(nothing_within_limits(study))
     if not leaders:
-        failures = [trial for trial in study.trials if trial.state == "failed"]
         raise ArchsiftError(
-            "No trial gave a result. Mend the cause, then raise --budget or use a new folder.\n"
+            "No trial of this space has a result. Raise --budget or, once the cause of any "
+            "failures is mended, get their budget back with `archsift retry`.\n"
             + "".join(map(explain, failures[-1:]))
         )
     front = study.front if study.settings.other_objectives else []

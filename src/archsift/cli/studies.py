@@ -13,7 +13,14 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import PATH
 from archsift.cli.output import progress, readable, show
-from archsift.cli.rows import beside, leader_row, nothing_within_limits, scores, tell_of_unmeasured
+from archsift.cli.rows import (
+    beside,
+    leader_row,
+    nothing_within_limits,
+    scores,
+    tell_of_unmeasured,
+    tell_of_untold,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -27,15 +34,17 @@ def trials(run: Path, as_json: bool) -> None:
     metrics = [study.settings.metric or "value"]
     rows, settings = [], study.settings
     front = {trial.number for trial in study.front} if settings.other_objectives else set()
-    for trial in study.trials:
+    all_trials = study.snapshot().trials
+    is_limited = settings.limits or settings.has_predicates or any(t.ruled_out for t in all_trials)
+    for trial in all_trials:
         row = beside(
             {"number": trial.number, "arch": trial.arch, "state": trial.state},
             scores(study, trial),
         )
         metrics += [name for name in row if name not in metrics]
-        notes = {"predicted": trial.predicted, "origin": trial.origin, "reason": trial.reason}
+        notes = {name: getattr(trial, name) for name in ("predicted", "origin", "cause", "reason")}
         marks = {}
-        if trial.state == "complete" and (settings.limits or settings.has_predicates):
+        if trial.state == "complete" and is_limited:
             marks["meets_limits"] = study.meets_limits(trial)
         if settings.other_objectives:
             marks["on_front"] = trial.number in front
@@ -50,12 +59,14 @@ def status(run: Path, as_json: bool) -> None:
     """Show how far a study is, and its leaders."""
     study = archsift.Study.load(run)
     settings, interrupted = study.settings, len(study.interrupted)
-    states = collections.Counter(trial.state for trial in study.trials)
+    snapshot = study.snapshot()
+    states = collections.Counter(trial.state for trial in snapshot.trials)
     title = "front" if settings.other_objectives else "leaders"
     top = study.leaders[:5]
     shown = study.front if settings.other_objectives else top
     leaders = [leader_row(study, leader) for leader in shown]
     tell_of_unmeasured(study)
+    tell_of_untold(study)
     if not top and study.nearest:
         _log.info("%s", nothing_within_limits(study))
     summary = {
@@ -71,6 +82,10 @@ def status(run: Path, as_json: bool) -> None:
         "failed": states["failed"],
         "running": states["running"] - interrupted,
         "interrupted": interrupted,
+        "untold": len(snapshot.untold) or None,
+        "waiting": states["waiting"] or None,
+        "forgotten": states["forgotten"] or None,
+        "outside_the_space": sum(not known.inside for known in snapshot.known) or None,
     }
     if as_json:
         print(json.dumps(summary | {title: leaders}, indent=2))

@@ -20,12 +20,17 @@ from archsift.study import Study
 
 
 def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") -> optuna.Study:
-    """Copy the finished trials to a new Optuna study. Cells show as counts of operations."""
+    """Copy the space's finished trials to a new Optuna study. Cells show as operation counts."""
     settings, space = study.settings, study.space
-    trials = [trial for trial in study.trials if trial.state != "running"]
+    snapshot = study.snapshot()
+    trials = [
+        trial
+        for trial, known in zip(snapshot.trials, snapshot.known, strict=True)
+        if trial.state in ("complete", "failed") and known.inside
+    ]
     rows = [
         {k: write_value(v) if isinstance(v, list | dict) else v for k, v in row.items()}
-        for row in traits(space, space.parse(trial.arch for trial in trials))
+        for row in traits(space, space.parse(trial.config for trial in trials))
     ]
     directions: list[Any] = [settings.direction, *settings.other_objectives.values()]
     try:

@@ -1,6 +1,6 @@
-"""Getting a trial its score."""
+"""Starting and stopping a training, and passing on what it reports."""
 
-from archsift.runners.base import Runner
-from archsift.runners.trial import Outcome, Trial
+from archsift.runners.base import Assignment, Runner, Training
+from archsift.runners.trial import Cause, Outcome, Report, Trial
 
-__all__ = ["Outcome", "Runner", "Trial"]
+__all__ = ["Assignment", "Cause", "Outcome", "Report", "Runner", "Training", "Trial"]

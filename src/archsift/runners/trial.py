@@ -1,21 +1,51 @@
 """The plain records that pass between a study and a runner."""
 
+import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-State = Literal["running", "complete", "failed"]
-Origin = Literal["proposed", "enqueued", "confirming", "added"]
+State = Literal["waiting", "running", "complete", "failed", "forgotten"]
+Origin = Literal["proposed", "enqueued", "confirming", "control", "added"]
+Metrics = dict[str, float]
+
+UNNAMED = ""
+"""The name under which a bare number is reported. It stands for the study's score."""
+
+
+class Cause(enum.StrEnum):
+    """Why a training gave no score."""
+
+    EXIT = "exit"
+    """Its process could not start, exited with a code other than 0, or was ended by a signal."""
+    EXCEPTION = "exception"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    """The cluster ended it for lack of memory."""
+    TOLD = "told"
+    """The user said that it failed, or a table has no score for it."""
+    NOT_FINITE = "not_finite"
+    """Its score was NaN or infinite."""
+    UNREPORTED = "unreported"
+    """It ended well, but without a metric that the study needs."""
+    LOST = "lost"
+    """Its supervisor or its machine died. That says nothing about the architecture."""
+    STOPPED = "stopped"
+    """It was told to stop."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One training, as it stood when it was read."""
+    """One architecture's training, as it stood when it was read."""
 
     number: int
+    """Its place in the study. It keeps it when it runs again."""
     arch: str
+    """The architecture's text form."""
     config: dict[str, Any]
+    """The architecture as data. This copy is yours to edit."""
     seed: int
     """For the training's own randomness."""
     dir: Path
@@ -23,21 +53,29 @@ class Trial:
     state: State = "running"
     value: float | None = None
     """The measured score."""
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=dict)
     reason: str | None = None
-    """Why it failed."""
+    """Why it failed, in words."""
+    cause: Cause | None = None
+    """Why it failed, for programs."""
     predicted: float | None = None
     """The score that the search expected, before the training."""
     origin: Origin = "proposed"
     started: float | None = None
+    """When its last attempt began, in seconds since 1970."""
     finished: float | None = None
     ruled_out: bool = False
-    """Whether it breaks a limit that is known before training."""
+    """Whether it is outside the space, or breaks a limit that is known before training."""
     runs: int = 1
     """Above 1 only for a leader that was trained again: `value` and `metrics` are then means."""
 
+    def copy(self) -> "Trial":
+        """With a config and metrics of its own, so that editing them changes nothing else."""
+        return replace(self, config=deepcopy(self.config), metrics=dict(self.metrics))
+
     @property
     def log(self) -> Path:
+        """The file that holds what the training printed."""
         return self.dir / "log.txt"
 
     def log_tail(self, size: int = 2000) -> str:
@@ -50,11 +88,22 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A number, a dict of metrics, or the reason for a failure."""
+class Report:
+    """What a training measured along the way."""
 
-    result: Any = None
-    failed: str | None = None
+    metrics: Metrics
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a training ended. Whether its metrics make a score is for the study to judge."""
+
+    metrics: Metrics = field(default_factory=dict)
+    """The last value of each, NaN and infinity included."""
+    cause: Cause | None = None
+    """None if it ran to its end."""
+    message: str | None = None
 
 
 def as_number(value: Any) -> float | None:
@@ -65,5 +114,7 @@ def as_number(value: Any) -> float | None:
         return None
 
 
-def numbers_in(result: Mapping[Any, Any]) -> dict[str, float]:
-    return {str(k): number for k, v in result.items() if (number := as_number(v)) is not None}
+def metrics_in(result: Any) -> Metrics:
+    """The numbers in what a training returned: a number, or a dict with some among its values."""
+    named = result if isinstance(result, Mapping) else {UNNAMED: result}
+    return {str(k): number for k, v in named.items() if (number := as_number(v)) is not None}

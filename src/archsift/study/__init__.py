@@ -1,4 +1,4 @@
-"""Ask and tell, the loop over them, the budget, uniqueness and the store."""
+"""The record of a search, what follows from it, and the one loop."""
 
 from archsift.study.study import Study
 

@@ -47,7 +47,8 @@ class Analysis:
     """A snapshot: it does not follow a search that goes on."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.trials = study, study.trials
+        self.study, self.snapshot = study, study.snapshot()
+        self.trials = self.snapshot.trials
         self.sign = DIRECTIONS[study.settings.direction]
         self.complete = [trial for trial in self.trials if trial.state == "complete"]
 
@@ -83,8 +84,8 @@ class Analysis:
         labels = [self.complete[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
         scores = np.array([trial.value for trial in labels], float)
         return fit(
-            self.study.space,
-            [t.arch for t in labels],
+            self.snapshot.goal.cover,
+            [t.config for t in labels],
             scores,
             direction=self.study.settings.direction,
         )
@@ -92,16 +93,17 @@ class Analysis:
     @functools.cached_property
     def candidates(self) -> list[Candidate] | None:
         """The best untried architectures. None where the score alone cannot tell."""
-        study, allowed = self.study, self.study.allowed_space
+        study, goal = self.study, self.snapshot.goal
         if (
             not self.model
-            or not allowed
+            or not goal.is_whole
             or study.required_metrics
             or study.settings.other_objectives
         ):
             return None
-        tried = study.space.parse(trial.arch for trial in self.trials)
-        archs = study.space.format(best_untrained(self.model, allowed, 3, tried=tried))
+        archs = goal.cover.format(
+            best_untrained(self.model, goal.allowed, 3, tried=self.snapshot.genes)
+        )
         numbers = np.column_stack([self.model.predict(archs), *self.model.interval(archs)]).tolist()
         return [Candidate(arch, *own) for arch, own in zip(archs, numbers, strict=True)]
 
@@ -110,7 +112,7 @@ class Analysis:
         count = len(self.trials)
         left = self.study.space.list_all(count)
         if self.candidates == [] or (
-            left is not None and len({t.arch for t in self.trials}) >= len(left)
+            left is not None and len({t.arch for t in self.trials if not t.ruled_out}) >= len(left)
         ):
             return Outlook("No", "Every architecture of the space has been tried.")
         if not self.model or not self.records:
@@ -138,7 +140,8 @@ class Analysis:
         if not self.model:
             return []
         genes = self.study.space.sample(_SAMPLED, np.random.default_rng(0))
-        rows, predicted = traits(self.study.space, genes), self.model.predict_genes(genes)
+        rows = traits(self.study.space, genes)
+        predicted = self.model.predict(self.study.space.configs(genes))
         ranks, effects = mid_ranks(predicted), []
         for name in dict.fromkeys(name for row in rows for name in row):
             groups = _groups([row.get(name, _ABSENT) for row in rows])

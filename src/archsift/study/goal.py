@@ -1,16 +1,18 @@
 """What a study wants: its objectives, and the limits that a result must meet."""
 
+import functools
 import logging
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from archsift.errors import InputError, did_you_mean
 from archsift.predictors.model import DIRECTIONS
 from archsift.runners import Trial
-from archsift.spaces import Array, Genes, Space
+from archsift.runners.trial import Metrics
+from archsift.spaces import Array, Config, Genes, Space
 from archsift.spaces.flat import columns_of
 from archsift.spaces.limited import LimitedSpace
 from archsift.spaces.limits import Limit, Predicate, known_names, known_values
@@ -20,67 +22,96 @@ from archsift.tables.sheets import fold
 _log = logging.getLogger(__name__)
 
 
+class Known(NamedTuple):
+    """What is known of an architecture before its training."""
+
+    arch: str
+    config: Config
+    inside: bool
+    """Whether it lies in the present space."""
+    facts: Metrics
+    """The facts and numeric choices that the goal names."""
+    allowed: bool
+    """Whether it passes the predicates."""
+
+
 class Goal:
-    def __init__(self, space: Space, settings: Settings, predicates: Sequence[Predicate]) -> None:
-        self._lacks_predicate = settings.has_predicates and not predicates
-        self._space, self.sign = space, DIRECTIONS[settings.direction]
+    """`cover` holds `space`, and whatever was tried before that was narrowed."""
+
+    def __init__(
+        self, space: Space, cover: Space, settings: Settings, predicates: Sequence[Predicate]
+    ) -> None:
+        self.space, self.cover, self._stored_facts = space, cover, settings.facts
+        self.predicates = predicates if settings.has_predicates else ()
+        self.lacks_predicates = settings.has_predicates and not predicates
+        self.sign = DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
         self.limits = [Limit.parse(text) for text in settings.limits]
-        named = list(dict.fromkeys([*self._others, *(limit.name for limit in self.limits)]))
-        known = known_names(space) if named else []
-        self._known = [name for name in named if name in known]
-        self._unknown = [name for name in named if name not in known]
-        self.measured = [name for name in self._unknown if name not in settings.facts]
+        self._named = list(dict.fromkeys([*self._others, *(limit.name for limit in self.limits)]))
+        at_hand = known_names(space) if self._named else []
+        self._at_hand = [name for name in self._named if name in at_hand]
+        self.known_names = [n for n in self._named if n in at_hand or n in settings.facts]
+        """What the goal names that is known before training."""
+        self.measured = [name for name in self._named if name not in self.known_names]
         """The metrics that every training must report, beside its score."""
-        self.is_whole = not self._lacks_predicate and self.measured == self._unknown
+        self.is_whole = not self.lacks_predicates and self._at_hand == self.known_names
         """False when the study was opened without the Python code that its limits need."""
         self._measured_limits = [limit for limit in self.limits if limit.name in self.measured]
-        before = [limit for limit in self.limits if limit.name in known]
-        self.allowed = LimitedSpace(space, before, predicates) if before or predicates else None
+        self._known_limits = [limit for limit in self.limits if limit.name in self._at_hand]
+        self.allowed = self.limited(cover)
+        """What a strategy may propose."""
 
-    def check(self, facts: Sequence[str]) -> None:
+    def limited(self, space: Space) -> Space:
+        """`space` under the limits that are known before training."""
+        is_limited = self._known_limits or self.predicates
+        return LimitedSpace(space, self._known_limits, self.predicates) if is_limited else space
+
+    def check(self) -> None:
         """Refuse a limit that nothing meets, and a name that is surely a slip."""
         if not self.is_whole:
-            self.check_python(facts)
-        if self.allowed:
-            self.allowed.checked()
+            self.check_python()
+        if self.allowed is not self.cover:
+            self.allowed.sample(1, np.random.default_rng(0))
         for name in self.measured:
-            _check_measured_name(name, self._space)
+            _check_measured_name(name, self.space)
 
-    def check_python(self, facts: Sequence[str]) -> None:
+    def check_python(self) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
-        names = self._space.fact_names if facts else []
-        if missing := [name for name in facts if name not in names]:
+        if missing := [name for name in self._stored_facts if name not in self.fact_names]:
             raise InputError(
                 f"This study searches with the facts {missing}, which this space lacks. "
                 "Resume it as it was started, on the space with those facts."
             )
-        self.check_predicate()
-
-    def check_predicate(self) -> None:
-        if self._lacks_predicate:
+        if self.lacks_predicates:
             raise InputError(
                 "This study searches under a Python predicate. Resume it from Python, "
                 "with that predicate in limits."
             )
 
-    def before_training(self, genes: Genes) -> list[dict[str, Any]]:
-        """For each architecture: the facts that the goal names, and whether they rule it out."""
-        values = (
-            known_values(self._space, self._space.canonical(genes), self._known)
-            if self._known
-            else {}
-        )
-        ruled_out = self.allowed.excess(genes) > 0 if self.allowed else np.zeros(len(genes), bool)
+    @functools.cached_property
+    def fact_names(self) -> list[str]:
+        return self.space.fact_names
+
+    def known(self, genes: Genes, inside: Sequence[bool]) -> list[Known]:
+        canonical = self.cover.canonical(genes) if self._at_hand or self.predicates else genes
+        columns = known_values(self.cover, canonical, self._at_hand).items()
+        archs, configs = self.cover.format(genes), self.cover.configs(genes)
+        allowed = np.ones(len(genes), bool)
+        if self.predicates and any(inside):
+            allowed[inside] = LimitedSpace(self.cover, [], self.predicates).is_valid(genes[inside])
         return [
-            {
-                "metrics": {
-                    name: float(v[row]) for name, v in values.items() if math.isfinite(v[row])
-                },
-                "ruled_out": bool(ruled_out[row]),
-            }
+            Known(
+                archs[row],
+                configs[row],
+                inside[row],
+                {name: float(own[row]) for name, own in columns if math.isfinite(own[row])},
+                bool(allowed[row]),
+            )
             for row in range(len(genes))
         ]
+
+    def breaks_a_limit(self, facts: Metrics) -> bool:
+        return any(lim.name in facts and lim.excess(facts[lim.name]) > 0 for lim in self.limits)
 
     def losses(self, trials: Sequence[Trial]) -> Array:
         """(trials, objectives). Lower is better, and NaN is unknown."""
@@ -95,7 +126,7 @@ class Goal:
 
     def lacking(self, trial: Trial) -> list[str]:
         """The metrics that a result would need to be judged."""
-        return [name for name in self._unknown if name not in trial.metrics]
+        return [n for n in self._named if n not in trial.metrics and n not in self._at_hand]
 
     def shortfall(self, trial: Trial) -> float:
         """Zero if a trial meets every limit, and more the further past them it is."""
@@ -103,7 +134,7 @@ class Goal:
         for limit in self.limits:
             if limit.name in trial.metrics:
                 total += max(float(limit.excess(trial.metrics[limit.name])), 0)
-            elif limit.name in self._unknown:
+            elif limit.name not in self._at_hand:
                 return math.inf
         return total or float(trial.ruled_out)
 

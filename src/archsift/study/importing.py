@@ -9,12 +9,12 @@ import numpy as np
 
 from archsift.errors import InputError
 from archsift.runners import Trial
-from archsift.study.results import respelled
 from archsift.study.study import Study
+from archsift.study.verdicts import respelled
 from archsift.tables import Results, read_results
 
 # What `archsift trials` prints beside the metrics.
-_NOTES = {"number", "state", "predicted", "origin", "reason", "meets_limits", "on_front"}
+_NOTES = {"number", "state", "predicted", "origin", "cause", "reason", "meets_limits", "on_front"}
 
 
 class Imported(NamedTuple):
@@ -34,13 +34,14 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
     metric, space = study.settings.metric, study.space
     if metric is None:
         raise InputError("Say which column is the score, with --metric (or metric=).")
-    table, trials = read_results(path, space), study.trials
+    table, snapshot = read_results(path, space), study.snapshot()
     reports = _reports(table, metric, study.required_metrics)
-    keys, tried = space.keys(table.genes).tolist(), space.keys(space.parse(t.arch for t in trials))
+    configs, cover = space.configs(table.genes), snapshot.goal.cover
+    keys = cover.keys(table.genes if cover is space else cover.parse(configs)).tolist()
     # The same architecture with the same score is the same run.
     runs: dict[object, dict[float, Trial]] = collections.defaultdict(dict)
-    for key, trial in zip(tried.tolist(), trials, strict=True):
-        runs[key, trial.value][trial.number] = trial
+    for key, trial in zip(snapshot.keys, snapshot.trials, strict=True):
+        runs[key, trial.metrics.get(metric, trial.value)][trial.number] = trial
     numbers, facts = table.metrics.get("number", np.full(len(keys), np.nan)), space.fact_names
     new, amendments = [], {}
     for row, report in reports.items():
@@ -48,10 +49,10 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
             new.append(row)
             continue
         trial = same.pop(numbers[row] if numbers[row] in same else next(iter(same)))
-        if changes := _changes(trial, report, facts):
+        if trial.state == "complete" and (changes := _changes(trial, report, facts)):
             amendments[trial.number] = changes
     if new:
-        study.add_all(space.format(table.genes[new]), [reports[row] for row in new])
+        study.add_all([configs[row] for row in new], [reports[row] for row in new])
     if amendments:
         study.amend(amendments)
     return Imported(
@@ -59,7 +60,7 @@ def import_results(study: Study, path: str | os.PathLike[str]) -> Imported:
         amended=len(amendments),
         known=len(reports) - len(new) - len(amendments),
         without_score=len(keys) - len(reports),
-        repeats=len(new) - len({keys[row] for row in new} - set(tried.tolist())),
+        repeats=len(new) - len({keys[row] for row in new} - snapshot.taken),
         unread=[reason for name, reason in table.unread.items() if name not in _NOTES],
     )
 

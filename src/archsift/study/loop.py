@@ -1,106 +1,162 @@
-"""The one search loop: keep every worker busy, and record each outcome as it comes."""
+"""The one search loop: keep every worker busy, and record each report and outcome as it comes."""
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from concurrent import futures
-from typing import TYPE_CHECKING
 
-from archsift.errors import InputError, TrialsFailing
-from archsift.runners import Outcome, Runner, Trial
-from archsift.runners.trial import as_number
-from archsift.spaces.flat import flatten
+from archsift.errors import BudgetSpent, InputError, SpaceExhausted, TrialsFailing
+from archsift.runners import Assignment, Cause, Runner, Training, Trial
+from archsift.runners.trial import Report
+from archsift.spaces.flat import columns_of
 from archsift.strategies.base import BROKEN_AFTER
-from archsift.study.results import AlreadyTold, BadResult
+from archsift.study import changes, outages, owners
+from archsift.study.handle import Handle
+from archsift.study.planning import Request
+from archsift.study.record import Event, ended, event
 from archsift.study.signals import raising_on_signals
+from archsift.study.snapshot import Snapshot
 from archsift.study.units import ENOUGH_TO_TELL, check_units
-
-if TYPE_CHECKING:
-    from archsift.study.study import Study
 
 _log = logging.getLogger(__name__)
 
 
-def run_trials(
-    study: "Study",
-    runner: Runner,
-    next_trial: Callable[[bool], Trial | None],
-    callback: Callable[[Trial], object] | None,
-    same_task: bool,
-) -> None:
-    """`next_trial(idle)` gives None when there is nothing to start just now."""
-    running: dict[futures.Future[Outcome], Trial] = {}
-    failures: list[Trial] = []
-    results, checked = 0, -1
-    refusal: InputError | None = None
-    with _workers(runner) as submit:
-        while True:
-            is_broken = not results and len(failures) >= BROKEN_AFTER
+class Loop:
+    """One call of `Study.optimize`."""
+
+    def __init__(
+        self, handle: Handle, runner: Runner, same_task: bool, callback: Callable[[Trial], object]
+    ) -> None:
+        self._handle, self._runner = handle, runner
+        self._same_task, self._callback = same_task, callback
+        self._columns = columns_of(handle.read().goal.space)
+        self._scripts: dict[str, str] | None = None
+        self._running: dict[futures.Future[Trial], Training] = {}
+        self._ended: list[Trial] = []
+        self._units_checked_at = -1
+        self._refusal: InputError | TrialsFailing | None = None
+        self._why_done: BudgetSpent | SpaceExhausted | None = None
+
+    def run(self, budget: int, confirm: int) -> None:
+        with (
+            owners.new_owner(self._handle.last.folder) as owner,
+            futures.ThreadPoolExecutor(self._runner.workers) as pool,
+            raising_on_signals(SystemExit),
+        ):
             try:
-                if checked < results <= ENOUGH_TO_TELL and not same_task:
-                    checked = results
-                    check_units(study.trials)
-                while (
-                    not (is_broken or refusal)
-                    and len(running) < runner.workers
-                    and (trial := next_trial(not running))
-                ):
-                    running[submit(trial)] = trial
-            except InputError as error:
-                refusal = error  # trainings under way are worth finishing first
-            if not running:
-                break
-            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
-                trial = _record(study, running.pop(future), future.result())
-                results += trial.state == "complete"
-                if trial.state == "failed":
-                    failures.append(trial)
-                    log = f" See {trial.log}" if trial.log.exists() else ""
-                    _log.warning(
-                        "Trial %d (%s) failed. %s%s", trial.number, trial.arch, trial.reason, log
-                    )
-                if callback:
-                    callback(trial)
-    if refusal:
-        raise refusal
-    if is_broken:
-        raise TrialsFailing(f"The first {len(failures)} trials all failed. {explain(failures[-1])}")
+                while self._fill(pool, Request(budget, owner, confirm)):
+                    for future in futures.wait(self._running, None, futures.FIRST_COMPLETED).done:
+                        del self._running[future]
+                        self._announce(future.result())
+            except BaseException:
+                for training in self._running.values():
+                    training.stop()
+                for training in self._running.values():
+                    with contextlib.suppress(Exception):
+                        training.follow(lambda _: None)  # until it has ended
+                raise
+        if self._refusal:
+            if outages.failed_control(self._handle.read()):
+                self._handle.write(outages.refund)
+            raise self._refusal
+        if self._why_done and not self._ended:
+            _log.warning("There is nothing to train. %s", self._why_done)
+
+    def _fill(self, pool: futures.Executor, request: Request) -> bool:
+        """Start trials on the free workers. False when none is under way even then."""
+        try:
+            while not self._refusal and len(self._running) < self._runner.workers:
+                self._check(self._handle.read())
+                started = self._handle.start_next(request._replace(is_idle=not self._running))
+                if started is None:
+                    break
+                self._launch(pool, *started)
+        except (BudgetSpent, SpaceExhausted) as end:
+            self._why_done = end
+        except (InputError, TrialsFailing) as refusal:
+            self._refusal = refusal  # trainings under way are worth finishing first
+        return bool(self._running)
+
+    def _check(self, snapshot: Snapshot) -> None:
+        """Raise if a further training would be wasted, or would not compare with the others."""
+        if (scripts := self._runner.scripts()) != self._scripts:
+            task = self._runner.source, scripts, self._same_task
+            self._handle.write(lambda latest: changes.set_task(latest, *task))
+            self._scripts = scripts
+        if columns_of(snapshot.goal.space) != self._columns:
+            raise InputError(
+                "Another process has given the study other choices, which this training may not "
+                "know. Run the search again on the new space."
+            )
+        results = sum(trial.state == "complete" for trial in self._ended)
+        if self._units_checked_at < results <= ENOUGH_TO_TELL and not self._same_task:
+            self._units_checked_at = results
+            check_units(snapshot.trials)
+        if control := outages.failed_control(snapshot):
+            raise TrialsFailing(
+                f"After {len(outages.streak(snapshot)) - 1} failures in a row, {control.arch} "
+                "failed too, though it had worked. Something outside the search has broken. Mend "
+                f"it and resume: those trials run again, and cost no budget.\n{explain(control)}"
+            )
+        if not results and (failures := [t for t in self._ended if t.state == "failed"]):
+            _check_first_failures(snapshot, failures)
+
+    def _launch(self, pool: futures.Executor, snapshot: Snapshot, number: int) -> None:
+        token = snapshot.record.entries[number].token or ""
+        trial, space = snapshot.trials[number].copy(), snapshot.goal.space
+        training = self._runner.start(Assignment(trial, space, token, snapshot.settings.metric))
+        if self._runner.workers > 1:
+            self._running[pool.submit(self._follow, training, number, token)] = training
+            return
+        # One worker runs in this thread, where a user's function expects to be.
+        future: futures.Future[Trial] = futures.Future()
+        self._running[future] = training
+        future.set_result(self._follow(training, number, token))
+
+    def _follow(self, training: Training, number: int, token: str) -> Trial:
+        def record(new: Event) -> Snapshot:
+            def decide(snapshot: Snapshot) -> list[Event]:
+                entry = snapshot.record.entries[number]
+                # Meanwhile the trial may have been told from outside.
+                return [new] if entry.is_running and entry.token == token else []
+
+            return self._handle.write(decide)
+
+        def listen(reports: Sequence[Report]) -> None:
+            record(event("reported", number, reports=[(r.step, r.metrics) for r in reports]))
+
+        outcome = training.follow(listen)
+        # A training that we stopped stays with its search, and so shows as interrupted.
+        is_over = outcome.cause != Cause.STOPPED
+        return (record(ended(number, outcome)) if is_over else self._handle.read()).trials[number]
+
+    def _announce(self, trial: Trial) -> None:
+        if trial.state in ("waiting", "running"):
+            _log.warning("Trial %d was cut short, and runs again at no cost.", trial.number)
+            return
+        self._ended.append(trial)
+        if trial.state == "failed":
+            log = f" See {trial.log}" if trial.log.exists() else ""
+            _log.warning("Trial %d (%s) failed. %s%s", trial.number, trial.arch, trial.reason, log)
+        self._callback(trial.copy())
 
 
 def explain(failure: Trial) -> str:
+    """A failed trial's reason, and the end of its log."""
     tail = "\n".join(failure.log_tail().splitlines()[-20:])
     log = f"\nThe end of {failure.log}:\n{tail}" if tail else ""
     return f"Trial {failure.number}: {failure.reason}{log}"
 
 
-def _record(study: "Study", trial: Trial, outcome: Outcome) -> Trial:
-    result = outcome.result
-    if isinstance(result, dict):
-        # A script that prints its arguments does not mean them as metrics.
-        given = {"seed": trial.seed} | flatten(study.space, study.space.parse([trial.arch]))[0]
-        wanted = {study.settings.metric, *study.required_metrics}
-        echoed = {k for k, v in result.items() if k in given and as_number(v) == given[k]} - wanted
-        result = {name: value for name, value in result.items() if name not in echoed}
-    try:
-        return study.tell(trial, result, failed=outcome.failed)
-    except BadResult as error:
-        return study.tell(trial, result, failed=str(error))
-    except AlreadyTold:
-        return study.trials[trial.number]
-
-
-@contextlib.contextmanager
-def _workers(runner: Runner) -> Iterator[Callable[[Trial], futures.Future[Outcome]]]:
-    """One worker runs in this thread, where a user's function expects to be."""
-
-    def run_here(trial: Trial) -> futures.Future[Outcome]:
-        future: futures.Future[Outcome] = futures.Future()
-        future.set_result(runner.run(trial))
-        return future
-
-    with futures.ThreadPoolExecutor(runner.workers) as pool, raising_on_signals(SystemExit):
-        try:
-            yield run_here if runner.workers == 1 else lambda trial: pool.submit(runner.run, trial)
-        except BaseException:
-            runner.stop()
-            raise
+def _check_first_failures(snapshot: Snapshot, failures: list[Trial]) -> None:
+    """Raise if the failures of a run with no result yet blame the script or the settings."""
+    goal, last = snapshot.goal, failures[-1]
+    if last.cause == Cause.UNREPORTED and last.metrics and snapshot.settings.metric is None:
+        raise InputError(f"{last.reason} The result is kept, and counts once you do.")
+    if any(not goal.lacking(trial) for trial in snapshot.trained):
+        return  # the script has worked, so a control can tell
+    if len(failures) >= BROKEN_AFTER:
+        raise TrialsFailing(
+            f"The first {len(failures)} trials all failed. Once the cause is mended, `retry` gives "
+            f"their budget back.\n{explain(last)}"
+        )

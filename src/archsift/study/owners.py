@@ -5,6 +5,9 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from archsift.runners import Trial
+from archsift.study.snapshot import Snapshot
+
 
 @contextlib.contextmanager
 def new_owner(folder: Path) -> Iterator[str]:
@@ -17,6 +20,14 @@ def new_owner(folder: Path) -> Iterator[str]:
             yield owner
     finally:
         file.unlink(missing_ok=True)
+
+
+def interrupted(snapshot: Snapshot) -> list[Trial]:
+    """The running trials whose search has died."""
+    entries, running = snapshot.record.entries, snapshot.in_state("running")
+    owners = {entries[trial.number].owner for trial in running}
+    dead = {owner for owner in owners if owner and not is_alive(snapshot.folder, owner)}
+    return [trial for trial in running if entries[trial.number].owner in dead]
 
 
 def is_alive(folder: Path, owner: str) -> bool:

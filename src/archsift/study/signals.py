@@ -5,14 +5,15 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-_ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+# Not SIGHUP: a lost terminal ends the search at once, and its trainings go on to be adopted.
+_ENDING = [signal.SIGTERM]
 
 
 @contextlib.contextmanager
 def raising_on_signals(
     error: Callable[[int], BaseException], also: Sequence[int] = ()
 ) -> Iterator[None]:
-    """Raise `error(exit code)`. What is handled or ignored already, as under nohup, stays so."""
+    """Raise `error(exit code)`. What is handled or ignored already stays so."""
     is_main = threading.current_thread() is threading.main_thread()
     unhandled = [number for number in _ENDING if signal.getsignal(number) == signal.SIG_DFL]
     caught = [*unhandled, *also] if is_main else []

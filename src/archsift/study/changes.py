@@ -1,0 +1,225 @@
+"""What a user may tell a study. Each function checks a request, and gives its events."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from archsift.errors import InputError, check_count, did_you_mean, quoted
+from archsift.runners import Cause, Outcome, Trial
+from archsift.runners.trial import UNNAMED, Metrics, metrics_in
+from archsift.spaces import Config, Genes
+from archsift.study import owners
+from archsift.study.record import Entry, Event, ended, event
+from archsift.study.settings import Settings
+from archsift.study.snapshot import Snapshot
+from archsift.study.verdicts import judge, named, respelled
+
+_log = logging.getLogger(__name__)
+
+
+def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Event]:
+    settings = dataclasses.asdict(Settings(**{**stored, **changes}))
+    changed = {name: v for name, v in settings.items() if name not in stored or stored[name] != v}
+    return [event("configured", settings=changed)] if changed else []
+
+
+def check_names(before: Snapshot, after: Snapshot) -> None:
+    """Refuse a new metric that would leave every result without a score, or is surely a slip."""
+    metric, results = after.settings.metric, before.in_state("complete")
+    seen = dict.fromkeys(name for trial in results for name in trial.metrics)
+    if results and not after.in_state("complete"):
+        raise InputError(
+            f"This study's results have the metric {before.settings.metric!r}, not {metric!r}. "
+            f"{did_you_mean(metric, seen)}Name one that they reported, or use a new folder."
+        )
+    seen = dict.fromkeys(name for trial in after.trained for name in trial.metrics)
+    for name in after.goal.measured:
+        is_new = name not in seen and name not in before.goal.measured
+        if is_new and (hint := did_you_mean(name, seen, 0.75)):
+            raise InputError(
+                f"No trial has reported {name!r}. {hint}"
+                "If it is new, run one more trial that reports it first."
+            )
+
+
+def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
+    """Keep what the user's Python code says of each trial, for readers who lack that code."""
+    events, goal = [], snapshot.goal
+    if goal.is_whole and (goal.predicates or goal.known_names):
+        for number, known in enumerate(snapshot.known[first:], first):
+            entry = snapshot.record.entries[number]
+            facts = {name: v for name, v in known.facts.items() if name in goal.fact_names}
+            if known.inside and (entry.facts | facts, known.allowed) != (
+                entry.facts,
+                entry.allowed,
+            ):
+                facts = entry.facts | facts
+                events.append(event("assessed", number, facts=facts, allowed=known.allowed))
+    return events
+
+
+def set_task(
+    snapshot: Snapshot, source: str | None, scripts: Mapping[str, str], same_task: bool
+) -> list[Event]:
+    """Take up a runner's source and scripts, unless its scores would mix with other ones."""
+    before = snapshot.settings
+    edited = [
+        name for name, print_ in scripts.items() if before.scripts.get(name, print_) != print_
+    ]
+    is_other_source = source is not None and before.source not in (None, source)
+    events = configure(snapshot.record.settings, {"source": source, "scripts": dict(scripts)})
+    if same_task or not (edited or is_other_source):
+        return events if source else []
+    interrupted = owners.interrupted(snapshot)
+    under_way = len(snapshot.in_state("running")) - len(interrupted) - len(snapshot.untold)
+    if snapshot.in_state("complete") or under_way:
+        change = (
+            f"have the source {quoted(before.source, 2000)}, not {quoted(source, 2000)}"
+            if is_other_source
+            else f"come from other training code: {', '.join(edited)} changed since"
+        )
+        raise InputError(
+            f"This study's results {change}. Undo that or use a new folder, or pass --same-task "
+            "(same_task=True) if their scores are comparable."
+        )
+    # What the old task left unfinished starts afresh, and is not adopted.
+    unfinished = [*interrupted, *snapshot.in_state("waiting")]
+    return events + [event("retried", trial.number) for trial in unfinished]
+
+
+def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None) -> list[Event]:
+    told = _find(snapshot, trial)
+    if told.state not in ("running", "waiting"):
+        running = [own.number for own in snapshot.in_state("running")]
+        raise InputError(
+            f"Trial {told.number} is {told.state}. To change its result, amend it. "
+            f"The running ones: {quoted(running)}."
+        )
+    entry = snapshot.record.entries[told.number]
+    # A trial that was put back in line may still be told by whoever had asked for it.
+    events = [] if entry.is_running else [started(snapshot, told.number, None)]
+    return [*events, ended(told.number, _outcome(snapshot, entry, result, failed))]
+
+
+def add(snapshot: Snapshot, archs: Iterable[str | Config], results: Iterable[Any]) -> list[Event]:
+    space, told = snapshot.goal.space, list(results)
+    configs = space.configs(space.parse(archs))
+    if len(told) != len(configs):
+        raise InputError(f"Got {len(told)} results for {len(configs)} architectures.")
+    if not snapshot.goal.is_whole:
+        snapshot.goal.check_python()
+    events = []
+    for number, (config, result) in enumerate(
+        zip(configs, told, strict=True), len(snapshot.trials)
+    ):
+        outcome = _outcome(snapshot, Entry(config, 0, "added"), result, None)
+        events.append(event("created", number, config=config, seed=0, origin="added"))
+        events.append(ended(number, outcome))
+    return events
+
+
+def enqueue(snapshot: Snapshot, arch: str | Config, repeat: bool) -> list[Event]:
+    space, goal = snapshot.goal.space, snapshot.goal
+    genes = space.parse([arch])
+    if not space.is_valid(genes)[0]:
+        raise InputError(f"{arch} has no path from input to output, so it cannot be trained.")
+    (config,) = space.configs(genes)
+    if (covered := trainable(snapshot, config)) is None:
+        raise InputError(f"{arch} breaks a limit. Choose another, or loosen the limit.")
+    key = goal.cover.keys(covered).item()
+    runs = [t for t in snapshot.trials if snapshot.keys[t.number] == key and t.state != "forgotten"]
+    if repeat or not runs:
+        return [event("queued", config=config, repeat=repeat)]
+    if all(run.state == "failed" for run in runs):
+        return [event("retried", runs[-1].number)]
+    _log.info("%s is trial %d already, and is not trained twice.", runs[-1].arch, runs[-1].number)
+    return []
+
+
+def trainable(snapshot: Snapshot, config: Config) -> Genes | None:
+    """A config's genes, if it lies in the present space and within the known limits."""
+    goal = snapshot.goal
+    try:
+        genes = goal.cover.parse(goal.space.configs(goal.space.parse([config])))
+    except InputError:
+        return None
+    return genes if goal.allowed.is_valid(genes)[0] else None
+
+
+def started(snapshot: Snapshot, number: int, owner: str | None, token: str | None = None) -> Event:
+    return event("started", number, owner=owner, token=token, required=snapshot.goal.measured)
+
+
+def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Event]:
+    if trials is None:
+        trials = [t for t in snapshot.in_state("failed") if t.origin != "added" and not t.ruled_out]
+    chosen = {trial.number: trial for trial in (_find(snapshot, own) for own in trials)}
+    idle = {trial.number for trial in (*snapshot.untold, *owners.interrupted(snapshot))}
+    for number, trial in chosen.items():
+        if trial.state == "complete":
+            raise InputError(f"Trial {number} is complete. To replace its result, forget it first.")
+        if trial.state == "running" and number not in idle:
+            raise InputError(f"Trial {number} is being trained. Retry it once it has failed.")
+        if trial.ruled_out:
+            raise InputError(
+                f"Trial {number} is outside the space or its limits. Widen them first."
+            )
+    return [event("retried", number) for number in chosen]
+
+
+def forget(snapshot: Snapshot, trials: Iterable[Trial | int]) -> list[Event]:
+    return [event("forgotten", _find(snapshot, trial).number) for trial in trials]
+
+
+def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
+    events, score = [], snapshot.settings.metric or UNNAMED
+    for number, result in results.items():
+        trial, metrics = _find(snapshot, number), _metrics(snapshot, result)
+        is_whole = len(metrics) == (len(result) if isinstance(result, Mapping) else 1)
+        if not metrics or not is_whole or not all(map(math.isfinite, metrics.values())):
+            raise InputError(
+                f"Amend trial {trial.number} with a dict of finite numbers, such as "
+                f"{{'latency_ms': 3.2}}, not {quoted(result)}."
+            )
+        entry = snapshot.record.entries[trial.number]
+        if entry.outcome is None:
+            raise InputError(f"Trial {trial.number} has not ended. Tell its result instead.")
+        metrics = respelled(metrics, [score, *trial.metrics])
+        mended = entry._replace(amendments=entry.amendments | metrics, is_forgotten=False)
+        verdict = judge(mended, score, snapshot.goal.measured, snapshot.record.first_metric)
+        if verdict.state != "complete" or (entry.is_forgotten and score not in metrics):
+            raise InputError(
+                f"Trial {trial.number} is {trial.state}. To make it count, amend its score, "
+                f"{quoted(score) if score else 'as a bare number'}. Got {quoted(result)}."
+            )
+        events.append(event("amended", trial.number, metrics=metrics))
+    return events
+
+
+def _find(snapshot: Snapshot, trial: Trial | int) -> Trial:
+    number = check_count("A trial", trial.number if isinstance(trial, Trial) else trial, 0)
+    if number >= len(snapshot.trials):
+        raise InputError(
+            f"Trial {number} is not among this study's {len(snapshot.trials)}, counted from 0."
+        )
+    return snapshot.trials[number]
+
+
+def _metrics(snapshot: Snapshot, result: Any) -> Metrics:
+    return named(metrics_in(result), snapshot.settings.metric or UNNAMED)
+
+
+def _outcome(snapshot: Snapshot, entry: Entry, result: Any, failed: str | None) -> Outcome:
+    """A result that lacks a metric is refused, since its sender can still correct it."""
+    if failed is not None:
+        return Outcome(_metrics(snapshot, result), Cause.TOLD, str(failed))
+    outcome = Outcome(_metrics(snapshot, result))
+    if not outcome.metrics and not isinstance(result, Mapping):
+        raise InputError(f"A result must be a number or a dict of numbers, not {quoted(result)}.")
+    told = entry._replace(outcome=outcome, is_forgotten=False)
+    verdict = judge(told, snapshot.settings.metric or UNNAMED, snapshot.goal.measured, UNNAMED)
+    if verdict.cause == Cause.UNREPORTED:
+        raise InputError(verdict.reason)
+    return outcome

@@ -1,0 +1,122 @@
+"""What happened in a study: events, which are only ever appended, and their replay.
+
+Nothing here is judged. docs/storage.md lists the kinds of event and their fields.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from archsift.runners import Cause, Outcome, Report
+from archsift.runners.trial import UNNAMED, Metrics, Origin
+from archsift.spaces import Config
+
+Event = dict[str, Any]
+_EMPTY: dict[str, Any] = {}  # shared, since nothing here is ever changed in place
+
+
+def event(kind: str, trial: int | None = None, **fields: Any) -> Event:
+    return {"kind": kind, "trial": trial, "time": time.time(), **fields}
+
+
+def ended(trial: int, outcome: Outcome) -> Event:
+    return event("ended", trial, **vars(outcome))
+
+
+class Entry(NamedTuple):
+    """One trial's events, replayed."""
+
+    config: Config
+    seed: int
+    origin: Origin
+    predicted: float | None = None
+    facts: Metrics = _EMPTY
+    """What the user's Python code said of the config, for readers who lack that code."""
+    allowed: bool = True
+    token: str | None = None
+    """Names the training to a runner. A retry clears it."""
+    owner: str | None = None
+    """The search that runs it. A trial from `ask` has none."""
+    required: Sequence[str] = ()
+    """The metrics that the goal needed when it started, beside the score."""
+    started: float | None = None
+    reports: tuple[Report, ...] = ()
+    outcome: Outcome | None = None
+    finished: float | None = None
+    ending: int = 0
+    """The place of its outcome among all events."""
+    times_lost: int = 0
+    amendments: Metrics = _EMPTY
+    is_forgotten: bool = False
+
+    @property
+    def is_running(self) -> bool:
+        return self.started is not None and self.outcome is None
+
+
+class Record(NamedTuple):
+    """A study's first `length` events, replayed."""
+
+    length: int = 0
+    settings: Mapping[str, Any] = _EMPTY
+    earlier_spaces: tuple[dict[str, Any], ...] = ()
+    first_metric: str = UNNAMED
+    """The name of the bare numbers that were told before the study had a metric."""
+    entries: tuple[Entry, ...] = ()
+    queue: tuple[Event, ...] = ()
+
+    def after(self, events: Sequence[Event]) -> "Record":
+        record, entries = self, list(self.entries)
+        for place, new in enumerate(events, self.length):
+            if new["trial"] is None:
+                record = record._after_study_event(new, has_trials=bool(entries))
+            elif new["kind"] == "created":
+                entries.append(
+                    Entry(new["config"], new["seed"], new["origin"], new.get("predicted"))
+                )
+            else:
+                entries[new["trial"]] = _after_trial_event(entries[new["trial"]], new, place)
+        return record._replace(length=self.length + len(events), entries=tuple(entries))
+
+    def _after_study_event(self, new: Event, has_trials: bool) -> "Record":
+        if new["kind"] == "queued":
+            return self._replace(queue=(*self.queue, new))
+        if new["kind"] == "dequeued":
+            return self._replace(queue=self.queue[1:])
+        changes, spaces = new["settings"], self.earlier_spaces
+        if "space" in changes and has_trials:
+            spaces = (*spaces, self.settings["space"])
+        return self._replace(
+            settings={**self.settings, **changes},
+            earlier_spaces=spaces,
+            first_metric=self.first_metric or changes.get("metric") or UNNAMED,
+        )
+
+
+def _after_trial_event(entry: Entry, new: Event, place: int) -> Entry:
+    match new["kind"]:
+        case "reported":
+            reports = (Report(metrics, step) for step, metrics in new["reports"])
+            return entry._replace(reports=(*entry.reports, *reports))
+        case "assessed":
+            return entry._replace(facts=new["facts"], allowed=new["allowed"])
+        case "started":
+            # A training that is adopted passes on its reports from the first again.
+            attempt = {name: new[name] for name in ("token", "owner", "required")}
+            started = entry.started if entry.is_running else new["time"]
+            return entry._replace(**attempt, started=started, reports=(), outcome=None)
+        case "ended":
+            outcome = Outcome(new["metrics"], new["cause"] and Cause(new["cause"]), new["message"])
+            lost = entry.times_lost + (outcome.cause == Cause.LOST)
+            return entry._replace(
+                outcome=outcome, finished=new["time"], ending=place, times_lost=lost
+            )
+        case "amended":
+            return entry._replace(amendments=entry.amendments | new["metrics"], is_forgotten=False)
+        case "forgotten":
+            return entry._replace(is_forgotten=True)
+        case "retried":
+            return Entry(
+                entry.config, entry.seed, entry.origin, entry.predicted, entry.facts, entry.allowed
+            )
+    raise ValueError(f"unknown kind of event: {new['kind']!r}")

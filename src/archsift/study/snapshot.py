@@ -1,0 +1,144 @@
+"""A study at one moment: its record, and the trials that follow from it. Never changed."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from archsift.errors import ArchError
+from archsift.runners import Trial
+from archsift.runners.trial import UNNAMED
+from archsift.spaces import Genes, Space, space_from_description
+from archsift.spaces.base import check_space
+from archsift.spaces.limits import Predicate
+from archsift.spaces.revision import carry_over
+from archsift.study.goal import Goal, Known
+from archsift.study.record import Event, Record
+from archsift.study.settings import Settings
+from archsift.study.verdicts import judge
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    record: Record
+    settings: Settings
+    goal: Goal
+    genes: Genes
+    """One row a trial, in `goal.cover`."""
+    keys: tuple[bytes, ...] = ()
+    """Equal for trials of equivalent architectures."""
+    known: tuple[Known, ...] = ()
+    trials: tuple[Trial, ...] = ()
+
+    @classmethod
+    def of(
+        cls, record: Record, folder: Path, space: Space | None, predicates: Sequence[Predicate]
+    ) -> "Snapshot":
+        """`space` and `predicates` bring the user's Python code, which is not stored."""
+        settings = Settings(**record.settings)
+        if space is None or as_stored(space) != settings.space:
+            space = space_from_description(settings.space)
+        revision = carry_over(space, record.earlier_spaces, [e.config for e in record.entries])
+        goal = Goal(space, revision.space, settings, predicates)
+        empty = cls(folder, record, settings, goal, revision.genes[:0])
+        return empty._with_new(revision.genes, revision.inside.tolist())
+
+    def after(self, events: Sequence[Event]) -> "Snapshot":
+        """The same as `of` the longer record, but it judges only the trials that changed."""
+        if not events:
+            return self
+        record = self.record.after(events)
+        settings = Settings(**record.settings)
+        if settings.judges_like(self.settings):
+            with contextlib.suppress(ArchError):
+                new = [entry.config for entry in record.entries[len(self.trials) :]]
+                genes = self.goal.cover.parse(new)
+                later = dataclasses.replace(self, record=record, settings=settings)
+                trials = list(self.trials)
+                for number in {event["trial"] for event in events} - {None}:
+                    if number < len(trials):
+                        trials[number] = later._trial(number, self.known[number])
+                later = dataclasses.replace(later, trials=tuple(trials))
+                return later._with_new(genes, [True] * len(new))
+        return self.of(record, self.folder, self.goal.space, self.goal.predicates)
+
+    @functools.cached_property
+    def spent(self) -> int:
+        """The trials that count against the budget."""
+        return sum(
+            entry.started is not None
+            and trial.state != "waiting"
+            and (trial.origin != "control" or trial.state != "forgotten")
+            for trial, entry in zip(self.trials, self.record.entries, strict=True)
+        )
+
+    @functools.cached_property
+    def taken(self) -> frozenset[bytes]:
+        """The architectures that must not be proposed."""
+        return frozenset(self.keys[t.number] for t in self.trials if t.state != "forgotten")
+
+    def key_of(self, genes: Genes) -> bytes:
+        return self.goal.cover.keys(genes).item()
+
+    def in_state(self, state: str) -> list[Trial]:
+        return [trial for trial in self.trials if trial.state == state]
+
+    @property
+    def trained(self) -> list[Trial]:
+        """The complete trials that were trained in this study."""
+        return [trial for trial in self.in_state("complete") if trial.origin != "added"]
+
+    @property
+    def untold(self) -> list[Trial]:
+        """The trials that `ask` handed out, and whose result has not been told."""
+        return [t for t in self.in_state("running") if not self.record.entries[t.number].owner]
+
+    def _with_new(self, genes: Genes, inside: list[bool]) -> "Snapshot":
+        if not len(genes):
+            return self
+        known = self.goal.known(genes, inside)
+        trials = [self._trial(number, own) for number, own in enumerate(known, len(self.trials))]
+        return dataclasses.replace(
+            self,
+            genes=np.concatenate([self.genes, genes]),
+            keys=(*self.keys, *self.goal.cover.keys(genes).tolist()),
+            known=(*self.known, *known),
+            trials=(*self.trials, *trials),
+        )
+
+    def _trial(self, number: int, known: Known) -> Trial:
+        entry, goal, score = self.record.entries[number], self.goal, self.settings.metric or UNNAMED
+        verdict = judge(entry, score, goal.measured, self.record.first_metric)
+        facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
+        finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}
+        is_unwanted = not entry.allowed if goal.lacks_predicates else not known.allowed
+        return Trial(
+            number,
+            known.arch,
+            known.config,
+            entry.seed,
+            self.folder / f"trials/{number}",
+            verdict.state,
+            value=verdict.metrics[score] if verdict.state == "complete" else None,
+            metrics=facts | known.facts | finite,
+            reason=verdict.reason,
+            cause=verdict.cause,
+            predicted=entry.predicted,
+            origin=entry.origin,
+            started=entry.started,
+            finished=entry.finished if entry.outcome else None,
+            ruled_out=not known.inside or is_unwanted or goal.breaks_a_limit(facts | known.facts),
+        )
+
+
+def as_stored(space: Any) -> dict[str, Any]:
+    """A space's description, as it reads back from the store."""
+    check_space(space)
+    return json.loads(json.dumps(space.describe()))
