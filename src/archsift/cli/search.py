@@ -92,7 +92,7 @@ def search(
     """
     from archsift.cli import sources
     from archsift.cli.live import watch
-    from archsift.runners.choice import runner_for
+    from archsift.runners.choice import runner_for, worker_device
     from archsift.study.signals import raising_on_signals
 
     if sum(map(bool, (command, table, train))) != 1:
@@ -110,16 +110,16 @@ def search(
     if out is None and not table:
         raise InputError("Give --out FOLDER, so that no training is lost.")
     loaded = archsift.load_space(space)
+    cluster = archsift.Ray(ray, **per_trial) if ray else None
+    devices = gpus.replace(",", " ").split()
     if train:
-        source = sources.from_trainer(train, loaded, metric, given(**training))
+        recipe = given(**training, device=worker_device(devices, cluster))
+        source = sources.from_trainer(train, loaded, metric, recipe)
     elif table:
         source = sources.from_table(table, loaded, metric)
     else:
         source = sources.from_command(command, metric)
-    cluster = archsift.Ray(ray, **per_trial) if ray else None
-    runner = runner_for(
-        source.train, loaded, workers, timeout, gpus.replace(",", " ").split(), cluster
-    )
+    runner = runner_for(source.train, loaded, workers, timeout, devices, cluster)
     goal = goal_options(
         out,
         source.metric,

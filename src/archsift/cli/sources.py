@@ -52,7 +52,7 @@ def from_table(source: Path, space: Space, metric: str | None) -> Source:
 
 def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str, Any]) -> Source:
     from archsift.nets import Trainer, load_data
-    from archsift.nets.trainer import METRICS, default_device
+    from archsift.nets.trainer import METRICS
     from archsift.nets.winner import score_on_test
 
     check_option("metric", metric := metric or "accuracy", METRICS)
@@ -62,7 +62,7 @@ def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str
     trainer = Trainer(data, space, **recipe)
     _log.info(
         "Training on %d images and validating on %d, on the %s, with %s.",
-        *(len(data.train.y), len(data.valid.y), default_device().type, trainer.recipe),
+        *(len(data.train.y), len(data.valid.y), trainer.device.upper(), trainer.recipe),
     )
 
     def verdict(winner: Trial) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import numpy as np
 from archsift.runners.folder import CLAIM_FILE, OUTCOME_FILE, outcome_from
 from archsift.spaces import Space, space_from_description
 from archsift.study import migration
-from archsift.study.record import Event, Record, ended, event
+from archsift.study.record import Event, Record, ended, event, trial_seed
 
 FILE_NAME = "events.jsonl"
 GARBLED = (ValueError, TypeError, LookupError)
@@ -168,7 +168,7 @@ def _from_trial_folder(
     config_file: Path, number: int, space: Space, settings: Mapping[str, Any]
 ) -> list[Event]:
     (config,) = space.configs(space.parse([json.loads(config_file.read_bytes())]))
-    seed = int(np.random.SeedSequence([settings["seed"], number, 2]).generate_state(1)[0]) // 2
+    seed = trial_seed(settings["seed"], number)
     claim_file, outcome_file = map(config_file.with_name, (CLAIM_FILE, OUTCOME_FILE))
     token = json.loads(claim_file.read_bytes())["token"] if claim_file.exists() else None
     events = [

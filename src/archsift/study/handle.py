@@ -28,7 +28,7 @@ class Handle:
         predicates: Sequence[Predicate],
         settings: Mapping[str, Any],
     ) -> None:
-        stored = Store(path) if path and (path / FILE_NAME).is_file() else None
+        stored = Store(path, settings) if path and (path / FILE_NAME).is_file() else None
         record = Record().after(stored.read(0) if stored else [])
         if space is None and not record.settings:
             raise InputError(

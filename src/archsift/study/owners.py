@@ -39,7 +39,7 @@ def is_alive(folder: Path, owner: str) -> bool:
     try:
         with FileLock(file, blocking=False):
             return False
-    except Timeout:
+    except (Timeout, PermissionError):  # a reader who may not write cannot tell
         return True
 
 

@@ -12,7 +12,7 @@ from archsift.spaces import Genes
 from archsift.strategies import History, Proposal, Strategy
 from archsift.strategies.base import DEFAULT_BUDGET
 from archsift.study import changes, outages, owners, standings
-from archsift.study.record import Event, ended, event
+from archsift.study.record import Event, ended, event, trial_seed
 from archsift.study.snapshot import Snapshot
 
 
@@ -82,8 +82,7 @@ def create(
 ) -> list[Event]:
     """A new trial, started. `loss` is what the strategy expects of it."""
     number, (config,) = len(snapshot.trials), snapshot.goal.cover.configs(genes)
-    seeds = np.random.SeedSequence([snapshot.settings.seed, number, 2])
-    seed = int(seeds.generate_state(1)[0]) // 2  # some libraries take 31 bits only
+    seed = trial_seed(snapshot.settings.seed, number)
     predicted = loss and -snapshot.goal.sign * loss
     return [
         event("created", number, config=config, seed=seed, origin=origin, predicted=predicted),

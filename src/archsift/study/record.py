@@ -7,6 +7,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from archsift.runners import Cause, Outcome, Report
 from archsift.runners.trial import UNNAMED, Metrics, Origin
 from archsift.spaces import Config
@@ -21,6 +23,11 @@ def event(kind: str, trial: int | None = None, **fields: Any) -> Event:
 
 def ended(trial: int, outcome: Outcome) -> Event:
     return event("ended", trial, **vars(outcome))
+
+
+def trial_seed(study_seed: int, number: int) -> int:
+    """It has 31 bits, since some libraries take no more."""
+    return int(np.random.SeedSequence([study_seed, number, 2]).generate_state(1)[0]) // 2
 
 
 class Entry(NamedTuple):
