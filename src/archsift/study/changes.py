@@ -108,7 +108,7 @@ def add(snapshot: Snapshot, archs: Iterable[str | Config], results: Iterable[Any
     configs = space.configs(space.parse(archs))
     if len(told) != len(configs):
         raise InputError(f"Got {len(told)} results for {len(configs)} architectures.")
-    if not snapshot.goal.is_whole:
+    if snapshot.goal.lacks_predicates:
         snapshot.goal.check_python()
     events = []
     for number, (config, result) in enumerate(
