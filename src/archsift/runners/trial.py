@@ -87,12 +87,25 @@ class Trial:
             return file.read(size).decode(errors="replace")
 
 
+class Form(enum.IntEnum):
+    """The ways to report a number, from the least explicit to the most."""
+
+    COLON = 0
+    """Printed as `name: value`."""
+    EQUALS = 1
+    """Printed as `name=value`, or in a dict."""
+    CHANNEL = 2
+    """Written by `archsift.log`."""
+
+
 @dataclass(frozen=True)
 class Report:
     """What a training measured along the way."""
 
     metrics: Metrics
     step: int | None = None
+    form: int = 0
+    """A `Form`. Reports are passed on as they come, and only those of the run's highest count."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +117,12 @@ class Outcome:
     cause: Cause | None = None
     """None if it ran to its end."""
     message: str | None = None
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The line, for each name whose last mention cannot be read. Such a name has no metric."""
+    lowest: Metrics = field(default_factory=dict)
+    """The lowest finite value of each metric, where it is not the last."""
+    highest: Metrics = field(default_factory=dict)
+    """The highest finite value of each metric, where it is not the last."""
 
 
 def as_number(value: Any) -> float | None:
