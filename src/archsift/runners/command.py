@@ -4,29 +4,21 @@ import json
 import logging
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, suggest
+from archsift.runners.arguments import as_text, fill, names_in
 from archsift.runners.base import Assignment
 from archsift.runners.job import Job, Launch
 from archsift.runners.scripts import Scripts
 from archsift.runners.trial import Trial, as_number
 from archsift.spaces import Space
-from archsift.spaces.choices import NAME
 from archsift.spaces.flat import columns_of, flatten
 
 _BUILT_IN = ("arch", "config", "seed", "dir", "number")
-_NAME = NAME.pattern
-# `${...}` is Hydra's and the shell's, and `{{name}}` stands for a literal `{name}`.
-_PLACEHOLDER = re.compile(
-    rf"\{{(?P<literal>\{{{_NAME}\}})\}}"
-    rf"|(?<!\$)\{{(?P<name>{_NAME})(?:\?(?P<yes>[^{{}}:]*):(?P<no>[^{{}}]*))?\}}"
-)
-_FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
-_OWN_KEY = re.compile(r"-|[^{=]*=")
 _log = logging.getLogger(__name__)
 
 
@@ -48,7 +40,7 @@ class CommandJobs:
                     f"The choice {name!r} clashes with another value that the command gets as "
                     f"{_variable(name)}. Rename the choice."
                 )
-        used = {name for argument in self._command for name in _names_in(argument)}
+        used = {name for argument in self._command for name in names_in(argument)}
         for name in sorted(used - set(names)):
             raise InputError(
                 f"The command has an unknown placeholder {{{name}}}. {suggest(name, names)} "
@@ -81,7 +73,7 @@ class _CommandJob:
         config.write_text(json.dumps(trial.config, indent=2), "utf-8")
         built_in = (trial.arch, str(config), trial.seed, str(trial.dir), trial.number)
         values = dict(zip(_BUILT_IN, built_in, strict=True)) | self.choices
-        environment = {_variable(name): _as_text(value) for name, value in values.items()}
+        environment = {_variable(name): as_text(value) for name, value in values.items()}
         given = {
             name: number
             for name, value in ({"seed": trial.seed} | self.choices).items()
@@ -90,51 +82,5 @@ class _CommandJob:
         return Launch(fill(self.command, values), environment, metric=self.metric, given=given)
 
 
-def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
-    """The arguments for one trial. A name that `values` lacks is an inactive choice."""
-
-    def substitute(match: re.Match[str]) -> str:
-        if match["literal"]:
-            return match["literal"]
-        value = values[match["name"]]
-        return _as_text(value) if match["yes"] is None else match["yes" if value else "no"]
-
-    filled: list[str] = []
-    for previous, argument in zip(["", *command], command, strict=False):
-        alone = _PLACEHOLDER.fullmatch(argument)
-        is_switch = bool(alone and alone["yes"] is not None)
-        is_flags_value = (
-            bool(_FLAG.fullmatch(previous)) and not is_switch and not _OWN_KEY.match(argument)
-        )
-        if not _names_in(argument) <= values.keys():
-            if is_flags_value:
-                filled.pop()
-            continue
-        text = _PLACEHOLDER.sub(substitute, argument)
-        if is_flags_value and alone and alone["name"]:
-            filled += _with_flag(filled.pop(), values[alone["name"]])
-        elif text or not is_switch:
-            filled.append(text)
-    return filled
-
-
-def _with_flag(flag: str, value: Any) -> list[str]:
-    if isinstance(value, bool):
-        return [flag] if value else []
-    if isinstance(value, list):
-        return [flag, *map(_as_text, value)]
-    text = _as_text(value)
-    # argparse would take -1e-05 for a flag.
-    return [f"{flag}={text}"] if text.startswith("-") and flag.startswith("--") else [flag, text]
-
-
-def _names_in(argument: str) -> set[str]:
-    return {match["name"] for match in _PLACEHOLDER.finditer(argument) if match["name"]}
-
-
 def _variable(name: str) -> str:
     return "ARCHSIFT_" + re.sub(r"\W", "_", name).upper()
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
