@@ -1,11 +1,14 @@
 import collections
+import http
 import itertools
+import json
 
 import numpy as np
 import pytest
 
 import archsift
 from archsift import ChainSpace, ChoiceSpace, EdgeCellSpace, Options, Range
+from archsift.spaces import space_from_description
 from archsift.spaces.base import all_combinations
 
 
@@ -132,3 +135,92 @@ def test_a_file_describes_several_parts(tmp_path):
 def test_a_fault_in_a_space_file_is_named(tmp_path, text, message):
     with pytest.raises(archsift.InputError, match=f"space.toml: .*{message}"):
         load(tmp_path, text)
+
+
+WRITTEN = {
+    "kernel": [(3, 3), (1, (5, [7]))],
+    "weights": [{0: 1.0, 1: 2.0}, {"0": (1,), None: {True: 0.5, 2.5: "x"}}],
+}
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def is_as_written(config):
+    return all(repr(config[name]) in map(repr, values) for name, values in WRITTEN.items())
+
+
+def test_values_come_back_as_written_from_json_and_text():
+    described = json.loads(json.dumps(ChoiceSpace(WRITTEN).describe()))
+    space = space_from_description(described)
+    genes = space.list_all(4)
+    configs = space.configs(genes)
+    assert all(map(is_as_written, configs))
+    for archs in (configs, json.loads(json.dumps(configs)), space.format(genes)):
+        assert (space.parse(archs) == genes).all()
+    printed = ["|".join(f"{name}={value}" for name, value in own.items()) for own in configs]
+    assert (space.parse(printed) == genes).all()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.usefixtures("in_tmp_path")
+def test_a_study_gives_values_as_written(workers):
+    expected = {name: list(map(repr, values)) for name, values in WRITTEN.items()}
+    study = archsift.Study(ChoiceSpace(WRITTEN), path="run", strategy="random")
+    study.optimize(
+        lambda trial: sum(repr(trial.config[name]) in own for name, own in expected.items()),
+        2,
+        workers=workers,
+    )
+    assert [trial.value for trial in study.trials] == [2, 2]
+    assert is_as_written(study.best.config)
+    assert all(is_as_written(trial.config) for trial in archsift.Study.load("run").trials)
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_a_study_that_stored_lists_resumes_with_tuples():
+    stored = space_from_description({"choices": json.loads(json.dumps(WRITTEN))})
+    study = archsift.Study(stored, path="run")
+    study.optimize(lambda trial: trial.number, 2)
+    assert isinstance(study.best.config["kernel"], list)
+    archs = [trial.arch for trial in study.trials]
+    resumed = archsift.Study(ChoiceSpace(WRITTEN), path="run")
+    resumed.optimize(lambda trial: trial.number, 4)
+    assert [trial.arch for trial in resumed.trials[:2]] == archs
+    assert len({trial.arch for trial in resumed.trials}) == 4
+    assert all(is_as_written(trial.config) and not trial.ruled_out for trial in resumed.trials)
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_removed_values_and_defaults_stay_as_written():
+    archsift.Study(ChoiceSpace(WRITTEN), path="run").optimize(lambda trial: 1, 4)
+    narrowed = {name: values[:1] for name, values in WRITTEN.items()}
+    archsift.Study(ChoiceSpace(narrowed | {"pad": Options([(1, 1)], default=(0, 0))}), path="run")
+    for trial in archsift.Study.load("run").trials:
+        assert is_as_written(trial.config)
+        assert trial.config["pad"] == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ({1, 2}, "unlike the set"),
+        (collections.namedtuple("Size", "h w")(3, 3), "unlike the Size"),
+        ([http.HTTPStatus.OK], "unlike the HTTPStatus"),
+        ((1, float("nan")), "unlike the float nan"),
+        ({(0, 1): 2}, "list of pairs"),
+        ({0: 1, "0": 2}, "same as text"),
+        ([3, 3], "listed twice"),
+    ],
+)
+def test_values_that_cannot_come_back_are_refused(value, reason):
+    with pytest.raises(archsift.InputError, match=f"Choice 'v'.*{reason}"):
+        ChoiceSpace({"v": [(3, 3), value]})
+
+
+@pytest.mark.parametrize("literals", ["[1]", {"values": "[1"}, {"values": "[len('a')]"}])
+def test_only_literals_are_read_from_a_description(literals):
+    with pytest.raises(archsift.InputError, match="Python literals"):
+        space_from_description({"choices": {"v": {"python": literals}}})

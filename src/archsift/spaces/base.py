@@ -62,7 +62,7 @@ class Space(ABC):
 
     @abstractmethod
     def configs(self, genes: Genes) -> list[Config]:
-        """Each architecture as a dict that is fit for JSON."""
+        """Each architecture as a dict. `parse` reads it back, also after a trip through JSON."""
 
     @abstractmethod
     def features(self, genes: Genes) -> Features:

@@ -22,6 +22,7 @@ from archsift.errors import (
 )
 from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space, read_each
 from archsift.spaces.dimensions import UNSET, Dimension, Options, Range, write_value
+from archsift.spaces.values import CONTAINERS, read_literals, with_literals
 from archsift.spaces.widened import ABSENT, Widened
 
 MAX_CHOICES = 1000
@@ -56,7 +57,7 @@ class ChoiceSpace(Space):
         for name, dimension in self.choices.items():
             when = {"when": dimension.when} if dimension.when else {}
             default = {} if dimension.default is UNSET else {"default": dimension.default}
-            tables[name] = dimension.describe() | when | default
+            tables[name] = with_literals(dimension.describe() | when | default)
         return {"choices": tables}
 
     def active(self, genes: Genes) -> Array:
@@ -249,7 +250,7 @@ class _Cover(ChoiceSpace):
         tried = collections.defaultdict(list)
         for config in configs:
             for name, value in config.items():
-                tried[name].append(value)
+                tried[name].append(_as_listed(name, value, earlier))
         former = {name: choice for before in earlier for name, choice in before.choices.items()}
         retired = sorted(tried.keys() - space.choices.keys())
         for name in retired:
@@ -280,6 +281,15 @@ class _Cover(ChoiceSpace):
         return known | super()._active_genes(given)
 
 
+def _as_listed(name: str, value: Any, earlier: Sequence[ChoiceSpace]) -> Any:
+    """A stored value as the last space that offered it had it, with its tuples and keys."""
+    if isinstance(value, CONTAINERS):
+        for choice in (space.choices.get(name) for space in reversed(earlier)):
+            if choice and (gene := choice.find(value)) is not None:
+                return choice.values(np.array([gene]))[0]
+    return value
+
+
 def _cannot_exist(choice: Dimension, space: ChoiceSpace) -> bool:
     """Whether no architecture of `space` meets the condition of a former choice."""
     return any(
@@ -294,5 +304,6 @@ def _dimension(choice: Any) -> Dimension:
         return choice
     if not isinstance(choice, Mapping):
         return Options(choice)
-    is_range = choice.keys() & {"low", "high", "log", "step", "min", "max"}
-    return call_with(Range, choice) if is_range else call_with(Options, choice)
+    arguments = read_literals(choice)
+    is_range = arguments.keys() & {"low", "high", "log", "step", "min", "max"}
+    return call_with(Range, arguments) if is_range else call_with(Options, arguments)

@@ -19,6 +19,7 @@ from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, quoted, suggest
 from archsift.spaces.base import Array, is_number, one_hot
+from archsift.spaces.values import CONTAINERS, json_form, plain_value, value_key
 
 MAX_OPTIONS = 10_000
 ONE_HOT_NUMBERS = 8
@@ -95,10 +96,11 @@ class Dimension(ABC):
 
 
 class Options(Dimension):
-    """A list of values that are fit for JSON. Numbers are ordered.
+    """A list of values. Numbers are ordered.
 
     Args:
-        values: The values to choose from.
+        values: The values to choose from: text, finite numbers, booleans, None, and lists, tuples
+            and dicts of those. A config holds each as it is written here.
         when: Other choices, each with the value or values under which this one exists.
         default: The value that earlier trials had, before this choice existed. An architecture
             that gives no value gets it. It need not be among `values`.
@@ -112,7 +114,7 @@ class Options(Dimension):
         listed = [value for value, _ in zip(values, range(MAX_OPTIONS + 1), strict=False)]
         if not 1 <= len(listed) <= MAX_OPTIONS:
             raise InputError(f"list 1 to {MAX_OPTIONS:,} values, or give a range.")
-        self.options = _plain(listed, "values")
+        self.options = plain_value(listed)
         self.size, self.when, self.default = len(listed), _conditions(when), _default(default)
         self._by_text: dict[str, int] = {}
         self._by_value: dict[Hashable, int] = {}
@@ -120,6 +122,12 @@ class Options(Dimension):
             self._by_text.setdefault(write_value(value), index)
             if self._by_value.setdefault(value_key(value), index) != index:
                 raise InputError(f"the value {quoted(value)} is listed twice. Remove one.")
+        # Tables from Python hold tuples and dicts as `print` shows them.
+        self._by_repr = {
+            repr(value): index
+            for index, value in enumerate(self.options)
+            if isinstance(value, CONTAINERS)
+        }
         self.is_numeric = all(map(is_number, self.options))
         self._ranks = np.argsort(np.argsort(self.options)) if self.is_numeric else None
 
@@ -128,11 +136,13 @@ class Options(Dimension):
 
     def values(self, genes: Array) -> list[Any]:
         chosen = [self.options[gene] for gene in genes.tolist()]
-        return [copy.deepcopy(v) if isinstance(v, list | dict) else v for v in chosen]
+        return [copy.deepcopy(v) if isinstance(v, CONTAINERS) else v for v in chosen]
 
     def read(self, text: str) -> int:
         if text in self._by_text:
             return self._by_text[text]
+        if (printed := unquote(text)) in self._by_repr:
+            return self._by_repr[printed]
         with contextlib.suppress(ValueError, KeyError):
             return self._by_value[float(text)]
         matches = [i for known, i in self._by_text.items() if _loose(known) == _loose(text)]
@@ -324,24 +334,6 @@ def _loose(text: str) -> str:
     )
 
 
-def value_key(value: Any) -> Hashable:
-    """Equal for values that mean the same, such as 1 and 1.0 or (3, 3) and [3, 3].
-
-    True is not 1, and what is not fit for JSON equals nothing.
-    """
-    if type(value) in (str, int, float) or value is None:
-        return value
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, bool):
-        return bool, value
-    if isinstance(value, list | tuple):
-        return list, *map(value_key, value)
-    if isinstance(value, Mapping):
-        return frozenset((key, value_key(own)) for key, own in value.items())
-    return value if isinstance(value, str | int | float) else object()
-
-
 def _as_written(value: np.generic) -> Any:
     """A single-precision 0.1 means 0.1, not 0.10000000149."""
     return float(str(value)) if isinstance(value, np.floating) else value.item()
@@ -351,17 +343,8 @@ def _bits(number: float) -> int:
     return int(struct.unpack("q", struct.pack("d", number + 0.0))[0])  # -0.0 is 0.0
 
 
-def _plain(value: Any, what: str) -> Any:
-    try:
-        return json.loads(json.dumps(value, allow_nan=False, default=np.generic.item))
-    except (TypeError, ValueError, RecursionError):
-        raise InputError(
-            f"{what} must be text, finite numbers, booleans, None or lists: {quoted(value)}."
-        ) from None
-
-
 def _default(value: Any) -> Any:
-    return UNSET if value is UNSET else _plain(value, "a default")
+    return UNSET if value is UNSET else plain_value(value)
 
 
 def _conditions(when: Mapping[str, Any] | None) -> dict[str, list[Any]]:
@@ -375,7 +358,7 @@ def _conditions(when: Mapping[str, Any] | None) -> dict[str, list[Any]]:
             raise InputError(f"when may list {MAX_OPTIONS:,} values of {quoted(name)} at most.")
         if isinstance(values, Set):
             listed.sort(key=repr)  # the description must be the same in every process
-        conditions[name] = _plain(listed, "the values in when")
+        conditions[name] = json_form(plain_value(listed))
     return conditions
 
 

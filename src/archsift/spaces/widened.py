@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.spaces.base import Array, is_number, one_hot
-from archsift.spaces.dimensions import ONE_HOT_NUMBERS, UNSET, Dimension, value_key, write_value
+from archsift.spaces.dimensions import ONE_HOT_NUMBERS, UNSET, Dimension, write_value
+from archsift.spaces.values import value_key
 
 # The bits of a NaN, so above every gene of a choice, even one that holds a real's own bits.
 ABSENT = 0x7FF8 << 48
