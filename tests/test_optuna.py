@@ -1,10 +1,10 @@
+import importlib.util
 import math
 import pickle
 
 import numpy as np
 import optuna
 import pytest
-from optuna.testing import pytest_samplers
 
 import archsift
 from archsift.optuna import Sampler, suggest
@@ -13,14 +13,18 @@ NASBENCH201 = archsift.load_space("nasbench201")
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-class TestOptunasOwnSuite(
-    pytest_samplers.BasicSamplerTestCase,
-    pytest_samplers.RelativeSamplerTestCase,
-    pytest_samplers.MultiObjectiveSamplerTestCase,
-):
-    @pytest.fixture
-    def sampler(self):
-        return Sampler
+# Optuna 4.5 does not ship its suite for samplers.
+if importlib.util.find_spec("optuna.testing.pytest_samplers"):
+    from optuna.testing import pytest_samplers
+
+    class TestOptunasOwnSuite(
+        pytest_samplers.BasicSamplerTestCase,
+        pytest_samplers.RelativeSamplerTestCase,
+        pytest_samplers.MultiObjectiveSamplerTestCase,
+    ):
+        @pytest.fixture
+        def sampler(self):
+            return Sampler
 
 
 def six_edges(trial):
@@ -68,10 +72,107 @@ def test_any_space_can_be_suggested_beside_other_parameters():
     assert space.key(study.best_trial.user_attrs["arch"]).count("conv3x3") == 5
 
 
+def repeats(study):
+    return len(study.trials) - len({tuple(trial.params.items()) for trial in study.trials})
+
+
+def test_hyperbands_brackets_share_one_history():
+    def objective(trial):
+        score = sum(trial.suggest_int(name, 0, 3) for name in "abc")
+        for step in range(1, 10):
+            trial.report(score * step / 9, step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return score
+
+    pruner = optuna.pruners.HyperbandPruner(1, 9)
+    study = optuna.create_study(
+        study_name="s0", direction="maximize", sampler=Sampler(seed=0), pruner=pruner
+    )
+    study.optimize(objective, 30)
+    assert repeats(study) == 0
+
+
+def test_a_range_that_depends_on_another_parameter_is_searched():
+    def objective(trial):
+        a = trial.suggest_float("a", 0, 1)
+        return (a - 0.3) ** 2 + (trial.suggest_float("b", 0, 1 - a) - 0.5) ** 2
+
+    studies = [optuna.create_study(sampler=Sampler(seed=seed)) for seed in range(3)]
+    for study in studies:
+        study.optimize(objective, 40)
+    assert np.median([study.best_value for study in studies]) < 2e-4
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_dependent_whole_numbers_stay_in_range_and_seldom_repeat(log):
+    def objective(trial):
+        width = trial.suggest_int("width", 1, 40)
+        return abs(width - 30) + abs(trial.suggest_int("narrow", 1, width, log=log) - 10)
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.enqueue_trial({"width": 1})
+    study.optimize(objective, 40)
+    assert all(1 <= trial.params["narrow"] <= trial.params["width"] for trial in study.trials)
+    assert repeats(study) <= 1
+    assert study.best_value <= 1
+
+
+def test_results_keep_their_meaning_when_a_range_is_edited():
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(lambda trial: abs(trial.suggest_float("x", 0, 1) - 0.7), 15)
+    study.optimize(lambda trial: abs(trial.suggest_float("x", 0, 3) - 0.7), 12)
+    assert np.median([trial.value for trial in study.trials[15:]]) < 0.2
+
+
+@pytest.mark.parametrize("place", ["params", "user_attrs"])
+@pytest.mark.parametrize("as_config", [False, True])
+def test_an_enqueued_arch_is_kept_and_not_proposed_again(place, as_config):
+    space = archsift.ChoiceSpace({"depth": [1, 2, 3], "kernel": [(1, 1), (3, 3)]})
+    text, config = "depth=2|kernel=[3,3]", {"depth": 2, "kernel": (3, 3)}
+    study = optuna.create_study(sampler=Sampler(space, seed=0))
+    study.enqueue_trial(**{"params": {}, place: {"arch": config if as_config else text}})
+    study.optimize(lambda trial: float(suggest(trial) == suggest(trial) == text), 6)
+    assert [trial.value for trial in study.trials] == [1, 0, 0, 0, 0, 0]
+    assert study.trials[0].user_attrs["arch"] == text
+
+
+def test_plain_calls_follow_an_enqueued_arch():
+    genes = np.array([[3, 1, 2, 4, 1, 3]])
+    study = optuna.create_study(sampler=Sampler(NASBENCH201, seed=0))
+    study.enqueue_trial({"arch": NASBENCH201.format(genes)[0]})
+    assert six_edges(study.ask()) == [NASBENCH201.ops[gene] for gene in genes[0]]
+
+
+def test_an_enqueued_arch_outside_the_space_fails_only_its_own_trial():
+    study = optuna.create_study(sampler=Sampler(NASBENCH201, seed=0))
+    study.enqueue_trial({}, user_attrs={"arch": "resnet"})
+    with pytest.raises(archsift.InputError, match=r"arch of trial 0.*resnet"):
+        study.optimize(lambda trial: len(suggest(trial)), 1)
+    study.optimize(lambda trial: len(suggest(trial)), 2)
+    assert study.best_trial.number > 0
+
+
+def test_constraints_func_steers_the_search_and_decides_the_best():
+    sampler = Sampler(seed=0, constraints_func=lambda trial: [sum(trial.params.values()) - 1])
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.optimize(lambda t: t.suggest_float("x", 0, 1) + t.suggest_float("y", 0, 1), 30)
+    assert 0.97 < study.best_value <= 1
+    assert np.median([trial.value for trial in study.trials[15:]]) < 1.1
+
+
+@pytest.mark.parametrize("answer", [0.5, [math.nan], ["much"], None])
+def test_bad_constraints_are_refused_and_the_score_is_kept(answer):
+    study = optuna.create_study(sampler=Sampler(constraints_func=lambda trial: answer))
+    with pytest.raises(archsift.InputError, match="must return a list of numbers"):
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 1)
+    assert study.trials[0].value is not None
+
+
 def test_a_study_exports_to_optunas_storage(cli):
     parts = {
         "cell": NASBENCH201,
-        "fit": archsift.ChoiceSpace({"n": archsift.Range(1, 9), "k": [[1], "a"]}),
+        "fit": archsift.ChoiceSpace({"n": archsift.Range(1, 9), "k": [[1], (2, 3), "a"]}),
     }
     study = archsift.Study(archsift.ProductSpace(parts), "minimize", path="run")
     study.optimize(lambda trial: 1 / trial.number, 5)

@@ -16,6 +16,7 @@ from archsift.errors import InputError
 from archsift.spaces import Range
 from archsift.spaces.dimensions import write_value
 from archsift.spaces.flat import columns_of, dimension_of, traits
+from archsift.spaces.values import CONTAINERS
 from archsift.study import Study
 
 
@@ -29,7 +30,7 @@ def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") 
         if trial.state in ("complete", "failed") and known.inside
     ]
     rows = [
-        {k: write_value(v) if isinstance(v, list | dict) else v for k, v in row.items()}
+        {k: write_value(v) if isinstance(v, CONTAINERS) else v for k, v in row.items()}
         for row in traits(space, space.parse(trial.config for trial in trials))
     ]
     directions: list[Any] = [settings.direction, *settings.other_objectives.values()]

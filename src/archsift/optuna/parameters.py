@@ -32,9 +32,9 @@ class Parameters:
             for name in distributions
         }
 
-    def text(self, params: Params) -> str:
+    def config(self, params: Params) -> Config:
         """A value that is missing, or outside the present range, becomes the nearest there is."""
-        return "|".join(f"{own}={self._value(name, params)}" for name, own in self._names.items())
+        return {own: self._value(name, params) for name, own in self._names.items()}
 
     def params(self, config: Config) -> dict[str, Any]:
         found = {}

@@ -7,32 +7,70 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution
-from optuna.study import StudyDirection
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from archsift.errors import InputError, SpaceExhausted
+from archsift.errors import InputError, SpaceExhausted, located, quoted
+from archsift.optuna.constraints import ConstraintsFunc, record_constraints
+from archsift.optuna.history import history_of
 from archsift.optuna.parameters import Parameters
-from archsift.optuna.structure import Structure
-from archsift.spaces import Array, ChoiceSpace, Genes, ProductSpace, Space
-from archsift.strategies import History
+from archsift.optuna.ranges import (
+    Numeric,
+    certain_repeat,
+    dependent_names,
+    position_of,
+    tried_with,
+    value_at,
+)
+from archsift.optuna.structure import ARCH, Structure, given_arch
+from archsift.spaces import ChoiceSpace, Config, ProductSpace, Space
+from archsift.spaces.base import check_space
+from archsift.spaces.values import value_key
 from archsift.strategies.guided import GuidedSearch
 
 _PARAMETERS = "_parameters"
+_POSITION = FloatDistribution(0, 1)
+# Each costs a fit of the model. Past this many, little is left to try, and a repeat will do.
+_MOST_ATTEMPTS = 8
 # Samplers get pickled, and a lock cannot be.
 _LOCK = threading.RLock()
 
 
 class _Proposal(NamedTuple):
-    arch: str | None
+    arch: Config | None
     params: dict[str, Any]
+    positions: dict[str, float]
+    """For each parameter whose range depends on others: where in that range, from 0 to 1."""
+
+
+_NOTHING = _Proposal(None, {}, {})
 
 
 class Sampler(optuna.samplers.BaseSampler):
-    """Learns the space from the script's `suggest_*` calls, and uses the structure of `space`."""
+    """Learns the space from the script's `suggest_*` calls, and uses the structure of `space`.
 
-    def __init__(self, space: Space | None = None, *, seed: int | None = None) -> None:
+    Args:
+        space: The architectures that `suggest`, or the calls that match the space, choose from.
+        seed: Makes a search with one worker repeatable.
+        constraints_func: Takes each complete or pruned trial, and returns a list of numbers.
+            The trial is feasible if none is above zero.
+    """
+
+    def __init__(
+        self,
+        space: Space | None = None,
+        *,
+        seed: int | None = None,
+        constraints_func: ConstraintsFunc | None = None,
+    ) -> None:
+        if space is not None:
+            check_space(space)
+        if constraints_func is not None and not callable(constraints_func):
+            raise InputError(
+                f"constraints_func must be a function of a trial, not {quoted(constraints_func)}."
+            )
         self._structure = Structure(space) if space else None
+        self._constraints_func = constraints_func
         self._seed = int(np.random.default_rng(seed).integers(2**31))
         self._random = optuna.samplers.RandomSampler(self._seed)
         self._running: dict[tuple[str, int], _Proposal] = {}
@@ -47,13 +85,12 @@ class Sampler(optuna.samplers.BaseSampler):
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        seen = {
-            k: v for past in study.get_trials(deepcopy=False) for k, v in past.distributions.items()
-        }
+        trials = _all_trials(study)
+        dependent = dependent_names(trials)
         return {
             name: own
-            for name, own in seen.items()
-            if _is_searchable(own) and not self._covers(name, own)
+            for name, own in self._last_distributions(trials).items()
+            if _is_searchable(own) and name not in dependent
         }
 
     def sample_relative(
@@ -68,15 +105,16 @@ class Sampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        if self._structure and self._covers(param_name, param_distribution):
+        proposal = self._proposal(study, trial)
+        if self._structure and proposal.arch and self._covers(param_name, param_distribution):
             place = sum(self._covers(*earlier) for earlier in trial.distributions.items())
-            if arch := self._proposal(study, trial).arch:
-                with contextlib.suppress(LookupError):
-                    return _offered(
-                        self._structure.value(arch, param_name, place),
-                        param_name,
-                        param_distribution,
-                    )
+            with contextlib.suppress(LookupError):
+                value = self._structure.value(proposal.arch, param_name, place)
+                return _offered(value, param_name, param_distribution)
+        if param_name in proposal.positions and isinstance(param_distribution, Numeric):
+            alike = (own for own in _all_trials(study) if self._arch(study, own) == proposal.arch)
+            tried = tried_with(proposal.params | trial.params, param_name, alike)
+            return value_at(proposal.positions[param_name], param_distribution, tried)
         return self._random.sample_independent(study, trial, param_name, param_distribution)
 
     def after_trial(
@@ -88,6 +126,13 @@ class Sampler(optuna.samplers.BaseSampler):
     ) -> None:
         with _LOCK:
             self._running.pop((study.study_name, trial.number), None)
+        if self._constraints_func and state in (TrialState.COMPLETE, TrialState.PRUNED):
+            record_constraints(study, trial, self._constraints_func)
+
+    def _last_distributions(self, trials: Sequence[FrozenTrial]) -> dict[str, BaseDistribution]:
+        """Of the parameters that are no part of the user's space, in the order first seen."""
+        seen = {name: own for trial in trials for name, own in trial.distributions.items()}
+        return {name: own for name, own in seen.items() if not self._covers(name, own)}
 
     def _covers(self, name: str, distribution: BaseDistribution) -> bool:
         return self._structure is not None and self._structure.covers(name, distribution)
@@ -102,79 +147,122 @@ class Sampler(optuna.samplers.BaseSampler):
             if (key := (study.study_name, trial.number)) not in self._running:
                 if distributions is None:
                     distributions = self.infer_relative_search_space(study, trial)
-                self._running[key] = self._propose(study, trial.number, distributions)
+                self._running[key] = self._propose(study, trial, distributions)
             return self._running[key]
 
     def _propose(
-        self, study: optuna.Study, number: int, distributions: dict[str, BaseDistribution]
+        self, study: optuna.Study, trial: FrozenTrial, steady: dict[str, BaseDistribution]
     ) -> _Proposal:
+        """`steady` has the parameters whose ranges are known before the script asks."""
         if len(study.directions) > 3:
             raise InputError(f"archsift takes up to 3 objectives, not {len(study.directions)}.")
+        others = [other for other in _all_trials(study) if other.number != trial.number]
+        seen = self._last_distributions(others)
+        dependent = (dependent_names(others) & seen.keys()) - steady.keys()
+        # The order matters: a condition is sought among the parameters that come earlier.
+        distributions = {
+            name: _POSITION if name in dependent else steady[name]
+            for name in seen | steady
+            if name in dependent or name in steady
+        }
         if not distributions and not self._structure:
-            return _Proposal(None, {})
-        trials = [t for t in study.get_trials(deepcopy=False) if t.number != number]
-        parameters = Parameters(
-            distributions, [t.params for t in trials if t.state == TrialState.COMPLETE]
-        )
+            return _NOTHING
+        complete = [other for other in others if other.state == TrialState.COMPLETE]
+        parameters = Parameters(distributions, [_searched(own, dependent) for own in complete])
         search = self._search_over(parameters.choices)
-        texts = {t.number: self._text(study, t, parameters) for t in trials}
-        trials = [t for t in trials if texts[t.number]]
-        history = _history(
-            search.space, search.space.parse(texts[t.number] or "" for t in trials), trials, study
-        )
-        rng = np.random.default_rng([self._seed, number])
-        try:
-            genes = search.propose(history, rng).genes
-        except SpaceExhausted:
-            genes = search.space.sample(1, rng)  # Optuna needs an answer, so now it repeats
-        given = [
-            part
-            for part in search.space.format(genes)[0].split(";")
-            if not part.startswith(_PARAMETERS)
-        ]
-        arch = ";".join(given).removeprefix("_given:") or None
-        return _Proposal(
-            arch, parameters.params(search.space.configs(genes)[0].get(_PARAMETERS, {}))
-        )
+
+        configs = {own.number: self._config(study, own, parameters, dependent) for own in others}
+        tried = [other for other in others if configs[other.number]]
+        genes = search.space.parse(configs[other.number] for other in tried)
+        rng = np.random.default_rng([self._seed, trial.number])
+        for _ in range(_MOST_ATTEMPTS):
+            history = history_of(search.space, genes, tried, study.directions)
+            try:
+                chosen = search.propose(history, rng).genes
+            except SpaceExhausted:
+                chosen = search.space.sample(1, rng)  # Optuna needs an answer, so now it repeats
+            proposal = self._read(search.space.configs(chosen)[0], trial, parameters, dependent)
+            alike = (own for own in tried if self._arch(study, own) == proposal.arch)
+            twin = certain_repeat(proposal.params, proposal.positions, alike)
+            if twin is None:
+                break
+            # Its result is known, so the search learns that and chooses again.
+            genes, tried = np.concatenate([genes, chosen]), [*tried, twin]
+        return proposal
+
+    def _read(
+        self, config: Config, trial: FrozenTrial, parameters: Parameters, dependent: set[str]
+    ) -> _Proposal:
+        """The proposal for `trial`, from a config of the search's space."""
+        params = parameters.params(config.get(_PARAMETERS, {}))
+        positions = {name: params.pop(name) for name in dependent & params.keys()}
+        if not self._structure:
+            return _Proposal(None, params, positions)
+        arch = self._structure.given(trial) or self._structure.from_parts(config)
+        return _Proposal(arch, params, positions)
 
     def _search_over(self, choices: dict[str, Any]) -> GuidedSearch:
         if self._search is None or self._search[0] != choices:
-            given = self._structure and self._structure.space
-            parts = (
-                dict(given.parts)
-                if isinstance(given, ProductSpace)
-                else {"_given": given}
-                if given
-                else {}
-            )
-            parts |= {_PARAMETERS: ChoiceSpace(choices)} if choices else {}
+            parts = dict(self._structure.parts) if self._structure else {}
+            if choices:
+                parts[_PARAMETERS] = ChoiceSpace(choices)
             self._search = choices, GuidedSearch(ProductSpace(parts), self._seed)
         return self._search[1]
 
-    def _text(self, study: optuna.Study, trial: FrozenTrial, parameters: Parameters) -> str | None:
-        """A trial in the search's text form, or None if it has not chosen anything yet."""
-        proposal = self._running.get((study.study_name, trial.number), _Proposal(None, {}))
-        params = proposal.params | trial.params
-        parts = [f"{_PARAMETERS}:{parameters.text(params)}"] if parameters.choices else []
+    def _config(
+        self, study: optuna.Study, trial: FrozenTrial, parameters: Parameters, dependent: set[str]
+    ) -> Config:
+        """A trial in the search's space. It is empty if the trial has not chosen anything yet."""
+        proposal = self._running.get((study.study_name, trial.number), _NOTHING)
+        planned = {name: value for name, value in proposal.params.items() if name not in dependent}
+        params = planned | proposal.positions | _searched(trial, dependent)
+        config = {_PARAMETERS: parameters.config(params)} if parameters.choices else {}
         if not self._structure:
-            return parts[0] if params else None
-        spelled = self._structure.arch(trial.params, trial.distributions)
-        if not (arch := trial.user_attrs.get("arch") or spelled or proposal.arch):
+            return config if params else {}
+        arch = self._arch(study, trial)
+        return self._structure.to_parts(arch) | config if arch else {}
+
+    def _arch(self, study: optuna.Study, trial: FrozenTrial) -> Config | None:
+        if not self._structure:
             return None
-        return ";".join(
-            ["_given:" * (not isinstance(self._structure.space, ProductSpace)) + arch, *parts]
-        )
+        proposal = self._running.get((study.study_name, trial.number), _NOTHING)
+        return self._structure.given(trial) or self._structure.spelled(trial) or proposal.arch
 
 
 def suggest(trial: optuna.Trial) -> str:
-    """The architecture for a trial of a study whose sampler is `Sampler(space)`."""
+    """The text form of the trial's architecture, which is recorded as the user attribute `arch`.
+
+    An `arch` that was enqueued, as a parameter or as a user attribute, is kept.
+
+    Args:
+        trial: A trial of a study whose sampler is `Sampler(space)`.
+    """
     sampler = trial.study.sampler
     if not isinstance(sampler, Sampler) or not sampler._structure:
         raise InputError("suggest needs a study made with sampler=archsift.optuna.Sampler(space).")
-    trial.relative_params  # noqa: B018  (makes Optuna ask the sampler)
-    arch = sampler._running[trial.study.study_name, trial.number].arch
-    trial.set_user_attr("arch", arch)
-    return str(arch)
+    space, frozen = sampler._structure.space, _all_trials(trial.study)[trial.number]
+    arch = given_arch(frozen)
+    if arch is None:
+        arch = sampler._proposal(trial.study, frozen).arch or {}
+    with located(f"The {ARCH} of trial {trial.number}"):
+        genes = space.parse([arch])
+    text = arch if isinstance(arch, str) else space.format(genes)[0]
+    trial.set_user_attr(ARCH, text)
+    return text
+
+
+def _all_trials(study: optuna.Study) -> list[FrozenTrial]:
+    """Under `HyperbandPruner` a sampler gets a subclass of `Study`, which shows one bracket."""
+    return optuna.Study.get_trials(study, deepcopy=False)
+
+
+def _searched(trial: FrozenTrial, dependent: set[str]) -> dict[str, Any]:
+    """A trial's parameters as the search sees them, with positions for the dependent ones."""
+    params = dict(trial.params)
+    for name in dependent & params.keys():
+        if isinstance(own := trial.distributions[name], Numeric):
+            params[name] = position_of(params[name], own)
+    return params
 
 
 def _is_searchable(distribution: BaseDistribution) -> bool:
@@ -184,46 +272,12 @@ def _is_searchable(distribution: BaseDistribution) -> bool:
 
 
 def _offered(value: Any, name: str, distribution: BaseDistribution) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        # The script may offer a list where the space has a tuple.
+        value = next((c for c in distribution.choices if value_key(c) == value_key(value)), value)
     with contextlib.suppress(ValueError):
         if distribution._contains(distribution.to_internal_repr(value)):
             return value
     raise InputError(
         f"The space has {name}={value!r}, which {distribution} lacks. Make them agree."
     )
-
-
-def _history(
-    space: Space, genes: Genes, trials: Sequence[FrozenTrial], study: optuna.Study
-) -> History:
-    signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions]
-    losses = np.full((len(trials), len(signs)), np.nan)
-    for row, trial in enumerate(trials):
-        if trial.state in (TrialState.COMPLETE, TrialState.PRUNED):
-            losses[row] = (
-                np.multiply(trial.values, signs) if trial.state == TrialState.COMPLETE else np.inf
-            )
-    constraints = [getattr(trial, "constraints", {}) for trial in trials]
-    names = sorted({name for own in constraints for name in own})
-    excesses = np.array([[own.get(name) for name in names] for own in constraints], float)
-    return History(
-        genes,
-        _made_finite(losses),
-        _made_finite(excesses.reshape(len(trials), len(names))),
-        ruled_out=np.zeros(len(trials), bool),
-        failed=np.array([trial.state == TrialState.FAIL for trial in trials], bool),
-        taken=set(space.keys(genes).tolist()) if len(genes) else set(),
-        added=0,
-        planned=len(trials) + 1,
-    )
-
-
-def _made_finite(values: Array) -> Array:
-    """Infinities, which stand for pruned trials too, move to just beyond their column's numbers."""
-    is_finite = np.isfinite(values)
-    low, high = (
-        np.where(is_finite, values, np.inf).min(0, initial=np.inf),
-        np.where(is_finite, values, -np.inf).max(0, initial=-np.inf),
-    )
-    low, high = (np.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))
-    margin = (high - low) / 10 + 1e-9
-    return values.clip(low - margin, high + margin)
