@@ -5,13 +5,22 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from archsift.errors import InputError
+from archsift.runners import hydra
+from archsift.spaces import Options, Space
 from archsift.spaces.choices import NAME
+from archsift.spaces.flat import columns_of, dimension_of
 
 _NAME = NAME.pattern
 # `${...}` is Hydra's and the shell's, and `{{name}}` stands for a literal `{name}`.
 _PLACEHOLDER = re.compile(
     rf"\{{(?P<literal>\{{{_NAME}\}})\}}"
-    rf"|(?<!\$)\{{(?P<name>{_NAME})(?:\?(?P<yes>[^{{}}:]*):(?P<no>[^{{}}]*))?\}}"
+    rf"|(?<!\$)\{{(?P<name>{_NAME})(?:!raw|\?(?P<yes>[^{{}}:]*):(?P<no>[^{{}}]*))?\}}"
+)
+# One of Hydra's overrides, whose whole value is a placeholder, perhaps in the user's own quotes.
+_OVERRIDE = re.compile(
+    r"(?P<key>(?:\+\+?|~)?[\w$][\w$.\-/@]*=)"
+    rf"""(?P<quote>['"]?)\{{(?P<name>{_NAME})\}}(?P=quote)"""
 )
 _FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
 _OWN_KEY = re.compile(r"-|[^{=]*=")
@@ -37,6 +46,9 @@ def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
             if is_flags_value:
                 filled.pop()
             continue
+        if override := _OVERRIDE.fullmatch(argument):
+            filled.append(_fill_override(override, values[override["name"]]))
+            continue
         text = _PLACEHOLDER.sub(substitute, argument)
         if is_flags_value and alone and alone["name"]:
             filled += _with_flag(filled.pop(), values[alone["name"]])
@@ -45,10 +57,32 @@ def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
     return filled
 
 
+def check_overrides(command: Sequence[str], space: Space) -> None:
+    """Refuse now, and not in the midst of a search, a value that Hydra cannot be given."""
+    columns = columns_of(space)
+    for override in filter(None, map(_OVERRIDE.fullmatch, command)):
+        choice = dimension_of(space, *columns.get(override["name"], (None, None)))
+        for value in choice.options if isinstance(choice, Options) else ():
+            _fill_override(override, value)
+
+
+def _fill_override(override: re.Match[str], value: Any) -> str:
+    key, quote, name = override.group("key", "quote", "name")
+    if quote:
+        return key + hydra.in_quotes(as_text(value), quote)
+    try:
+        return key + hydra.override_value(value)
+    except InputError as error:
+        raise InputError(
+            f"The argument {override[0]} cannot carry the value {as_text(value)}. {error} "
+            f"Read it from {{config}}, or write {key}{{{name}!raw}} if the script is not Hydra's."
+        ) from None
+
+
 def _with_flag(flag: str, value: Any) -> list[str]:
     if isinstance(value, bool):
         return [flag] if value else []
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [flag, *map(as_text, value)]
     text = as_text(value)
     # argparse would take -1e-05 for a flag.
