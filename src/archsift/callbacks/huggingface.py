@@ -1,0 +1,74 @@
+"""The callback for the Hugging Face `Trainer`."""
+
+import math
+from typing import Any
+
+from transformers import TrainerCallback, TrainerState, TrainingArguments
+
+from archsift.callbacks.reporting import report_step, report_test, report_validation
+
+
+class ArchsiftCallback(TrainerCallback):
+    """Reports what the `Trainer` logs, once a step, and the results of `evaluate` and `predict`.
+
+    Example:
+        trainer = Trainer(model, args, ..., callbacks=[ArchsiftCallback()])
+    """
+
+    def __init__(self) -> None:
+        self._training = False
+        # The step that the latest update belongs to, until that step is reported.
+        self._step: int | None = None
+        self._unreported: dict[str, Any] = {}
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self._training = True
+        self._step = None
+        self._unreported = {}
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+        if _counts_updates(args):
+            self._step = math.ceil(state.global_step / state.eval_steps)
+        else:
+            self._step = math.ceil(state.epoch)
+
+    def on_log(self, *_: Any, logs: dict[str, Any], **__: Any) -> None:
+        # Evaluations are logged too. One that comes before the first update has no step.
+        if self._step is not None:
+            self._unreported.update(logs)
+
+    # The `Trainer` evaluates after `on_step_end` and `on_epoch_end`, once for each of its data
+    # sets. So a step is whole only when the next one begins or the training ends.
+
+    def on_step_begin(
+        self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any
+    ) -> None:
+        if _counts_updates(args) and state.global_step % state.eval_steps == 0:
+            self._report()
+
+    def on_epoch_begin(self, args: TrainingArguments, *_: Any, **__: Any) -> None:
+        if not _counts_updates(args):
+            self._report()
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._report()
+        self._training = False
+
+    def on_evaluate(self, *_: Any, metrics: dict[str, Any], **__: Any) -> None:
+        if not self._training:
+            report_validation(metrics)
+
+    def on_predict(self, *_: Any, metrics: dict[str, Any], **__: Any) -> None:
+        if not self._training:
+            report_test(metrics)
+
+    def _report(self) -> None:
+        if self._step is not None:
+            report_step(self._unreported, self._step)
+        self._step = None
+        self._unreported = {}
+
+
+def _counts_updates(args: TrainingArguments) -> bool:
+    """Whether both the training's length and its evaluations are set without regard to epochs."""
+    return args.max_steps > 0 and args.eval_strategy == "steps"

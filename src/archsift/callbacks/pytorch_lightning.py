@@ -1,0 +1,9 @@
+"""The callback for scripts that import `pytorch_lightning`."""
+
+from pytorch_lightning import Callback
+
+from archsift.callbacks.lightning_hooks import LightningHooks
+
+
+class ArchsiftCallback(LightningHooks, Callback):
+    """Reports what a module passes to `self.log`. In a search, every `Trainer` gets one itself."""

@@ -1,0 +1,230 @@
+"""The callbacks, on the real frameworks."""
+
+import importlib
+import json
+import subprocess
+import sys
+
+import callback_trainings as trainings
+import pytest
+from callback_trainings import BATCHES, lightning_module, lightning_trainer, loader
+
+import archsift
+from archsift import channel
+
+# Lightning advises on workers and loggers.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def search(training, metric, folder):
+    """One trial of a script. Gives its metrics, its reports and the framework's own figures."""
+    space = archsift.ChoiceSpace({"width": [1, 2]})
+    study = archsift.Study(space, metric=metric, direction="minimize", path=folder / "run")
+    study.optimize([sys.executable, trainings.__file__, training, str(folder)], budget=1)
+    entry = study.snapshot().record.entries[0]
+    expected = json.loads((folder / "expected.json").read_text())
+    return study.best, entry.reports, expected
+
+
+def curve(reports, name):
+    """The logged values. The frameworks print them too, rounded and with no step."""
+    return [(report.step, report.metrics[name]) for report in reports if report.step is not None]
+
+
+@pytest.mark.parametrize(
+    ("training", "metric", "test_metric"),
+    [
+        ("unchanged_lightning", "val_loss", "test_val_loss"),
+        ("huggingface_with_callback", "eval_loss", "final_eval_loss"),
+        ("keras_with_callback", "val_loss", "test_loss"),
+    ],
+)
+def test_a_search_records_what_the_framework_computed(training, metric, test_metric, tmp_path):
+    best, reports, expected = search(training, metric, tmp_path)
+    assert len(set(expected["curve"])) == 3
+    assert curve(reports, metric) == list(enumerate(expected["curve"], 1))
+    assert best.value == expected["curve"][-1] != expected["test"]
+    assert best.metrics[test_metric] == expected["test"]
+
+
+def test_trials_in_the_searchs_own_process_each_start_with_free_names(tmp_path):
+    expected = []
+
+    def train(trial):
+        expected.append(trainings.unchanged_lightning(trial.dir))
+
+    space = archsift.ChoiceSpace({"width": [1, 2]})
+    study = archsift.Study(space, metric="test_val_loss", direction="minimize", path=tmp_path)
+    study.optimize(train, budget=2)
+    assert [trial.value for trial in study.trials] == [figures["test"] for figures in expected]
+    assert not any("final_val_loss" in trial.metrics for trial in study.trials)
+
+
+def test_two_processes_report_the_reduced_value_once(tmp_path):
+    _, reports, expected = search("two_lightning_processes", "val_loss", tmp_path)
+    assert curve(reports, "val_loss") == list(enumerate(expected["curve"], 1))
+    assert curve(reports, "mean_rank") == [(1, 0.5), (2, 0.5)]
+
+
+@pytest.fixture
+def reported(tmp_path, monkeypatch):
+    """Puts this process in a trial. Gives the (step, value) pairs that were logged for a name."""
+    path = tmp_path / "reports.jsonl"
+    path.touch()
+    monkeypatch.setenv(channel.FILE_VARIABLE, str(path))
+
+    def read(name):
+        lines = [json.loads(line) for line in path.read_text().splitlines()]
+        return [(line.get("step"), line[name]) for line in lines if name in line]
+
+    return read
+
+
+@pytest.fixture
+def lightning():
+    return importlib.import_module("lightning.pytorch")
+
+
+def fit(package, folder, checkpoint=None, **options):
+    trainer = lightning_trainer(package, folder, enable_progress_bar=False, **options)
+    trainer.fit(lightning_module(package), loader(), loader(), ckpt_path=checkpoint)
+    return trainer
+
+
+def test_the_entry_points_add_nothing_and_import_no_framework_outside_a_search():
+    code = """if True:
+        import sys
+        from importlib.metadata import entry_points
+        for group in ("lightning.pytorch", "pytorch_lightning"):
+            assert entry_points(group=f"{group}.callbacks_factory")["archsift"].load()() == []
+        assert not {"numpy", "torch"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["lightning", "pytorch_lightning"])
+def test_lightning_reports_once_where_the_script_adds_the_callback_too(name, reported, tmp_path):
+    own = importlib.import_module(f"archsift.callbacks.{name}").ArchsiftCallback()
+    trainer = fit(importlib.import_module(name), tmp_path, max_epochs=2, callbacks=[own])
+    assert sum(type(callback) is type(own) for callback in trainer.callbacks) == 2
+    assert reported("updates") == [(1, BATCHES), (2, 2 * BATCHES)]
+
+
+@pytest.mark.parametrize(
+    ("options", "updates"),
+    [
+        ({"max_epochs": 2, "val_check_interval": 0.5}, [(1, 4), (2, 8)]),
+        ({"max_epochs": 2, "val_check_interval": 3}, [(1, 3), (2, 7)]),
+        ({"max_epochs": 4, "check_val_every_n_epoch": 2}, [(2, 8), (4, 16)]),
+        ({"max_epochs": 2, "limit_val_batches": 0}, []),
+    ],
+)
+def test_lightning_reports_each_epochs_own_values(options, updates, lightning, reported, tmp_path):
+    fit(lightning, tmp_path, **options)
+    assert reported("updates") == updates
+    assert reported("epochs_done") == [(n, n) for n in range(1, options["max_epochs"] + 1)]
+
+
+def test_lightning_counts_validations_in_a_training_without_epochs(lightning, reported, tmp_path):
+    options = {"val_check_interval": 3, "check_val_every_n_epoch": None}
+    trainer = fit(lightning, tmp_path, max_steps=6, **options)
+    fit(lightning, tmp_path, trainer.checkpoint_callback.best_model_path, max_steps=12, **options)
+    assert reported("updates") == [(1, 3), (2, 6), (3, 9), (4, 12)]
+
+
+@pytest.mark.parametrize(
+    "saving",
+    [
+        {"save_on_train_epoch_end": True},
+        {"save_on_train_epoch_end": False},
+        {"every_n_train_steps": BATCHES},
+    ],
+)
+def test_lightning_counts_on_after_a_resume(saving, lightning, reported, tmp_path):
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, **saving)
+    fit(lightning, tmp_path, max_epochs=2, callbacks=[saver])
+    fit(lightning, tmp_path, saver.best_model_path, max_epochs=4)
+    # Lightning may validate the checkpoint's epoch again.
+    assert sorted(set(reported("updates"))) == [(n, n * BATCHES) for n in (1, 2, 3, 4)]
+
+
+def test_lightning_keeps_apart_metrics_that_share_a_name(lightning, reported, tmp_path):
+    module = lightning_module(lightning)
+    module.on_train_epoch_end = lambda: module.log("updates", -1.0)
+    trainer = lightning_trainer(lightning, tmp_path, max_epochs=3, check_val_every_n_epoch=2)
+    trainer.fit(module, loader(), loader())
+    for _ in range(2):
+        trainer.validate(module, loader())
+    assert reported("updates") == [(2, 8)]
+    assert reported("final_updates") == reported("final2_updates") == [(None, 12)]
+
+
+def huggingface_trainer(folder, **options):
+    from archsift.callbacks.huggingface import ArchsiftCallback
+
+    return trainings.huggingface_trainer(folder, [ArchsiftCallback()], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "evaluation_of_each_step"),
+    [
+        ({"num_train_epochs": 2, "eval_strategy": "steps", "eval_steps": 2}, [1, 3]),
+        ({"num_train_epochs": 1.5, "eval_strategy": "epoch"}, [0, 1]),
+        ({"max_steps": 7, "eval_strategy": "steps", "eval_steps": 3}, [0, 1, 2]),
+        ({"max_steps": 8, "eval_strategy": "steps", "eval_steps": 0.25}, [0, 1, 2, 3]),
+    ],
+)
+def test_huggingface_steps_rise_by_one(options, evaluation_of_each_step, reported, tmp_path):
+    trainer = huggingface_trainer(tmp_path, **options)
+    trainer.train()
+    losses = [trainings.evaluations(trainer)[index] for index in evaluation_of_each_step]
+    assert reported("eval_loss") == list(enumerate(losses, 1))
+
+
+def test_huggingface_counts_on_after_a_resume_with_two_data_sets(reported, tmp_path):
+    options = {"eval_strategy": "epoch", "save_strategy": "epoch", "eval_on_start": True}
+    for epochs, resume in [(2, False), (3, True)]:
+        trainer = huggingface_trainer(tmp_path, num_train_epochs=epochs, **options)
+        trainer.eval_dataset = {"a": trainings.texts(), "b": trainings.texts(first_label=1)}
+        trainer.train(resume_from_checkpoint=resume)
+    for name in ("eval_a_loss", "eval_b_loss"):
+        assert [step for step, _ in reported(name)] == [1, 2, 3]
+        assert reported(name)[-1] == (3, trainings.evaluations(trainer, name)[-1])
+
+
+def test_huggingface_scores_by_the_first_evaluation_after_training(reported, tmp_path):
+    trainer = huggingface_trainer(tmp_path, num_train_epochs=2, logging_strategy="epoch")
+    trainer.evaluate()
+    trainer.train()
+    validation = trainer.evaluate()
+    other_data = trainer.evaluate(trainings.texts(first_label=1))
+    prediction = trainer.predict(trainings.texts())
+    assert reported("loss") == list(enumerate(trainings.evaluations(trainer, "loss"), 1))
+    assert reported("eval_loss") == [(None, validation["eval_loss"])]
+    assert reported("final_eval_loss") == [(None, other_data["eval_loss"])]
+    assert reported("test_loss") == [(None, prediction.metrics["test_loss"])]
+
+
+def test_keras_counts_from_the_initial_epoch_and_skips_what_is_no_number(reported):
+    import keras
+
+    from archsift.callbacks.keras import ArchsiftCallback
+
+    extras = {"note": "1", "each_class": trainings.INPUTS[0]}
+    add_extras = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(extras))
+    options = {"initial_epoch": 2, "epochs": 5, "validation_freq": 2, "verbose": 0}
+    _, history = trainings.keras_fit(callbacks=[add_extras, ArchsiftCallback()], **options)
+    assert reported("loss") == list(enumerate(history["loss"], 3))
+    assert reported("val_loss") == [(4, *history["val_loss"])]
+    assert reported("note") == reported("each_class") == reported("test_loss") == []
+
+
+@pytest.mark.parametrize(
+    ("training", "metric"),
+    [("unchanged_huggingface", "eval_loss"), ("unchanged_keras", "val_loss")],
+)
+def test_an_unchanged_script_is_scored_by_what_it_prints(training, metric, tmp_path):
+    best, _, expected = search(training, metric, tmp_path)
+    # Both print about four digits.
+    assert best.value == pytest.approx(expected["curve"][-1], rel=5e-4, abs=5e-5)
+    assert best.value != pytest.approx(expected["curve"][-2], rel=5e-4, abs=5e-5)
