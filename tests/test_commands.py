@@ -1,17 +1,13 @@
 import json
-import math
 import os
 import sys
 import threading
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import archsift
-from archsift.runners.command import fill
-from archsift.runners.reports import ReportReader
 
 SPACE = archsift.ChoiceSpace({"depth": list(range(8)), "act": ["relu", "gelu"]})
 
@@ -20,67 +16,6 @@ def run(code, *arguments, space=SPACE, budget=1, **options):
     study = archsift.Study(space, metric="accuracy", strategy="random")
     study.optimize([sys.executable, "-c", code, *arguments], budget, **options)
     return study
-
-
-@pytest.mark.parametrize(
-    ("command", "expected"),
-    [
-        ("--depth {depth} d={depth}x", "--depth 4 d=4x"),
-        ("-v --beta {beta} --beta={beta} opt.beta={beta} --depth {depth}", "-v --depth 4"),
-        ("--fast opt.beta={beta} --out runs/{beta}", "--fast"),
-        ("--on {on} --off {off} on={on} --off={off}", "--on on=true --off=false"),
-        ("{off?--bn:--no-bn} {off?--bn:} --n {on?1:0}", "--no-bn --n 1"),
-        ("--sizes {sizes} sizes={sizes} x={none}", "--sizes 3 5 sizes=[3,5] x=null"),
-        ("--shift {shift}", "--shift=-1e-05"),
-        ('{{depth}} ${env.HOME} {"a":{"b":{depth}}} {}', '{depth} ${env.HOME} {"a":{"b":4}} {}'),
-    ],
-)
-def test_placeholders_suit_argparse_and_hydra(command, expected):
-    values = {"depth": 4, "on": True, "off": False, "sizes": [3, 5], "none": None, "shift": -1e-5}
-    assert fill(command.split(), values) == expected.split()
-
-
-@pytest.mark.parametrize(
-    ("output", "expected"),
-    [
-        ("accuracy=0.1\naccuracy=0.93", {"accuracy": 0.93}),
-        (
-            "[INFO] epoch 3: accuracy = 93.1%, val/loss=2e-1.\r\n",
-            {"accuracy": 93.1, "val/loss": 0.2},
-        ),
-        ('log {"accuracy": 0.93, "note": "x=1"}', {"accuracy": 0.93}),
-        ("{'accuracy': 0.93}", {"accuracy": 0.93}),
-        ("\x1b[32maccuracy=tensor(0.93, device='cuda')\x1b[0m", {"accuracy": 0.93}),
-        ("accuracy=0.9\n 50%|#####| 5/10 [00:01<00:01, 4it/s, accuracy=0.2]", {"accuracy": 0.9}),
-        ("\r5/10 [00:01<00:01,  4.10s/it, loss=2]accuracy=0.9 (0.2 s/iter)", {"accuracy": 0.9}),
-        ('accuracy=0.9 config={"lr": 0.1}', {"accuracy": 0.9, "lr": 0.1}),
-        ("accuracy=0,93 accuracy=93/100 date=2020-01-02 size=3x3 v=1.2.3", {}),
-        ("accuracy=0.9\naccuracy=None", {"accuracy": math.nan}),
-    ],
-)
-def test_reports_are_read_however_the_output_is_cut_up(output, expected):
-    for size in (1, 7, 1000):
-        reader = ReportReader()
-        for start in range(0, len(output), size):
-            reader.feed(output.encode()[start : start + size])
-        assert reader.finish() == pytest.approx(expected, nan_ok=True)
-
-
-def test_endless_or_junk_output_takes_bounded_memory():
-    reader, rng = ReportReader(), np.random.default_rng(0)
-    tracemalloc.start()
-    for index in range(300):
-        reader.feed(b"x" * 2**16)
-        reader.feed(
-            bytes(rng.choice(list(b"{}[]='\":,.e-1a\xff"), 200).tolist()) * (index % 50 == 0)
-        )
-    reader.feed(b"\n" + b'{"a":' * 5000 + b"}\n" + b'{"a": 1' + b"0" * 5000 + b"}\n")
-    reader.feed(b"".join(b"m%d=1\n" % index for index in range(5000)) + b"accuracy=1")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert reader.finish()["accuracy"] == 1
-    assert len(reader.metrics) == 1000
-    assert peak < 10 * 2**20
 
 
 def test_a_command_gets_its_values_as_plain_arguments_and_variables(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ import pytest
 from scripts import is_running, wait_until
 
 import archsift
-from archsift.runners import Assignment, Cause, Outcome, Report, Trial
+from archsift.runners import Assignment, Cause, Form, Outcome, Report, Trial
 from archsift.runners.choice import runner_for
 from archsift.runners.table import TableRunner
 from archsift.tables import read_results
@@ -89,8 +89,11 @@ def test_reports_come_while_the_training_runs():
         Path("go").touch()
 
     outcome = command(GATED).start(assign()).follow(listen)
-    assert seen == [Report({"score": 1}), Report({"score": 2, "gpu": -1})]
-    assert outcome == Outcome({"score": 2, "gpu": -1})
+    assert seen == [
+        Report({"score": 1}, form=Form.EQUALS),
+        Report({"score": 2, "gpu": -1}, form=Form.EQUALS),
+    ]
+    assert outcome == Outcome({"score": 2, "gpu": -1}, lowest={"score": 1})
 
 
 def test_reports_are_bounded_and_the_last_score_still_wins():
@@ -110,7 +113,7 @@ def test_reports_are_bounded_and_the_last_score_still_wins():
 def test_only_echoes_of_the_commands_values_are_dropped(printed, metric, kept):
     reports = []
     outcome = command(f"print({printed!r})").start(assign(metric=metric)).follow(reports.extend)
-    assert (outcome.metrics, reports) == (kept, [Report(kept)])
+    assert (outcome.metrics, reports) == (kept, [Report(kept, form=Form.EQUALS)])
 
 
 def test_a_command_is_filled_from_the_space_as_it_is_now():

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from archsift.channel import log
     from archsift.errors import (
         ArchsiftError,
         BudgetSpent,
@@ -54,12 +55,14 @@ __all__ = [
     "TrialsFailing",
     "fit",
     "load_space",
+    "log",
     "minimize",
     "select",
 ]
 
 # Names load on first use, so that `--help` and each trial's own process start at once.
 _PACKAGES = (
+    "channel",
     "errors",
     "spaces",
     "runners",

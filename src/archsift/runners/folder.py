@@ -14,8 +14,10 @@ from archsift.runners.trial import Cause, Outcome, Report
 LOCK_FILE = ".lock"
 CLAIM_FILE = ".attempt.json"
 REPORTS_FILE = ".reports.jsonl"
+CHANNEL_FILE = ".logged.jsonl"
+"""Where the training's `archsift.log` writes."""
 OUTCOME_FILE = "outcome.json"
-OWN_FILES = (LOCK_FILE, CLAIM_FILE, REPORTS_FILE, OUTCOME_FILE)
+OWN_FILES = (LOCK_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE, OUTCOME_FILE)
 _FILE_MODE = 0o666  # what `open` uses, before the umask
 
 
@@ -78,7 +80,7 @@ class AttemptFolder:
 
     def reset(self) -> None:
         """Forget the attempt before. The log and the training's own files stay."""
-        for name in (OUTCOME_FILE, CLAIM_FILE, REPORTS_FILE):
+        for name in (OUTCOME_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=self._descriptor)
         self.open(REPORTS_FILE, "wb").close()
@@ -157,4 +159,5 @@ def outcome_in(output: bytes) -> Outcome | None:
 
 def outcome_from(fields: dict[str, Any]) -> Outcome:
     cause = Cause(fields["cause"]) if fields["cause"] else None
-    return Outcome(fields["metrics"], cause, fields["message"])
+    details = {name: fields.get(name, {}) for name in ("unreadable", "lowest", "highest")}
+    return Outcome(fields["metrics"], cause, fields["message"], **details)

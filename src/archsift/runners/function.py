@@ -11,13 +11,16 @@ from typing import Any
 
 import cloudpickle
 
+from archsift import channel
 from archsift.errors import InputError
 from archsift.runners.adoption import STOPPED, take_over
 from archsift.runners.base import Assignment, Listener, Runner, Training
 from archsift.runners.folder import LOCK_FILE, AttemptFolder, outcome_line
 from archsift.runners.handles import explaining_os_errors
 from archsift.runners.job import Job, Launch
-from archsift.runners.trial import Cause, Outcome, Trial, metrics_in
+from archsift.runners.reports import ChannelReader
+from archsift.runners.scores import Scores
+from archsift.runners.trial import Cause, Outcome, Report, Trial, metrics_in
 
 Train = Callable[[Trial], Any]
 
@@ -37,17 +40,36 @@ class _InlineTraining(Training):
 
     def __init__(self, train: Train, assignment: Assignment) -> None:
         self._train, self._trial, self._token = train, assignment.trial, assignment.token
+        self._metric = assignment.metric
         self._stopping = threading.Event()
         self._outcome: Outcome | None = None
 
     def follow(self, listener: Listener) -> Outcome:
         self._outcome = self._outcome or self._adopt(listener)
         if not self._outcome:
-            self._outcome = STOPPED if self._stopping.is_set() else _call(self._train, self._trial)
+            self._outcome = STOPPED if self._stopping.is_set() else self._run(listener)
         return self._outcome
 
     def stop(self) -> None:
         self._stopping.set()
+
+    def _run(self, listener: Listener) -> Outcome:
+        listener_errors: list[Exception] = []
+
+        def pass_on(report: Report) -> None:
+            try:
+                listener([report])
+            except Exception as error:
+                listener_errors.append(error)
+                raise
+
+        scores = Scores(self._metric, pass_on)
+        with channel.redirected(ChannelReader(scores).feed):
+            ending = _call(self._train, self._trial)
+        # Such an error passes through the function, but it is the search's and not the trial's.
+        if listener_errors:
+            raise listener_errors[0]
+        return scores.outcome(ending)
 
     def _adopt(self, listener: Listener) -> Outcome | None:
         """The search that began this trial may have given it a process of its own."""
@@ -72,10 +94,10 @@ class FunctionJobs:
                 "Create that object inside the function, or use one worker and no timeout."
             ) from error
         import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
-        self._job = _FunctionJob(pickled, import_path)
+        self._pickled, self._import_path = pickled, import_path
 
     def job_for(self, assignment: Assignment) -> Job:
-        return self._job
+        return _FunctionJob(self._pickled, self._import_path, assignment.metric)
 
     def scripts(self) -> dict[str, str]:
         return {}
@@ -85,6 +107,7 @@ class FunctionJobs:
 class _FunctionJob:
     pickled: bytes
     import_path: str
+    metric: str | None
 
     def prepare(self, trial: Trial) -> Launch:
         return Launch(
@@ -92,6 +115,7 @@ class _FunctionJob:
             {"PYTHONPATH": self.import_path},
             stdin=cloudpickle.dumps(trial) + self.pickled,
             returns_outcome=True,
+            metric=self.metric,
         )
 
 

@@ -18,7 +18,7 @@ class Launch:
     """Whether it writes its outcome to a pipe, whose descriptor is added as a last argument.
     Otherwise it prints its metrics."""
     metric: str | None = None
-    """A printed line that holds this metric is a report."""
+    """A printed or logged line that holds this metric is a report."""
     given: Metrics = field(default_factory=dict)
     """The numbers that it was given. A script that prints them back does not mean metrics."""
 

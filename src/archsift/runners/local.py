@@ -18,7 +18,7 @@ from archsift.runners import processes
 from archsift.runners.adoption import LOST, POLL_SECONDS, STOPPED, Dismissal, pass_on, take_over
 from archsift.runners.base import Assignment, Runner, Training
 from archsift.runners.devices import GpuPool, threads_for_each
-from archsift.runners.folder import AttemptFolder, ReportTail, outcome_in
+from archsift.runners.folder import CHANNEL_FILE, AttemptFolder, ReportTail, outcome_in
 from archsift.runners.handles import Watched, explaining_os_errors
 from archsift.runners.job import Job, Jobs
 from archsift.runners.supervisor import Order
@@ -118,6 +118,7 @@ class LocalTraining(Watched):
             token=self._token,
             mark=secrets.token_hex(16),
             log_name=self._trial.log.name,
+            channel_path=str(self._workdir / self._trial.dir / CHANNEL_FILE),
             descriptors=self._folder.descriptors,
             gpu=self._gpu,
             timeout=terms.timeout,
@@ -151,7 +152,7 @@ class LocalTraining(Watched):
             )
         outcome = outcome or LOST
         if outcome.cause is Cause.LOST and self._stopping.is_set():
-            return dataclasses.replace(STOPPED, metrics=outcome.metrics)
+            return dataclasses.replace(outcome, cause=STOPPED.cause, message=STOPPED.message)
         return outcome
 
     def _converse(self, supervisor: subprocess.Popen[bytes], order: Order) -> bytes:

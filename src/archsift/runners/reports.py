@@ -1,73 +1,146 @@
-"""Metrics in what a training prints: `accuracy=0.93`, or a JSON object, on a line."""
+"""Readers that turn a training's bytes, printed or logged, into mentions of its metrics."""
 
-import contextlib
 import json
 import math
 import re
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
-from archsift.runners.trial import Metrics, metrics_in
+from archsift.channel import STEP, as_step
+from archsift.errors import InputError, quoted
+from archsift.runners.grammar import SETTINGS, Mention, mentions_in, number_in
+from archsift.runners.scores import Scores
+from archsift.runners.trial import UNNAMED, Form, Metrics, Outcome
 
 MAX_LINE_BYTES = 2**20
-MAX_METRICS = 1000
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}[A-Za-z]")
-_PROGRESS_BAR = re.compile(r"\[[0-9:<?]{2,20}, [^],]{1,20}(?:/s|s/\w+)[^]]{0,500}\]")
-_PAIR = re.compile(
-    r"(?<![\w./@-])([^\W\d][\w./@-]{0,99}+) ?= ?(?:tensor\(|np\.float\d\d\()?"
-    r"((?>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)|[-+]?(?:nan|inf|infinity)|none|null)"
-    r"(?!\w|[.,/:-][0-9])",
-    re.IGNORECASE | re.ASCII,
+# What is still read of a longer line: its end, where a result may follow a flood.
+_KEPT_BYTES = 2**12
+_CUT_WORD = re.compile(rb"\S*")
+# Progress bars go back over their text with these, so what follows is a new line.
+_AS_LINE_ENDS = bytes.maketrans(b"\r\b", b"\n\n")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
+_MESSAGE = re.compile(
+    r"(?P<place>\.py:[0-9]++: )\w{0,60}Warning: |\b[A-Z]\w{0,60}(?:Warning|Error): "
 )
+_FRAME = re.compile(r'File "[^"]{1,500}", line [0-9]')
+# How Python indents the source that it quotes.
+_WARNING_SOURCE = re.compile(r"  \S")
+_FRAME_SOURCE = re.compile(r"(?:\[\w+\]: )?    ")
+_SETTING = re.compile(r"\s*+\w++=.*,$")
 
 
-class ReportReader:
-    """Fed with output as it comes. Each metric's last value wins, and memory stays bounded.
+class _LineReader(ABC):
+    """Fed with bytes as they come, however they are cut up."""
 
-    Args:
-        on_line: Gets the metrics of each line that has any.
-    """
-
-    def __init__(self, on_line: Callable[[Metrics], object] = lambda metrics: None) -> None:
-        self.metrics: Metrics = {}
-        self._on_line = on_line
-        self._unfinished = b""
+    def __init__(self, scores: Scores) -> None:
+        self._scores = scores
+        self._unfinished = bytearray()
 
     def feed(self, chunk: bytes) -> None:
-        lines, _, unfinished = (self._unfinished + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
-        self._unfinished = unfinished[-MAX_LINE_BYTES:]
-        if b"=" in lines or b"{" in lines:
-            for line in _COLOUR.sub("", lines.decode(errors="replace")).split("\n"):
-                if metrics := read_line(line):
-                    self._keep(metrics)
-                    self._on_line(metrics)
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0] = bytes(self._unfinished) + lines[0]
+            self._unfinished.clear()
+        for line in lines:
+            self._read(line.decode(errors="replace"), is_torn=False)
+        self._unfinished += rest
+        if len(self._unfinished) > MAX_LINE_BYTES:
+            self._read(self._unfinished.decode(errors="replace"), is_torn=True)
+            self._unfinished = bytearray(_CUT_WORD.sub(b"", self._unfinished[-_KEPT_BYTES:], 1))
 
-    def finish(self) -> Metrics:
-        self.feed(b"\n")
-        return self.metrics
+    def finish(self, was_cut_short: bool = False) -> None:
+        """Read the last line. If the run was cut short and the line has no end, it is torn."""
+        self._read(self._unfinished.decode(errors="replace"), is_torn=was_cut_short)
+        self._unfinished.clear()
 
-    def _keep(self, metrics: Metrics) -> None:
-        for name, value in metrics.items():
-            # The newest names are kept, since the result comes last.
-            self.metrics.pop(name, None)
-            self.metrics[name] = value
-            if len(self.metrics) > MAX_METRICS:
-                del self.metrics[next(iter(self.metrics))]
-
-
-def read_line(line: str) -> dict[str, float]:
-    before, report = _split_off_object(line)
-    if "=" not in before:
-        return report
-    # What a script prints may follow an unfinished progress bar on its line.
-    pairs = _PAIR.findall(_PROGRESS_BAR.split(before)[-1])
-    return {k: math.nan if v.lower() in ("none", "null") else float(v) for k, v in pairs} | report
+    @abstractmethod
+    def _read(self, line: str, is_torn: bool) -> None: ...
 
 
-def _split_off_object(line: str) -> tuple[str, dict[str, float]]:
-    if line.rstrip().endswith("}") and (start := line.find("{")) >= 0:
-        # The second spelling is a printed Python dict.
-        for text in (line[start:], line[start:].replace("'", '"').replace(": nan", ": NaN")):
-            with contextlib.suppress(ValueError, RecursionError):
-                report = {k: math.nan if v is None else v for k, v in json.loads(text).items()}
-                return line[:start], metrics_in(report)
-    return line, {}
+class OutputReader(_LineReader):
+    """Reads what a training prints, but for Python's warnings and tracebacks."""
+
+    _source: re.Pattern[str] | None = None
+    """What the next line looks like, if it is quoted source code or one of a list of settings."""
+
+    def feed(self, chunk: bytes) -> None:
+        super().feed(chunk.replace(b"\r\n", b"\n").translate(_AS_LINE_ENDS))
+
+    def _read(self, line: str, is_torn: bool) -> None:
+        if line and (line := self._own_words(line)) and ("=" in line or ":" in line):
+            mentions = mentions_in(line)
+            if is_torn:
+                mentions = (mention._replace(value=None) for mention in mentions)
+            self._scores.add_line(mentions, line)
+
+    def _own_words(self, line: str) -> str:
+        line = _TERMINAL_CODE.sub("", line)
+        source, self._source = self._source, None
+        if source and source.match(line):
+            self._source = None if source is _WARNING_SOURCE else source
+            return ""
+        if _FRAME.search(line):
+            self._source = _FRAME_SOURCE
+        elif line.endswith("(") and SETTINGS.search(line):
+            self._source = _SETTING
+        elif ": " in line and (message := _MESSAGE.search(line)):
+            self._source = _WARNING_SOURCE if message["place"] else None
+            # With a mark, since the message may have cut into a value.
+            return line[: message.start()] + "<...>"
+        return line
+
+
+class ChannelReader(_LineReader):
+    """Reads the JSON lines of `archsift.log`."""
+
+    def _read(self, line: str, is_torn: bool) -> None:
+        if not line.strip():
+            return
+        try:
+            record = json.loads(line, parse_int=float)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            # It may have held a newer value of any of them.
+            names = [*self._scores.names_in(Form.CHANNEL), self._scores.metric]
+            record = dict.fromkeys(filter(None, names), line)
+        step = as_step(record.pop(STEP, None))
+        mentions = [Mention(k, Form.CHANNEL, _logged_number(v)) for k, v in record.items() if k]
+        self._scores.add_line(mentions, line, step)
+
+
+def _logged_number(value: Any) -> float | None:
+    if value is None:  # how most languages write NaN in JSON
+        return math.nan
+    return value if isinstance(value, float) else None
+
+
+def read_words(words: Sequence[str]) -> Metrics:
+    """The metrics in a command line's words: each a bare score, or a line as a training prints."""
+    metrics: Metrics = {}
+    spellings: dict[str, str] = {}
+    for word in words:
+        for name, value in _read_word(word).items():
+            known = spellings.setdefault(name.casefold(), name)
+            if metrics.setdefault(known, value) is not value and metrics[known] != value:
+                raise InputError(
+                    f"The result gives {name or 'the score'} twice, as {metrics[known]:g} and "
+                    f"{value:g}. Give one value."
+                )
+    return metrics
+
+
+def _read_word(word: str) -> Metrics:
+    word = _TERMINAL_CODE.sub("", word).strip()
+    if (number := number_in(word)) is not None:
+        return {UNNAMED: number}
+    scores = Scores()
+    reader = OutputReader(scores)
+    reader.feed(word.encode(errors="replace") + b"\n")
+    outcome = scores.outcome(Outcome())
+    # A colon is also how messages begin, as in "note: 12 warnings generated."
+    is_prose = not scores.names_in(Form.EQUALS) and number_in(word.rpartition(":")[2]) is None
+    if not outcome.metrics or outcome.unreadable or is_prose:
+        raise InputError(f"Cannot read the result {quoted(word)}. Write 0.93, or accuracy=0.93.")
+    return outcome.metrics

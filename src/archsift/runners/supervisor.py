@@ -20,19 +20,20 @@ from typing import IO
 
 import psutil
 
+from archsift import channel
 from archsift.runners import processes
-from archsift.runners.folder import AttemptFolder, Claim, outcome_in, outcome_line
+from archsift.runners.folder import CHANNEL_FILE, AttemptFolder, Claim, outcome_in, outcome_line
 from archsift.runners.job import Launch
-from archsift.runners.reports import ReportReader
-from archsift.runners.trial import Cause, Metrics, Outcome, Report
+from archsift.runners.reports import ChannelReader, OutputReader
+from archsift.runners.scores import Scores
+from archsift.runners.trial import Cause, Outcome, Report
 
-MAX_REPORTS = 10_000
-"""A script that prints its score for every batch must not swamp the study."""
 _CHUNK_BYTES = 2**16
 # A scheduler that ends a whole job signals its processes one by one. Ours may come a little later.
 _SIGNAL_LAG_SECONDS = 0.5
 _SHELL_SIGTERM_CODE = 128 + signal.SIGTERM
 _LONGEST_WAIT_SECONDS = 3600  # `select` refuses an endless or huge timeout
+_CHANNEL_POLL_SECONDS = 0.01
 _STDIN = 0
 
 
@@ -42,6 +43,7 @@ class Order:
     token: str
     mark: str
     log_name: str
+    channel_path: str
     descriptors: tuple[int, int]
     """Those of the locked `AttemptFolder`."""
     gpu: str | None
@@ -73,32 +75,52 @@ class _Events:
 
 
 class _Output:
-    """Copies what the training prints to its log, and picks out the metrics."""
+    """Copies what the training prints to its log, and passes on what it prints or logs."""
 
     def __init__(self, order: Order, folder: AttemptFolder) -> None:
         self._launch, self._folder = order.launch, folder
         self._log = folder.open(order.log_name, "ab")
-        self._reader = ReportReader(self._on_line)
-        self._reports = 0
+        self._printed = Scores(self._launch.metric, self._pass_on, self._launch.given)
+        self._reader = OutputReader(self._printed)
+        self._reading = threading.Lock()
+        self.has_ended = threading.Event()
 
     def pump(self, pipe: IO[bytes]) -> None:
         while chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
             with contextlib.suppress(OSError):
                 self._log.write(chunk)
             if not self._launch.returns_outcome:
-                self._reader.feed(chunk)
+                with self._reading:
+                    self._reader.feed(chunk)
 
-    def finish(self) -> Metrics:
-        return self._without_echoes(self._reader.finish())
+    def tail_channel(self) -> None:
+        reader, offset = ChannelReader(Scores(self._launch.metric, self._pass_on)), 0
+        while not self.has_ended.wait(_CHANNEL_POLL_SECONDS):
+            offset = self._read_channel(reader, offset)
+        self._read_channel(reader, offset)
+        reader.finish()
 
-    def _on_line(self, metrics: Metrics) -> None:
-        if self._launch.metric in metrics and self._reports < MAX_REPORTS:
-            self._reports += 1
-            self._folder.add_reports([Report(self._without_echoes(metrics))])
+    def finish(self, ending: Outcome) -> Outcome:
+        with self._reading:
+            self._reader.finish(was_cut_short=ending.cause is not None)
+            # The file is read afresh, since a script may have written over what the tail saw.
+            self._printed.on_report = lambda report: None
+            logged = ChannelReader(self._printed)
+            self._read_channel(logged, 0)
+            logged.finish()
+            return self._printed.outcome(ending)
 
-    def _without_echoes(self, metrics: Metrics) -> Metrics:
-        given = self._launch.given
-        return {name: value for name, value in metrics.items() if given.get(name) != value}
+    def _read_channel(self, reader: ChannelReader, offset: int) -> int:
+        """Gives the new offset. Opening the file anew shows what other machines have written."""
+        with contextlib.suppress(FileNotFoundError), self._folder.open(CHANNEL_FILE, "rb") as file:
+            file.seek(offset)
+            while chunk := file.read(_CHUNK_BYTES):
+                reader.feed(chunk)
+                offset += len(chunk)
+        return offset
+
+    def _pass_on(self, report: Report) -> None:
+        self._folder.add_reports([report])
 
 
 def _train(order: Order, folder: AttemptFolder, events: _Events) -> Outcome:
@@ -108,10 +130,11 @@ def _train(order: Order, folder: AttemptFolder, events: _Events) -> Outcome:
     folder.save_claim(claim)
     outcome_reader, outcome_writer = os.pipe()
     passed = [outcome_writer] if launch.returns_outcome else []
+    own_variables = channel.environment_for(order.channel_path) | {processes.MARK: order.mark}
     try:
         training = subprocess.Popen(
             [*launch.arguments, *map(str, passed)],
-            env=os.environ | launch.environment | {processes.MARK: order.mark},
+            env=os.environ | launch.environment | own_variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -125,6 +148,7 @@ def _train(order: Order, folder: AttemptFolder, events: _Events) -> Outcome:
     threads = [
         _in_background(_send, training.stdin, launch.stdin),
         _in_background(output.pump, training.stdout),
+        _in_background(output.tail_channel),
         _in_background(_receive, outcome_reader, returned),
     ]
     try:
@@ -132,9 +156,10 @@ def _train(order: Order, folder: AttemptFolder, events: _Events) -> Outcome:
         ending = _wait_for(training.pid, order.timeout, events)
     finally:
         processes.end_training(order.mark, claim.session, [psutil.Process()])
+    output.has_ended.set()
     for thread in threads:
         thread.join(processes.GRACE_SECONDS)
-    return outcome_in(bytes(returned)) or dataclasses.replace(ending, metrics=output.finish())
+    return output.finish(outcome_in(bytes(returned)) or ending)
 
 
 def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from archsift.channel import as_number as as_number
+
 State = Literal["waiting", "running", "complete", "failed", "forgotten"]
 Origin = Literal["proposed", "enqueued", "confirming", "control", "added"]
 Metrics = dict[str, float]
@@ -123,14 +125,6 @@ class Outcome:
     """The lowest finite value of each metric, where it is not the last."""
     highest: Metrics = field(default_factory=dict)
     """The highest finite value of each metric, where it is not the last."""
-
-
-def as_number(value: Any) -> float | None:
-    """Python and NumPy numbers, and tensors that hold one."""
-    try:
-        return None if isinstance(value, str | bytes) else float(value)
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        return None
 
 
 def metrics_in(result: Any) -> Metrics:
