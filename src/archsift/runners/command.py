@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, suggest
-from archsift.runners.arguments import as_text, fill, names_in
+from archsift.runners.arguments import as_text, check_overrides, fill, names_in
 from archsift.runners.base import Assignment
 from archsift.runners.job import Job, Launch
 from archsift.runners.scripts import Scripts
@@ -46,6 +46,7 @@ class CommandJobs:
                 f"The command has an unknown placeholder {{{name}}}. {suggest(name, names)} "
                 f"For literal braces, write {{{{{name}}}}}."
             )
+        check_overrides(self._command, space)
         unused = [name for name in columns or ["arch"] if name not in used]
         if unused and not used & {"arch", "config"}:
             _log.warning(
