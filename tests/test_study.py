@@ -1,4 +1,5 @@
 import math
+import sys
 
 import pytest
 
@@ -145,7 +146,7 @@ def test_widening_the_space_keeps_the_results(stored):
         ({"space": choices([2, 4], lr=[1, 2])}, "(?s)'lr'.*default"),
         ({"space": archsift.ChoiceSpace({"depth": [2, 4]})}, "'act'"),
         ({"space": SPACE}, "new folder"),
-        ({"metric": "accuracy"}, "metric 'loss', not 'accuracy'"),
+        ({"metric": "time"}, "metric 'loss', not 'time'"),
     ],
 )
 def test_a_change_that_would_make_results_wrong_is_refused(stored, change, message):
@@ -193,7 +194,7 @@ def test_a_resumed_search_that_only_fails_stops_early(stored):
     study = archsift.Study(choices(list(range(2, 20))), path=stored.path, limits=["watts<=5"])
     with pytest.raises(archsift.TrialsFailing, match="watts"):
         study.optimize(lambda trial: {"loss": 1, "latency": 1}, budget=30)
-    assert study.spent == 4 + 5
+    assert study.spent == 4 + 1
 
 
 def test_a_trial_told_from_outside_does_not_stop_the_search():
@@ -219,26 +220,76 @@ def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
     def train(trial):
         return {"val_acc": 0.5, "latency_ms": 3}
 
-    archsift.Study(choices([2, 4]), path=tmp_path, metric="acc").optimize(train, budget=3)
+    with pytest.raises(archsift.TrialsFailing, match="It gave 'val_acc, latency_ms'"):
+        archsift.Study(choices([2, 4]), path=tmp_path, metric="acc").optimize(train, budget=3)
     study = archsift.Study.load(tmp_path, metric="val_acc")
-    assert [trial.value for trial in study.trials] == [0.5] * 3
+    assert [trial.value for trial in study.trials] == [0.5]
     assert study.best.metrics == {"val_acc": 0.5, "latency_ms": 3}
     with pytest.raises(archsift.InputError, match="Did you mean 'latency_ms'"):
         archsift.Study.load(tmp_path, limits=["latency<=5"])
     assert archsift.Study.load(tmp_path).settings.limits == []
 
 
-def test_added_percentages_are_not_ranked_with_trained_fractions(caplog):
-    def train(trial):
-        return 0.9 + trial.number / 1000
+@pytest.mark.parametrize(
+    ("metric", "direction", "added", "trained"),
+    [
+        ("accuracy", "maximize", [71, 68, 10, 65], 0.95),
+        ("accuracy", "maximize", [4], 0.95),
+        (None, "maximize", [71, 68, 10], 0.95),
+        ("error", "minimize", [0.06, 0.07, 0.9], 5.0),
+    ],
+)
+def test_added_scores_in_another_unit_never_win(caplog, metric, direction, added, trained):
+    study = archsift.Study(choices(list(range(9))), direction, metric=metric)
+    study.add_all([{"depth": n, "act": "relu"} for n in range(len(added))], added)
+    study.tell(study.ask(), trained)
+    assert "percentages and fractions" in caplog.text
+    assert study.best.value == trained
+    study.optimize(lambda trial: trained, budget=2, same_task=True)
+    assert study.best.value == added[0]
 
-    study = archsift.Study(choices([2, 4, 6, 8]))
-    study.add_all([f"depth={depth}|act=relu" for depth in (2, 4, 6)], [81, 83, 85])
-    study.optimize(train, budget=1)
-    assert "Import them in one unit" in caplog.text
-    for _ in range(2):
-        with pytest.raises(archsift.InputError, match="Import them in one unit"):
-            study.optimize(train, budget=5)
-        assert study.spent == 3
-    study.optimize(train, budget=5, same_task=True)
-    assert study.spent == 5
+
+def test_losses_on_both_sides_of_1_are_ranked_together(caplog):
+    study = archsift.Study(choices([2, 4]), "minimize", metric="loss")
+    study.add({"depth": 2, "act": "relu"}, 0.4)
+    study.optimize(lambda trial: 2.3, budget=3)
+    assert (study.best.value, caplog.text) == (0.4, "")
+
+
+def test_a_percentage_told_among_fractions_is_pointed_out(caplog):
+    study = archsift.Study(choices([2, 4]))
+    for value in (0.9, 0.95, 93):
+        study.tell(study.ask(), value)
+    assert "trials [2] look like percentages" in caplog.text
+
+
+@pytest.mark.parametrize("metric", ["val_loss", "error", "eval/perplexity", "valLoss", "RMSE"])
+def test_the_direction_of_a_loss_is_asked_for(metric, tmp_path):
+    with pytest.raises(archsift.InputError, match="pass --minimize"):
+        archsift.Study(SPACE, metric=metric, path=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    with pytest.raises(archsift.InputError, match="pass --minimize"):
+        archsift.Study(SPACE).optimize(score, 1, metric=metric)
+    archsift.Study(SPACE, "maximize", path=tmp_path).optimize(score, 1, metric=metric)
+    assert archsift.Study(SPACE, metric=metric, path=tmp_path).settings.direction == "maximize"
+
+
+@pytest.mark.parametrize("metric", ["neg_log_loss", "glossary_f1", "terror", "reward"])
+def test_other_names_are_maximized(metric):
+    assert archsift.Study(SPACE, metric=metric).settings.direction == "maximize"
+
+
+def test_a_direction_does_not_carry_over_to_a_metric_that_speaks_against_it(tmp_path):
+    study = archsift.Study(SPACE, "minimize", metric="loss", path=tmp_path)
+    study.tell(study.ask(), {"loss": 1, "val_acc": 0.5})
+    with pytest.raises(archsift.InputError, match="pass --maximize"):
+        archsift.Study.load(tmp_path, metric="val_acc")
+
+
+def test_the_best_report_may_count_in_place_of_the_last(tmp_path):
+    code = "print('a=2 b=2', 'a=9 b=1', 'a=3 b=4', sep=chr(10))"
+    study = archsift.Study(SPACE, metric="a", path=tmp_path, score="best")
+    study.optimize([sys.executable, "-c", code, "{arch}"], budget=1)
+    assert study.best.metrics == {"a": 9, "b": 4}
+    assert archsift.Study.load(tmp_path, metric="b", direction="minimize").best.value == 1
+    assert archsift.Study.load(tmp_path, score="last").best.value == 4

@@ -23,6 +23,11 @@ budget = partial(option, "--budget", type=COUNT, help="The study's total of trai
 minimize = option(
     "--minimize/--maximize", default=None, help="Whether lower or higher scores are better."
 )
+score = option(
+    "--score",
+    type=click.Choice(["last", "best"]),
+    help="Which of a training's reports counts. By default the last.",
+)
 limits = option(
     "--limit", "limits", multiple=True, metavar="RULE", help='Such as "params<=5e6"; repeat it.'
 )
@@ -48,6 +53,7 @@ def goal_options(
     limits: Sequence[str] = (),
 ) -> dict[str, Any]:
     """A study's arguments. What is not given keeps its stored value, and `""` lifts them all."""
+    from archsift.study.settings import check_direction
     from archsift.study.store import FILE_NAME
 
     direction = None if minimize is None else "minimize" if minimize else "maximize"
@@ -56,6 +62,8 @@ def goal_options(
         is_stored = run and (run / FILE_NAME).is_file()
         stored = vars(archsift.Study.load(run).settings) if run and is_stored else {}
         score = {"direction": "maximize"} | stored | given(**options)
+        if metric and not direction and metric != stored.get("metric"):
+            check_direction(metric, score["direction"])
         if not score.get("metric"):
             raise InputError("--objective adds to the score. Name that too, with --metric.")
         options["objectives"] = {score["metric"]: score["direction"]}

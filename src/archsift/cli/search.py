@@ -34,6 +34,7 @@ class _SearchCommand(click.Command):
 @option("--out", type=PATH, help="The study's folder. Use it again to resume.")
 @options.metric()
 @options.minimize
+@options.score
 @options.limits
 @options.objectives
 @options.strategy
@@ -66,6 +67,7 @@ def search(
     out: Path | None,
     metric: str | None,
     minimize: bool | None,
+    score: str | None,
     limits: Sequence[str],
     objectives: Sequence[str],
     strategy: str | None,
@@ -127,7 +129,8 @@ def search(
         [*map(source.respell, objectives)],
         [*map(source.respell, limits)],
     )
-    study = archsift.Study(source.space or loaded, seed=seed, path=out, strategy=strategy, **goal)
+    settings = goal | {"seed": seed, "strategy": strategy, "score": score}
+    study = archsift.Study(source.space or loaded, path=out, **settings)
     source.check(study.required_metrics)
     for arch in start_with:
         study.enqueue(arch)

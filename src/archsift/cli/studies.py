@@ -72,6 +72,7 @@ def status(run: Path, as_json: bool) -> None:
     summary = {
         "metric": settings.metric or "value",
         "direction": settings.direction,
+        "score": "best" if settings.score == "best" else None,
         "other_objectives": settings.other_objectives or None,
         "limits": settings.limits or None,
         "source": settings.source,

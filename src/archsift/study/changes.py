@@ -12,7 +12,7 @@ from archsift.runners.trial import UNNAMED, Metrics, metrics_in
 from archsift.spaces import Config, Genes
 from archsift.study import owners
 from archsift.study.record import Entry, Event, ended, event
-from archsift.study.settings import Settings
+from archsift.study.settings import Settings, check_direction
 from archsift.study.snapshot import Snapshot
 from archsift.study.verdicts import judge, named, respelled
 
@@ -20,7 +20,14 @@ _log = logging.getLogger(__name__)
 
 
 def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Event]:
-    settings = dataclasses.asdict(Settings(**{**stored, **changes}))
+    given = {"is_direction_given": True} if "direction" in changes else {}
+    wanted = Settings(**{**stored, **changes, **given})
+    if changes.get("metric") and not given:
+        # A direction that was given for one metric says nothing about another.
+        is_same = stored.get("metric") in (None, wanted.metric)
+        if not (is_same and (wanted.is_direction_given or wanted.direction == "minimize")):
+            check_direction(changes["metric"], wanted.direction)
+    settings = dataclasses.asdict(wanted)
     changed = {name: v for name, v in settings.items() if name not in stored or stored[name] != v}
     return [event("configured", settings=changed)] if changed else []
 
@@ -188,7 +195,9 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
             raise InputError(f"Trial {trial.number} has not ended. Tell its result instead.")
         metrics = respelled(metrics, [score, *trial.metrics])
         mended = entry._replace(amendments=entry.amendments | metrics, is_forgotten=False)
-        verdict = judge(mended, score, snapshot.goal.measured, snapshot.record.first_metric)
+        verdict = judge(
+            mended, snapshot.settings, snapshot.goal.measured, snapshot.record.first_metric
+        )
         if verdict.state != "complete" or (entry.is_forgotten and score not in metrics):
             raise InputError(
                 f"Trial {trial.number} is {trial.state}. To make it count, amend its score, "
@@ -219,7 +228,7 @@ def _outcome(snapshot: Snapshot, entry: Entry, result: Any, failed: str | None) 
     if not outcome.metrics and not isinstance(result, Mapping):
         raise InputError(f"A result must be a number or a dict of numbers, not {quoted(result)}.")
     told = entry._replace(outcome=outcome, is_forgotten=False)
-    verdict = judge(told, snapshot.settings.metric or UNNAMED, snapshot.goal.measured, UNNAMED)
+    verdict = judge(told, snapshot.settings, snapshot.goal.measured, UNNAMED)
     if verdict.cause == Cause.UNREPORTED:
         raise InputError(verdict.reason)
     return outcome

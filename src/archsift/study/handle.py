@@ -1,5 +1,6 @@
 """One process's hold on a study: it reads snapshots from the store, and appends to it."""
 
+import logging
 import shutil
 import tempfile
 import weakref
@@ -11,11 +12,13 @@ from archsift.errors import InputError, SpaceExhausted
 from archsift.spaces import Space
 from archsift.spaces.limits import Predicate
 from archsift.strategies import STRATEGIES, Proposal, Strategy
-from archsift.study import changes, planning
+from archsift.study import changes, planning, scales
 from archsift.study.planning import Request
 from archsift.study.record import Event, Record
 from archsift.study.snapshot import Snapshot
 from archsift.study.store import FILE_NAME, Store
+
+_log = logging.getLogger(__name__)
 
 
 class Handle:
@@ -47,7 +50,7 @@ class Handle:
             self.last.goal.check()
         if events and record.entries:
             changes.check_names(Snapshot.of(record, folder, None, ()), self.last)
-        self._store = stored or Store(path)
+        self._store, self._has_warned = stored or Store(path), False
         self._strategy: tuple[object, Strategy] | None = None
         if events or (space and changes.assess(self.last)):
             with self._store.transaction():
@@ -82,6 +85,15 @@ class Handle:
             return events
 
         self.write(decide)
+
+    def warn_of_scales(self, snapshot: Snapshot) -> Snapshot:
+        """Say once that the scores seem to have two units."""
+        if not (self._has_warned or snapshot.settings.trusts_scales):
+            message = scales.doubt(snapshot.trials, snapshot.off_scale, snapshot.settings.metric)
+            if message:
+                self._has_warned = True
+                _log.warning(message)
+        return snapshot
 
     def start_next(self, request: Request) -> tuple[Snapshot, int] | None:
         """Start a trial, if one can start now. Raises `BudgetSpent` and `SpaceExhausted`."""

@@ -16,7 +16,6 @@ from archsift.study.planning import Request
 from archsift.study.record import Event, ended, event
 from archsift.study.signals import raising_on_signals
 from archsift.study.snapshot import Snapshot
-from archsift.study.units import ENOUGH_TO_TELL, check_units
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +32,6 @@ class Loop:
         self._scripts: dict[str, str] | None = None
         self._running: dict[futures.Future[Trial], Training] = {}
         self._ended: list[Trial] = []
-        self._units_checked_at = -1
         self._refusal: InputError | TrialsFailing | None = None
         self._why_done: BudgetSpent | SpaceExhausted | None = None
 
@@ -88,18 +86,17 @@ class Loop:
                 "Another process has given the study other choices, which this training may not "
                 "know. Run the search again on the new space."
             )
-        results = sum(trial.state == "complete" for trial in self._ended)
-        if self._units_checked_at < results <= ENOUGH_TO_TELL and not self._same_task:
-            self._units_checked_at = results
-            check_units(snapshot.trials)
+        if self._same_task and snapshot.off_scale:
+            self._handle.configure(trusts_scales=True)
+        self._handle.warn_of_scales(self._handle.last)
         if control := outages.failed_control(snapshot):
             raise TrialsFailing(
                 f"After {len(outages.streak(snapshot)) - 1} failures in a row, {control.arch} "
                 "failed too, though it had worked. Something outside the search has broken. Mend "
                 f"it and resume: those trials run again, and cost no budget.\n{explain(control)}"
             )
-        if not results and (failures := [t for t in self._ended if t.state == "failed"]):
-            _check_first_failures(snapshot, failures)
+        if self._ended and all(trial.state == "failed" for trial in self._ended):
+            _check_first_failures(snapshot, self._ended)
 
     def _launch(self, pool: futures.Executor, snapshot: Snapshot, number: int) -> None:
         token = snapshot.record.entries[number].token or ""
@@ -151,10 +148,17 @@ def explain(failure: Trial) -> str:
 def _check_first_failures(snapshot: Snapshot, failures: list[Trial]) -> None:
     """Raise if the failures of a run with no result yet blame the script or the settings."""
     goal, last = snapshot.goal, failures[-1]
-    if last.cause == Cause.UNREPORTED and last.metrics and snapshot.settings.metric is None:
-        raise InputError(f"{last.reason} The result is kept, and counts once you do.")
+    scoreless = [trial for trial in failures if trial.cause == Cause.UNREPORTED]
+    if scoreless and scoreless[0].metrics and snapshot.settings.metric is None:
+        raise InputError(f"{scoreless[0].reason} The result is kept, and counts once you do.")
     if any(not goal.lacking(trial) for trial in snapshot.trained):
         return  # the script has worked, so a control can tell
+    if scoreless and snapshot.spent < (snapshot.settings.budget or 0):
+        raise TrialsFailing(
+            "A training ended well, but its result cannot be read, and so the search stops. "
+            "Correct the metric's name or `amend` the trial, and it counts without training "
+            f"again.\n{explain(scoreless[0])}"
+        )
     if len(failures) >= BROKEN_AFTER:
         raise TrialsFailing(
             f"The first {len(failures)} trials all failed. Once the cause is mended, `retry` gives "

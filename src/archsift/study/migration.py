@@ -13,7 +13,6 @@ from archsift.runners import Cause, Outcome
 from archsift.runners.trial import UNNAMED, Metrics, metrics_in
 from archsift.spaces import Config, Space, space_from_description
 from archsift.spaces.flat import flatten
-from archsift.study import changes
 from archsift.study.goal import Goal, Known
 from archsift.study.record import Event, ended, event
 from archsift.study.settings import Settings
@@ -75,7 +74,7 @@ def events_of(stored: Row, trials: list[Row], queue: list[Row], folder: Path) ->
     configs = space.configs(space.parse(row["arch"] for row in queue))
     for row, config in zip(queue, configs, strict=True):
         events.append(event("queued", config=config, repeat=bool(row["repeat"])))
-    (configured,) = changes.configure({}, vars(settings))
+    configured = event("configured", settings=vars(settings))
     return [configured | {"time": events[0]["time"] if trials else 0}, *events]
 
 

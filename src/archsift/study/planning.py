@@ -61,7 +61,11 @@ def plan(snapshot: Snapshot, request: Request) -> Plan:
 def propose(snapshot: Snapshot, strategy: Strategy, request: Request) -> Proposal:
     """Slow, and so it runs outside the write lock. Raises `SpaceExhausted`."""
     goal = snapshot.goal
-    trials = [trial for trial in snapshot.trials if trial.state != "forgotten"]
+    trials = [
+        trial
+        for trial in snapshot.trials
+        if trial.state != "forgotten" and trial.number not in snapshot.off_scale
+    ]
     budget = (request.budget or snapshot.settings.budget or DEFAULT_BUDGET) - request.confirm
     history = History(
         snapshot.genes[[trial.number for trial in trials]],

@@ -3,6 +3,7 @@
 Nothing here is judged. docs/storage.md lists the kinds of event and their fields.
 """
 
+import dataclasses
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from archsift.spaces import Config
 
 Event = dict[str, Any]
 _EMPTY: dict[str, Any] = {}  # shared, since nothing here is ever changed in place
+_OUTCOME_FIELDS = [field.name for field in dataclasses.fields(Outcome)]
 
 
 def event(kind: str, trial: int | None = None, **fields: Any) -> Event:
@@ -22,7 +24,8 @@ def event(kind: str, trial: int | None = None, **fields: Any) -> Event:
 
 
 def ended(trial: int, outcome: Outcome) -> Event:
-    return event("ended", trial, **vars(outcome))
+    details = {name: value for name, value in vars(outcome).items() if value}
+    return event("ended", trial, **{"metrics": {}, "cause": None, "message": None, **details})
 
 
 def trial_seed(study_seed: int, number: int) -> int:
@@ -113,7 +116,8 @@ def _after_trial_event(entry: Entry, new: Event, place: int) -> Entry:
             started = entry.started if entry.is_running else new["time"]
             return entry._replace(**attempt, started=started, reports=(), outcome=None)
         case "ended":
-            outcome = Outcome(new["metrics"], new["cause"] and Cause(new["cause"]), new["message"])
+            details = {name: new[name] for name in _OUTCOME_FIELDS if name in new}
+            outcome = Outcome(**details | {"cause": new["cause"] and Cause(new["cause"])})
             lost = entry.times_lost + (outcome.cause == Cause.LOST)
             return entry._replace(
                 outcome=outcome, finished=new["time"], ending=place, times_lost=lost

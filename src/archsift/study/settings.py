@@ -1,6 +1,7 @@
 """A study's settings."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,27 @@ from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.model import DIRECTIONS
 from archsift.strategies import STRATEGIES
 
+# Words that leave no doubt about a metric's direction. They are used to ask, never to decide.
+_USUAL_DIRECTIONS = {
+    "minimize": re.compile(
+        r"\w*loss(es)?|m?error|errors|err|perplexity|ppl|r?mse|rmsle|mae|mape|nll|wer|cer|fid"
+        r"|bpc|bpb|bpd|crossentropy|xent|latency|regret"
+    ),
+    "maximize": re.compile(r"acc|accuracy|auc|auroc|f1|precision|recall|dice|m?iou|map"),
+}
+_WORD = re.compile(r"f1|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     space: dict[str, Any]
     direction: str = "maximize"
+    is_direction_given: bool = False
     metric: str | None = None
+    score: str = "last"
+    """Which of a training's reports of the metric counts: the "last" or the "best"."""
+    trusts_scales: bool = False
+    """Whether the user has said that added and trained scores are comparable."""
     other_objectives: dict[str, str] = dataclasses.field(default_factory=dict)
     limits: list[str] = dataclasses.field(default_factory=list)
     has_predicates: bool = False
@@ -31,6 +47,7 @@ class Settings:
         for direction in (self.direction, *self.other_objectives.values()):
             check_option("direction", direction, DIRECTIONS)
         check_option("strategy", self.strategy, STRATEGIES)
+        check_option("score", self.score, ("last", "best"))
         if self.other_objectives and self.strategy not in ("guided", "random"):
             raise InputError(
                 f"Several objectives need guided or random search, not {self.strategy}."
@@ -43,8 +60,25 @@ class Settings:
 
     def judges_like(self, other: "Settings") -> bool:
         """Whether both give every trial the same verdict."""
-        aside = ("seed", "strategy", "budget", "source", "scripts")
+        aside = ("is_direction_given", "seed", "strategy", "budget", "source", "scripts")
         return all(v == getattr(other, name) for name, v in vars(self).items() if name not in aside)
+
+
+def usual_direction(metric: str) -> str | None:
+    """The direction that a name such as `val_loss` plainly has, if any."""
+    words = [word.lower() for word in _WORD.findall(metric.replace("cross_entropy", "xent"))]
+    found = [way for way, own in _USUAL_DIRECTIONS.items() if any(map(own.fullmatch, words))]
+    is_negated = metric.startswith("-") or {"neg", "negative", "minus"} & set(words)
+    return found[0] if len(found) == 1 and not is_negated else None
+
+
+def check_direction(metric: str, assumed: str = "maximize") -> None:
+    """Refuse to assume a direction that the metric's name speaks against."""
+    if (usual := usual_direction(metric)) not in (None, assumed):
+        raise InputError(
+            f"Say whether lower or higher {metric!r} is better: pass --{usual} "
+            f"(direction={usual!r}), or --{assumed} if you mean that."
+        )
 
 
 def objective_settings(

@@ -18,6 +18,7 @@ from archsift.spaces import Genes, Space, space_from_description
 from archsift.spaces.base import check_space
 from archsift.spaces.limits import Predicate
 from archsift.spaces.revision import carry_over
+from archsift.study import scales
 from archsift.study.goal import Goal, Known
 from archsift.study.record import Event, Record
 from archsift.study.settings import Settings
@@ -84,6 +85,12 @@ class Snapshot:
         """The architectures that must not be proposed."""
         return frozenset(self.keys[t.number] for t in self.trials if t.state != "forgotten")
 
+    @functools.cached_property
+    def off_scale(self) -> frozenset[int]:
+        """The added results that neither win nor teach, since their unit seems to differ."""
+        is_trusted = self.settings.trusts_scales
+        return frozenset() if is_trusted else scales.off_scale(self.trials, self.settings.metric)
+
     def key_of(self, genes: Genes) -> bytes:
         return self.goal.cover.keys(genes).item()
 
@@ -115,7 +122,7 @@ class Snapshot:
 
     def _trial(self, number: int, known: Known) -> Trial:
         entry, goal, score = self.record.entries[number], self.goal, self.settings.metric or UNNAMED
-        verdict = judge(entry, score, goal.measured, self.record.first_metric)
+        verdict = judge(entry, self.settings, goal.measured, self.record.first_metric)
         facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
         finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}
         is_unwanted = not entry.allowed if goal.lacks_predicates else not known.allowed

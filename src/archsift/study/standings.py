@@ -27,7 +27,8 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
     trials, keys, goal = snapshot.trials[:end], snapshot.keys, snapshot.goal
     runs = collections.defaultdict(list)
     for trial in trials:
-        if trial.state in ("complete", "failed") and snapshot.known[trial.number].inside:
+        counts = snapshot.known[trial.number].inside and trial.number not in snapshot.off_scale
+        if counts and trial.state in ("complete", "failed"):
             runs[keys[trial.number]].append(trial)
     means = {key: mean for key, own in runs.items() if (mean := _mean(own))}
     finalists = set(means)

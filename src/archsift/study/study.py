@@ -29,12 +29,14 @@ class Study:
     Args:
         space: What may be built. A stored study takes a wider or a narrower one. None stands for
             the stored space.
-        direction: "maximize", which is the default, or "minimize".
+        direction: "maximize" or "minimize". It is "maximize" by default, and must be given for a
+            metric that is named like a loss.
         seed: The same seed gives the same trials. It is 0 by default.
         path: The study's folder. Without one, the study lasts only as long as this object.
         strategy: "guided", which is the default, "published", "evolution", "genetic", "annealing"
             or "random".
         metric: The name of the score, where a training reports several numbers.
+        score: Which report of the metric counts: the "last", which is the default, or the "best".
         objectives: Two or three metrics with their directions, in place of `metric` and
             `direction`. The first is the score.
         limits: Rules like "params<=5e6", or functions that tell whether a config is allowed.
@@ -52,12 +54,14 @@ class Study:
         *,
         strategy: str | None = None,
         metric: str | None = None,
+        score: str | None = None,
         objectives: Mapping[str, str] | None = None,
         limits: Iterable[str | Predicate] | None = None,
     ) -> None:
         self.path = None if path is None else Path(path).absolute()
         self._objectives = objectives
         settings = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
+        settings |= given(score=score)
         settings |= objective_settings(objectives, settings)
         if space is not None or path is None:
             settings["space"] = as_stored(space)
@@ -98,17 +102,17 @@ class Study:
     @property
     def leaders(self) -> list[Trial]:
         """Each architecture within the limits, best first, by the mean of its runs."""
-        return _copies(standings.leaders(self.snapshot()))
+        return _copies(standings.leaders(self._for_ranking()))
 
     @property
     def best(self) -> Trial | None:
         """The first leader: with several objectives, the best by the first."""
-        return next(iter(_copies(standings.leaders(self.snapshot())[:1])), None)
+        return next(iter(_copies(standings.leaders(self._for_ranking())[:1])), None)
 
     @property
     def nearest(self) -> Trial | None:
         """The result that comes nearest to meeting the limits: `best`, if there is one."""
-        return next(iter(_copies(standings.ranked(self.snapshot())[:1])), None)
+        return next(iter(_copies(standings.ranked(self._for_ranking())[:1])), None)
 
     @property
     def front(self) -> list[Trial]:
@@ -171,6 +175,7 @@ class Study:
             failed: Why it failed, in place of a result.
         """
         snapshot = self._handle.write(lambda latest: changes.tell(latest, trial, result, failed))
+        self._handle.warn_of_scales(snapshot)
         return snapshot.trials[trial.number if isinstance(trial, Trial) else trial].copy()
 
     def enqueue(self, arch: str | Config, *, repeat: bool = False) -> None:
@@ -275,6 +280,9 @@ class Study:
         objective_settings(self._objectives, settings)  # refuses another metric than the first
         self._handle.configure(**settings)
         Loop(self._handle, runner, same_task, callback or (lambda _: None)).run(budget, confirm)
+
+    def _for_ranking(self) -> Snapshot:
+        return self._handle.warn_of_scales(self.snapshot())
 
 
 def _copies(trials: Iterable[Trial]) -> list[Trial]:

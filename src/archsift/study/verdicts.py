@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from archsift.errors import did_you_mean, quoted
-from archsift.runners import Cause
+from archsift.runners import Cause, Outcome
 from archsift.runners.trial import UNNAMED, Metrics, State
 from archsift.study.record import Entry
+from archsift.study.settings import Settings
 from archsift.tables.sheets import fold
 
 # A training that takes its machine down every time is at fault after all.
@@ -21,15 +22,19 @@ class Verdict(NamedTuple):
     reason: str | None = None
 
 
-def judge(entry: Entry, score: str, measured: Sequence[str], bare_name: str) -> Verdict:
-    """`measured` are the goal's metrics beside `score`. A bare number counts as `bare_name`."""
-    outcome = entry.outcome
+def judge(entry: Entry, settings: Settings, measured: Sequence[str], bare_name: str) -> Verdict:
+    """`measured` are the goal's metrics beside the score. A bare number counts as `bare_name`."""
+    outcome, score = entry.outcome, settings.metric or UNNAMED
     if outcome is None:
         state: State = "running" if entry.is_running else "waiting"
         return Verdict("forgotten" if entry.is_forgotten else state, {})
     names = [score, *measured]
     amended = respelled(named(entry.amendments, bare_name), names)
     reported = respelled(named(outcome.metrics, bare_name), names)
+    if settings.score == "best" and score in reported:
+        extremes = outcome.highest if settings.direction == "maximize" else outcome.lowest
+        best = respelled(named(extremes, bare_name), names).get(score, reported[score])
+        reported = reported | {score: best}
     metrics = reported | respelled(amended, list(reported))
     if entry.is_forgotten:
         return Verdict("forgotten", metrics)
@@ -44,7 +49,7 @@ def judge(entry: Entry, score: str, measured: Sequence[str], bare_name: str) -> 
     # A limit that came after the training began does not fail it.
     for name in (score, *(name for name in measured if name in entry.required)):
         if name not in metrics:
-            return Verdict("failed", metrics, Cause.UNREPORTED, _unreported(name, metrics))
+            return Verdict("failed", metrics, Cause.UNREPORTED, _unreported(name, outcome))
         if not math.isfinite(metrics[name]):
             reason = f"{name or 'The result'} was {metrics[name]}."
             return Verdict("failed", metrics, Cause.NOT_FINITE, reason)
@@ -67,8 +72,15 @@ def respelled(metrics: Metrics, names: Sequence[str]) -> Metrics:
     }
 
 
-def _unreported(name: str, metrics: Metrics) -> str:
-    seen = quoted(", ".join(metrics))
+def _unreported(name: str, outcome: Outcome) -> str:
+    for own, line in outcome.unreadable.items():
+        if fold(own) == fold(name):
+            return (
+                f"The last mention of {name!r} cannot be read for certain: {quoted(line)}. "
+                f"Print it alone, as {name}=0.93, or call archsift.log."
+            )
+    metrics = [*outcome.metrics, *outcome.unreadable]
+    seen = quoted(", ".join(metrics), 1000)
     if name == UNNAMED and metrics:
         return f"Say which of {seen} is the score, with metric= or --metric."
     if name == UNNAMED:
