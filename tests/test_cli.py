@@ -77,14 +77,6 @@ def test_import_reads_a_spreadsheet_by_choice_and_only_once(cli, space_file):
     ]
 
 
-def test_a_bad_row_imports_nothing(cli, space_file):
-    Path("old.csv").write_text("depth,opt,bn,accuracy\n4,adam,true,1\n5,adam,true,2\n")
-    message = cli("import run old.csv --space s.toml --metric accuracy").err
-    assert "row 3" in message
-    assert "'depth', unknown value '5'" in message
-    assert cli("trials run").rows == []
-
-
 def test_a_search_runs_an_argparse_script_and_refuses_to_mix_in_another(cli, space_file):
     Path("train.py").write_text(
         "import argparse\n"

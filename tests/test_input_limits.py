@@ -4,7 +4,9 @@ import gzip
 import resource
 import subprocess
 import sys
+import zipfile
 
+import openpyxl
 import pytest
 
 CAP = 2 * 2**30
@@ -35,6 +37,8 @@ REFUSED = [
     "load_space('nested.toml')",
     "read_results('bomb.csv.gz', BitSpace(2))",
     "read_results('wide.csv', BitSpace(2))",
+    "read_results('bomb.xlsx', BitSpace(2))",
+    "read_results('sparse.xlsx', BitSpace(2))",
     "read_results('deep.jsonl', BitSpace(2))",
 ]
 
@@ -45,6 +49,13 @@ def test_input_past_a_limit_is_refused(tmp_path):
     (tmp_path / "nested.toml").write_text(f"[{'parts.a.' * 2000}choices]\nn = [1]")
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress(b"0" * 2**24) * 400)
     (tmp_path / "wide.csv").write_text("arch" + ",x" * 20_000)
+    with zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as bomb:
+        bomb.writestr("xl/sharedStrings.xml", b" " * (2**26 + 1))
+    sparse = openpyxl.Workbook()
+    sparse.active.append(["arch"])
+    for row in range(2, 400):
+        sparse.active.cell(row, 16_384, 1)
+    sparse.save(tmp_path / "sparse.xlsx")
     (tmp_path / "deep.jsonl").write_text('{"a":' * 100_000)
     code = (
         "from archsift.tables import read_results\n"

@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from archsift.benchmarks import nasbench101_file
@@ -18,6 +17,7 @@ from archsift.runners import Trial
 from archsift.runners.table import TableRunner
 from archsift.spaces import Space
 from archsift.tables import Results, read_results
+from archsift.tables.parquet import count_rows, write_parquet
 
 BENCHMARKS = ("nasbench101", "nasbench201")
 TABLES = {"nasbench101": "nasbench101", "nasbench201": "nasbench201-cifar10"} | {
@@ -30,7 +30,7 @@ def convert(benchmark: str, source: Path | None, progress: Progress) -> dict[Pat
     """Make a benchmark's tables from `source`, or from a download. Returns each one's rows."""
     check_option("benchmark", benchmark, BENCHMARKS)
     if source is None and (cached := _path(TABLES[benchmark])).exists():
-        return {cached: len(duckdb.connect().read_parquet(str(cached)))}
+        return {cached: count_rows(cached)}
     if source is None and benchmark == "nasbench201":
         raise InputError(
             "NATS-Bench has no direct download. Get NATS-tss-v1_0-3ffb9-simple.tar from the "
@@ -87,21 +87,16 @@ def _path(name: str) -> Path:
 
 def _write(path: Path, given: dict[str, Any]) -> None:
     """A column of runs becomes its mean, and one column a run. The file appears whole or not."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, values in given.items():
         if isinstance(values, list) or values.dtype.kind == "U":
-            columns[name] = np.array(values, object)
+            columns[name] = list(map(str, values))
         elif values.ndim == 1:
             columns[name] = values
         else:
             columns[name] = np.ma.masked_invalid(values).mean(1).filled(np.nan).round(4)
             columns |= {f"{name}_run{run}": own.round(4) for run, own in enumerate(values.T, 1)}
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch, duckdb.connect() as database:
-        try:
-            database.register("columns", columns).table("columns").write_parquet(
-                f"{scratch}/table", compression="zstd"
-            )
-        except duckdb.Error as error:
-            raise InputError(f"Cannot write {path}: {error}") from None
-        Path(scratch, "table").replace(path)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        write_parquet(Path(scratch, path.name), columns)
+        Path(scratch, path.name).replace(path)

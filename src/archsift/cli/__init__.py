@@ -6,7 +6,17 @@ import sys
 
 import click
 
-from archsift.cli import bench, data, export, mending, predict, recording, search, studies
+from archsift.cli import (
+    bench,
+    data,
+    export,
+    importing,
+    mending,
+    predict,
+    recording,
+    search,
+    studies,
+)
 from archsift.errors import ArchsiftError
 
 app = click.Group(
@@ -16,7 +26,7 @@ app = click.Group(
         predict.predict,
         recording.ask,
         recording.tell,
-        recording.import_,
+        importing.import_,
         mending.retry,
         mending.forget,
         mending.amend,

@@ -8,7 +8,7 @@ import click
 from click import option
 
 import archsift
-from archsift.cli import options
+from archsift.cli import importing, options
 from archsift.cli.options import COUNT, PATH
 from archsift.cli.output import progress, show
 
@@ -58,7 +58,8 @@ def select(
 
 @click.command()
 @options.space(required=True)
-@option("--labels", type=PATH, required=True, help="A file of architectures and their scores.")
+@option("--labels", metavar="SOURCE", required=True, help="Results, as `import` takes them.")
+@importing.part_name
 @options.metric(required=True)
 @options.minimize
 @option("--top", type=COUNT, help="How many to print. By default 10, or all candidates.")
@@ -70,7 +71,8 @@ def select(
 @options.as_json
 def predict(
     space: str,
-    labels: Path,
+    labels: str,
+    name: str | None,
     metric: str,
     minimize: bool | None,
     top: int | None,
@@ -84,26 +86,29 @@ def predict(
     """Rank untrained architectures, from the results of trained ones."""
     import numpy as np
 
+    from archsift.importing import agreed_direction, read_source
     from archsift.spaces.limited import within
     from archsift.strategies.ranking import best_untrained
+    from archsift.study.settings import check_direction
     from archsift.tables import read_results
+    from archsift.tables.runs import read_runs
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)
         allowed = within(loaded, limits)
-        known = read_results(labels, loaded)
+        known = read_runs(read_source(labels, loaded, name), loaded, metric)
         given = candidates and read_results(candidates, loaded)
-        scores = known.numbers(metric)
-        usable = np.isfinite(scores)
-        if not usable.all():
-            first = known.sheet.place(int(usable.argmin()))
-            _log.info("Left out %d rows with no %s; the first is %s.", sum(~usable), metric, first)
+        for note in known.notes:
+            _log.info("%s", note)
+        direction = None if minimize is None else "minimize" if minimize else "maximize"
+        if (direction := agreed_direction(known, direction)) is None:
+            check_direction(metric)
         model = archsift.fit(
             loaded,
-            loaded.format(known.genes[usable]),
-            scores[usable],
+            loaded.format(known.genes),
+            known.scores,
             predictor=predictor,
-            direction="minimize" if minimize else "maximize",
+            direction=direction or "maximize",
             seed=seed,
         )
         genes = given.genes if given else best_untrained(model, allowed, top or 10, seed)
@@ -118,7 +123,7 @@ def predict(
         ).tolist()
     _log.info(
         "Cross-validated Kendall's tau on %d labels: %.2f (1 is a perfect ranking, 0 is chance).",
-        usable.sum(),
+        len(known.scores),
         model.cross_validated_tau,
     )
     if not archs and not given:

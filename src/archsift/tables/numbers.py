@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -17,16 +18,27 @@ _GROUPED = {
 }
 
 
-def read_numbers(sheet: Sheet, name: str) -> Array:
-    """A column as floats, with NaN where a value is missing. `93.1%` is 93.1."""
+class AmbiguousNumber(InputError):
+    """A cell such as 1.250, in a file that does not show what its mark means."""
+
+
+def read_numbers(sheet: Sheet, name: str, wanted: Sequence[bool] | None = None) -> Array:
+    """A column as floats, with NaN where a value is missing. `93.1%` is 93.1.
+
+    Args:
+        sheet: The file.
+        name: The column.
+        wanted: Whether to read each row. The others are NaN, whatever they hold.
+    """
     cells = sheet.stored(name)
     if isinstance(cells, np.ndarray):
-        return cells
-    if sheet.separator != ";":
-        try:
-            return np.fromiter(map(float, cells), float, len(cells))
-        except ValueError:
-            pass
+        return cells if wanted is None else np.where(wanted, cells, np.nan)
+    if wanted is not None:
+        cells = [cell if is_wanted else "" for cell, is_wanted in zip(cells, wanted, strict=True)]
+    with contextlib.suppress(ValueError):
+        plain = np.fromiter(map(float, cells), float, len(cells))
+        if not any("." in cell for cell in cells) or any(map(_shows_decimal_point, cells)):
+            return plain
     texts = [cell.translate(_CLEAN).lower() for cell in cells]
     with_point, with_comma = ([_read(text, mark) for text in texts] for mark in ".,")
     if None in with_point and None in with_comma:
@@ -36,7 +48,7 @@ def read_numbers(sheet: Sheet, name: str) -> Array:
             "written like the column's others. Write it like 93.1, or leave it empty."
         )
     if None not in with_point and None not in with_comma:
-        _refuse_ambiguity(sheet, name, np.array(with_point), np.array(with_comma))
+        _refuse_ambiguity(sheet, name, cells, np.array(with_point), np.array(with_comma))
         use_comma = any("," in text for text in texts)
     else:
         use_comma = None in with_point
@@ -57,17 +69,32 @@ def _read(text: str, decimal_mark: str) -> float | None:
         return None
 
 
-def _refuse_ambiguity(sheet: Sheet, name: str, with_point: Array, with_comma: Array) -> None:
-    """A column of values like 1,234 reads either way, unless the separator settles it."""
+def _shows_decimal_point(cell: str) -> bool:
+    return "." in cell and not _GROUPED[","].fullmatch(cell.strip())
+
+
+def _refuse_ambiguity(
+    sheet: Sheet, name: str, cells: Sequence[str], with_point: Array, with_comma: Array
+) -> None:
+    """A column of values like 1,234 reads either way, unless the rest of the file settles it."""
     differing = np.flatnonzero(~np.isclose(with_point, with_comma, equal_nan=True)).tolist()
-    cells = [sheet.column(name)[index] for index in differing]
-    commas = sum("," in cell for cell in cells)
-    if commas and (sheet.separator != ";" or commas < len(cells)):
+    marks = {"," if "," in cells[index] else "." for index in differing}
+    if marks and marks != _decimal_marks(sheet):
         index = differing[0]
-        raise InputError(
-            f"{sheet.place(index)}: {name} is {cells[0]!r}, which may mean {with_point[index]:g} "
-            f"or {with_comma[index]:g}. Save the numbers with a decimal point and no grouping."
+        raise AmbiguousNumber(
+            f"{sheet.place(index)}: {name} is {cells[index]!r}, which may mean "
+            f"{with_point[index]:g} or {with_comma[index]:g}. "
+            "Save the numbers with a decimal point and no grouping."
         )
+
+
+def _decimal_marks(sheet: Sheet) -> set[str]:
+    """The one mark that the file's numbers use, or none if that is in doubt."""
+    if sheet.separator is None:
+        return {"."}
+    # Spreadsheets separate by semicolons where the comma is the decimal mark.
+    marks = sheet.decimal_marks or {"," if sheet.separator == ";" else "."}
+    return marks if len(marks) == 1 else set()
 
 
 def _refuse_mixed_percentages(sheet: Sheet, name: str, cells: Sequence[str], values: Array) -> None:

@@ -1,5 +1,6 @@
-"""A results file, read against a space."""
+"""A table of results, read against a space."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Iterable
@@ -11,10 +12,10 @@ import numpy as np
 from archsift.errors import ArchError, InputError
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import spellings
-from archsift.spaces.flat import columns_of
-from archsift.tables.architectures import read_archs
+from archsift.tables.architectures import describing_names, read_archs
+from archsift.tables.files import read_sheet
 from archsift.tables.numbers import read_numbers
-from archsift.tables.sheets import Sheet, fold, read_sheet
+from archsift.tables.sheets import Sheet, fold
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,15 @@ class Results:
     def numbers(self, column: str) -> Array:
         return read_numbers(self.sheet, column)
 
-    @property
+    @functools.cached_property
     def metrics(self) -> dict[str, Array]:
         """Every column of numbers. Others, such as notes, are left out."""
-        return {name: read for name, read in self._columns.items() if not isinstance(read, str)}
-
-    @property
-    def unread(self) -> dict[str, str]:
-        """The columns that are left out of `metrics`, each with the reason."""
-        return {name: read for name, read in self._columns.items() if isinstance(read, str)}
+        found, describing = {}, describing_names(self.space)
+        for name in self.sheet.columns:
+            if fold(name) not in describing:
+                with contextlib.suppress(InputError):
+                    found[name] = self.numbers(name)
+        return found
 
     def metrics_with(self, required: Iterable[str]) -> dict[str, Array]:
         """The `required` columns, under the names as given, and then the other metrics."""
@@ -59,18 +60,6 @@ class Results:
         return rows
 
     @functools.cached_property
-    def _columns(self) -> dict[str, Array | str]:
-        found: dict[str, Array | str] = {}
-        describing = _describing_columns(self.space)
-        for name in self.sheet.columns:
-            try:
-                if fold(name) not in describing:
-                    found[name] = self.numbers(name)
-            except InputError as error:
-                found[name] = str(error)
-        return found
-
-    @functools.cached_property
     def _by_spelling(self) -> dict[bytes, int]:
         return _first_rows(spellings(self.genes))
 
@@ -80,19 +69,21 @@ class Results:
 
 
 def read_results(path: str | os.PathLike[str], space: Space) -> Results:
-    """Read a file that has an `arch` column, or one column for each choice."""
-    describing = _describing_columns(space)
-    sheet = read_sheet(Path(path), lambda cells: bool(cells & describing))
-    if not len(sheet.rows):
-        raise InputError(f"{path} has no rows. It needs a header with `arch`, and rows below it.")
+    """Read a table in which every row is an architecture of the space.
+
+    Args:
+        path: A file that has an `arch` column, or one column for each choice.
+        space: The space of its architectures.
+
+    Raises:
+        InputError: If the file or one of its architectures cannot be read.
+    """
+    describing = describing_names(space)
+    sheet = read_sheet(Path(path), lambda row: any(fold(cell) in describing for cell in row))
     try:
         return Results(space, space.parse(read_archs(sheet, space)), sheet)
     except ArchError as error:
         raise InputError(f"{sheet.place(error.index)}: {error}") from None
-
-
-def _describing_columns(space: Space) -> set[str]:
-    return {"arch", *map(fold, columns_of(space))}
 
 
 def _first_rows(keys: Array) -> dict[bytes, int]:

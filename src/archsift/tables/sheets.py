@@ -1,13 +1,11 @@
-"""Files of rows, as columns of text: CSV (plain or gzip), JSON Lines, JSON and Parquet."""
+"""Named columns of cells: what every kind of file is read into."""
 
-import csv
-import gzip
-import io
+import functools
 import itertools
 import json
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +14,35 @@ import numpy as np
 from archsift.errors import InputError, quoted, suggest
 from archsift.spaces import Array
 
-MAX_BYTES = 2**28
-MAX_PARQUET_VALUES = 50_000_000
 MAX_COLUMNS = 10_000
-_SEPARATORS = ",;\t"
-_HEADER_SEARCH_ROWS = 50
+MAX_VALUES = 50_000_000
+HEADER_SEARCH_ROWS = 50
 _BRACKETS = str.maketrans("()[]", "    ")
+# A mark that cannot be one between thousands: it follows a lone 0, or three digits do not follow.
+_PLAINLY_DECIMAL = re.compile(r"[+-]?(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))(?:[eE].\d+)? ?%?")
+
+Cells = Sequence[str] | Array
+IsHeader = Callable[[Sequence[str]], bool]
+"""Tells the row of column names from a title."""
 
 
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    columns: dict[str, Sequence[str] | Array]
+    columns: dict[str, Cells]
     rows: Sequence[int]
     """Each row's number in the file, for messages."""
-    separator: str = ","
+    separator: str | None = None
+    """None for a format other than CSV."""
+    objectives: dict[str, str] = field(default_factory=dict)
+    """For a stored study: the columns that it optimized, each with its direction."""
+    row_word: str = "row"
 
     def find(self, name: str) -> str | None:
         """The column called `name`, in any letter case."""
-        matches = [column for column in self.columns if fold(column) == fold(name)]
-        if name in matches:
+        if name in self.columns:
             return name
+        matches = [column for column in self.columns if fold(column) == fold(name)]
         if len(matches) > 1:
             raise InputError(f"{self.path}: {name!r} could mean any of {matches}. Rename one.")
         return matches[0] if matches else None
@@ -45,7 +51,7 @@ class Sheet:
         cells = self.stored(name)
         return cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells
 
-    def stored(self, name: str) -> Sequence[str] | Array:
+    def stored(self, name: str) -> Cells:
         """A column as text, or as floats where the file holds it so."""
         found = self.find(name)
         if found is None:
@@ -53,7 +59,14 @@ class Sheet:
         return self.columns[found]
 
     def place(self, index: int) -> str:
-        return f"{self.path}, row {self.rows[index]}"
+        return f"{self.path}, {self.row_word} {self.rows[index]}"
+
+    @functools.cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks that some cell plainly uses as a decimal one."""
+        texts = (cells for cells in self.columns.values() if not isinstance(cells, np.ndarray))
+        matches = map(_PLAINLY_DECIMAL.fullmatch, itertools.chain.from_iterable(texts))
+        return {match[1] or match[2] for match in matches if match}
 
 
 def fold(name: str) -> str:
@@ -61,50 +74,36 @@ def fold(name: str) -> str:
     return "_".join(name.casefold().translate(_BRACKETS).split())
 
 
-def read_sheet(path: Path, is_header: Callable[[set[str]], bool]) -> Sheet:
-    """Read a file. `is_header` gets a row's folded cells, and tells the header from a title."""
-    kinds = {suffix.lower() for suffix in path.suffixes[-2:]}
-    try:
-        if kinds & {".xlsx", ".xls", ".ods"}:
-            raise InputError(f"{path} is a workbook. Save the sheet as CSV.")
-        if ".parquet" in kinds:
-            return _read_parquet(path)
-        text = _read_text(path, compressed=path.suffix.lower() == ".gz")
-        if kinds & {".jsonl", ".ndjson", ".json"}:
-            return _read_json(path, text)
-        return _read_csv(path, text, is_header)
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _read_text(path: Path, compressed: bool) -> str:
-    import charset_normalizer
+def header_ranks(rows: Iterable[Sequence[str]], is_header: IsHeader) -> list[tuple[bool, int, int]]:
+    """A rank for each of the first rows. The greatest is the header's, and ends in -index.
 
-    with gzip.open(path) if compressed else path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} holds over {MAX_BYTES >> 20} MB of text. Drop columns or rows.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(data, threshold=100, cp_isolation=encodings).best()
-    if text is None:
-        raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
-    return str(text)
+    Where no row looks like a header, the first of the widest stands for it.
+    """
+    first = itertools.islice(rows, HEADER_SEARCH_ROWS)
+    return [(is_header(row), sum(map(bool, row)), -index) for index, row in enumerate(first)]
 
 
-def _read_csv(path: Path, text: str, is_header: Callable[[set[str]], bool]) -> Sheet:
-    separator, skipped = _find_header(text[: 2**20], is_header)
-    rows = itertools.islice(_split(text, separator), skipped, None)
+def from_rows(path: Path, rows: Iterable[list[str]], skipped: int, separator: str | None) -> Sheet:
+    """A sheet from rows whose header comes after `skipped` others."""
+    rows = itertools.islice(rows, skipped, None)
     names = [name.strip() for name in next(rows, [])]
     while names and not names[-1]:
         names.pop()
-    _check_names(path, names)
+    check_size(path, names, 0)
     width, numbers = len(names), []
     cells: list[str] = []
     for number, row in enumerate(rows, skipped + 2):
         if len(row) != width or not row[0].strip():
             if not "".join(row).strip():
                 continue
-            if "".join(row[width:]).strip():
+            # In CSV, a value too many means that the others may be under the wrong names.
+            if separator and "".join(row[width:]).strip():
                 raise InputError(
                     f"{path}, row {number}: {len(row)} values under {width} column names, in "
                     f"{quoted(separator.join(row))}. Put values that hold {separator!r} in quotes."
@@ -112,85 +111,27 @@ def _read_csv(path: Path, text: str, is_header: Callable[[set[str]], bool]) -> S
             row = (row + [""] * width)[:width]
         cells += row
         numbers.append(number)
+        if len(cells) > MAX_VALUES:
+            check_size(path, names, len(numbers))
     columns = {name: cells[index::width] for index, name in enumerate(names) if name}
     return Sheet(path, dict(columns), numbers, separator)
 
 
-def _find_header(start: str, is_header: Callable[[set[str]], bool]) -> tuple[str, int]:
-    """The separator, and the rows above the header. Failing that, the first of the widest rows."""
-    candidates = [
-        (is_header({fold(cell) for cell in row}), sum(map(bool, row)), -index, separator)
-        for separator in _SEPARATORS
-        for index, row in enumerate(
-            itertools.islice(_split(start, separator, strict=False), _HEADER_SEARCH_ROWS)
-        )
-    ]
-    *_, index, separator = max(candidates, key=lambda found: found[:3], default=(0, 0, 0, ","))
-    return separator, -index
+def columns_from(path: Path, records: Sequence[Mapping[str, Any]]) -> dict[str, Cells]:
+    """A column for each name that any record has."""
+    names = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    check_size(path, names, len(records))
+    return {name: [as_text(record.get(name)) for record in records] for name in names}
 
 
-def _split(text: str, separator: str, strict: bool = True) -> Iterator[list[str]]:
-    """Strict reading refuses a quote that is never closed, which would swallow rows."""
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _check_names(path: Path, names: Sequence[str]) -> None:
+def check_size(path: Path, names: Sequence[str], rows: int) -> None:
+    """Refuse a table that is too large, or has two columns of one name."""
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path} has over {MAX_COLUMNS:,} columns. Drop those not needed.")
+    if len(names) * rows > MAX_VALUES:
+        raise InputError(f"{path} has over {MAX_VALUES:,} values. Drop columns or rows.")
     seen = set()
     for name in filter(None, names):
         if name in seen:
             raise InputError(f"{path} has two columns called {name!r}. Rename or remove one.")
         seen.add(name)
-
-
-def _read_json(path: Path, text: str) -> Sheet:
-    is_list = text.lstrip().startswith("[")
-    records: dict[int, Any] = {}
-    for number, line in enumerate([text] if is_list else text.split("\n"), 1):
-        try:
-            if line.strip():
-                records[number] = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            place = path if is_list else f"{path}, row {number}"
-            raise InputError(f"{place} is not JSON: {error}. Mend or remove it.") from None
-    if is_list:
-        records = dict(enumerate(records[1], 1))
-    for number, record in records.items():
-        if not isinstance(record, dict):
-            raise InputError(f"{path}, row {number}: expected an object, not {quoted(record)}.")
-    names = list(dict.fromkeys(itertools.chain.from_iterable(records.values())))
-    _check_names(path, names)
-    columns = {name: [_as_text(record.get(name)) for record in records.values()] for name in names}
-    return Sheet(path, dict(columns), list(records))
-
-
-def _as_text(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
-
-
-def _read_parquet(path: Path) -> Sheet:
-    import duckdb
-
-    path.stat()
-    try:
-        with duckdb.connect() as database:
-            table = database.read_parquet(str(path.resolve()))
-            if len(table) * len(table.columns) > MAX_PARQUET_VALUES:
-                raise InputError(f"{path} has over {MAX_PARQUET_VALUES:,} values. Drop some.")
-            kinds = dict(zip(table.columns, map(str, table.types), strict=True))
-            # Doubles stay numbers: text and back would take seconds on a large table.
-            doubles = [index for index, kind in enumerate(kinds.values(), 1) if kind == "DOUBLE"]
-            casts = [
-                f"coalesce(#{i}, 'nan')" if i in doubles else f"coalesce(#{i}::varchar, '')"
-                for i in range(1, len(kinds) + 1)
-            ]
-            arrays = list(table.project(", ".join(casts)).fetchnumpy().values())
-    except duckdb.Error as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-    columns = {
-        name: np.asarray(array) if kind == "DOUBLE" else array.tolist()
-        for (name, kind), array in zip(kinds.items(), arrays, strict=True)
-    }
-    return Sheet(path, columns, range(1, len(arrays[0]) + 1))

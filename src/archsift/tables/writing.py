@@ -9,9 +9,19 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_as_text, columns))
-    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(_guarded, columns))
+    writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
 
 
-def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+def unguarded(cell: str) -> str:
+    """The text that `write_csv` was given for a cell."""
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell
+
+
+def _guarded(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _needs_guard(value) else value
+
+
+def _needs_guard(text: str) -> bool:
+    """Text that only looks guarded is guarded too, so that it reads back as it was."""
+    return text.lstrip("'").startswith(FORMULA_STARTS)

@@ -1,0 +1,92 @@
+"""Reading a file of rows, in the format that its name gives."""
+
+import csv
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from archsift.errors import InputError, quoted
+from archsift.tables.parquet import read_parquet
+from archsift.tables.sheets import IsHeader, Sheet, columns_from, from_rows, header_ranks
+from archsift.tables.workbooks import read_workbook
+from archsift.tables.writing import unguarded
+
+MAX_BYTES = 2**28
+_SEPARATORS = ",;\t"
+_HEADER_SEARCH_CHARACTERS = 2**20
+
+
+def read_sheet(path: Path, is_header: IsHeader, sheet_name: str | None = None) -> Sheet:
+    """Read CSV (plain or gzip), JSON Lines, JSON, Parquet or one sheet of an Excel workbook."""
+    kinds = {suffix.lower() for suffix in path.suffixes[-2:]}
+    try:
+        if kinds & {".xlsx", ".xlsm"}:
+            return read_workbook(path, is_header, sheet_name)
+        if kinds & {".xls", ".ods"}:
+            raise InputError(f"{path} is a kind of workbook that is not read. Save it as .xlsx.")
+        if sheet_name is not None:
+            raise InputError(f"{path} has no sheets or studies. Leave out {quoted(sheet_name)}.")
+        if ".parquet" in kinds:
+            return read_parquet(path)
+        text = _read_text(path, compressed=path.suffix.lower() == ".gz")
+        if kinds & {".jsonl", ".ndjson", ".json"}:
+            return _read_json(path, text)
+        return _read_csv(path, text, is_header)
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
+
+
+def _read_text(path: Path, compressed: bool) -> str:
+    import charset_normalizer
+
+    with gzip.open(path) if compressed else path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} holds over {MAX_BYTES >> 20} MB of text. Drop columns or rows.")
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_bytes(data, threshold=100, cp_isolation=encodings).best()
+    if text is None:
+        raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
+    return str(text)
+
+
+def _read_csv(path: Path, text: str, is_header: IsHeader) -> Sheet:
+    """The separator is the one under which a row is the best header."""
+    start = text[:_HEADER_SEARCH_CHARACTERS]
+    ranks = {
+        separator: max(header_ranks(_split(start, separator, False), is_header), default=(0, 0, 0))
+        for separator in _SEPARATORS
+    }
+    separator = max(ranks, key=ranks.__getitem__)
+    rows = _split(text, separator, strict=True)
+    if "'" in text:
+        rows = (list(map(unguarded, row)) for row in rows)
+    return from_rows(path, rows, -ranks[separator][-1], separator)
+
+
+def _split(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
+    """Strict reading refuses a quote that is never closed, which would swallow rows."""
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _read_json(path: Path, text: str) -> Sheet:
+    is_list = text.lstrip().startswith("[")
+    records: dict[int, Any] = {}
+    for number, line in enumerate([text] if is_list else text.split("\n"), 1):
+        try:
+            if line.strip():
+                records[number] = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            place = path if is_list else f"{path}, row {number}"
+            raise InputError(f"{place} is not JSON: {error}. Mend or remove it.") from None
+    if is_list:
+        records = dict(enumerate(records[1], 1))
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, row {number}: expected an object, not {quoted(record)}.")
+    return Sheet(path, columns_from(path, list(records.values())), list(records))
