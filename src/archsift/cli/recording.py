@@ -1,4 +1,4 @@
-"""`archsift ask`, `tell` and `import`: trials that are trained elsewhere."""
+"""`archsift ask` and `tell`: trials that are trained elsewhere."""
 
 import json
 import logging
@@ -11,8 +11,8 @@ from click import argument, option
 
 import archsift
 from archsift.cli import options
-from archsift.cli.options import PATH, goal_options, open_study
-from archsift.cli.output import progress, show
+from archsift.cli.options import goal_options, open_study
+from archsift.cli.output import show
 from archsift.cli.rows import beside
 from archsift.errors import BudgetSpent, InputError, SpaceExhausted
 
@@ -75,40 +75,6 @@ def tell(run: Path, number: int, result: Sequence[str], failed: str | None) -> N
 
 def read_result(words: Sequence[str]) -> dict[str, float]:
     """Metrics from the command line: a bare score, NAME=VALUE pairs or a JSON object."""
-    from archsift.runners.reports import read_line
-    from archsift.runners.trial import UNNAMED
+    from archsift.runners.reports import read_words
 
-    metrics: dict[str, float] = {}
-    for word in words:
-        is_bare = "=" not in word and "{" not in word
-        if not (read := read_line(f"value={word}" if is_bare else word)):
-            raise InputError(f"Cannot read the result {word!r}. Write 0.93, or accuracy=0.93.")
-        metrics |= {UNNAMED: read["value"]} if is_bare else read
-    return metrics
-
-
-@click.command("import")
-@options.run
-@argument("file", type=PATH)
-@options.space()
-@options.metric()
-@options.minimize
-def import_(
-    run: Path, file: Path, space: str | None, metric: str | None, minimize: bool | None
-) -> None:
-    """Add earlier results from CSV, JSON Lines or Parquet. They cost no budget."""
-    from archsift.study.importing import import_results
-
-    with progress("Importing"):
-        study = open_study(run, space, **goal_options(run, metric, minimize))
-        counts = import_results(study, file)
-    _log.info(
-        "Added %d results, and amended the metrics of %d. "
-        "Left out %d known ones, and %d rows with no score.",
-        *counts[:4],
-    )
-    for reason in counts.unread:
-        _log.info("Left out a column. %s", reason)
-    _log.info("The study will %s %s.", study.settings.direction, study.settings.metric)
-    if counts.repeats:
-        _log.info("%d repeat an architecture, which then counts by its mean.", counts.repeats)
+    return read_words(words)
