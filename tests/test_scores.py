@@ -312,3 +312,10 @@ def test_a_told_result_is_a_number_or_a_line_of_pairs():
 def test_a_told_result_that_could_mislead_is_refused(words):
     with pytest.raises(archsift.InputError):
         read_result(words.split("|"))
+
+
+def test_the_running_means_in_a_keras_bar_are_no_reports():
+    bars = "1/3 ━━ 0s 3ms/step - loss: 0.1\r3/3 ━━ 0s 3ms/step - loss: 0.5\n"
+    study = archsift.Study(archsift.BitSpace(2), "minimize", metric="loss", score="best")
+    study.optimize([sys.executable, "-c", f"print({bars!r})", "{arch}"], 1)
+    assert study.best.value == 0.5

@@ -8,7 +8,7 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -71,6 +71,11 @@ def as_step(value: Any) -> int | None:
     """A whole number, 0 or more."""
     number = as_number(value)
     return int(number) if number is not None and number >= 0 and number.is_integer() else None
+
+
+def destination() -> Hashable:
+    """Where `log` sends its lines now, if anywhere. Each trial has its own."""
+    return _inline.get() or os.environ.get(FILE_VARIABLE)
 
 
 def environment_for(path: str) -> dict[str, str]:

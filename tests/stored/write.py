@@ -41,6 +41,10 @@ def open_parts(folder, facts=size):
     return archsift.Study(space, path=folder, limits=["size<=100", "depth<=5", is_narrow])
 
 
+SETTINGS = """space direction metric seed strategy budget source other_objectives limits
+    has_predicates facts"""
+
+
 def reading(study):
     names = [*FIELDS.split(), "ruled_out"]
     return {
@@ -51,7 +55,7 @@ def reading(study):
         "spent": study.spent,
         "interrupted": [trial.number for trial in study.interrupted],
         "unmeasured": sorted(map(list, study.unmeasured.items())),
-        "settings": {name: v for name, v in vars(study.settings).items() if name != "scripts"},
+        "settings": {name: getattr(study.settings, name) for name in SETTINGS.split()},
     }
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +22,7 @@ class _History:
 
 def in_search() -> bool:
     """Whether this process belongs to a trial."""
-    return bool(_destination())
+    return bool(channel.destination())
 
 
 def report_step(metrics: Mapping[str, Any], step: int) -> None:
@@ -63,13 +62,8 @@ def report_test(metrics: Mapping[str, Any]) -> None:
         channel.log(renamed)
 
 
-def _destination() -> Hashable:
-    """Where `archsift.log` sends its lines now. Each trial has its own."""
-    return channel._inline.get() or os.environ.get(channel.FILE_VARIABLE)
-
-
 def _history() -> _History:
-    return _history_of(_destination())
+    return _history_of(channel.destination())
 
 
 # The search's own process may run several trials in turn.

@@ -27,6 +27,8 @@ _FRAME = re.compile(r'File "[^"]{1,500}", line [0-9]')
 # How Python indents the source that it quotes.
 _WARNING_SOURCE = re.compile(r"  \S")
 _FRAME_SOURCE = re.compile(r"(?:\[\w+\]: )?    ")
+# Keras shows running means in its bar, and the epoch's own values once the count is full.
+_KERAS_BAR = re.compile(r"\s*+([0-9]{1,9})/([0-9]{1,9}|Unknown) (?:━|\[[=>.]|[0-9]++s )")
 _SETTING = re.compile(r"\s*+\w++=.*,$")
 
 
@@ -79,6 +81,8 @@ class OutputReader(_LineReader):
         source, self._source = self._source, None
         if source and source.match(line):
             self._source = None if source is _WARNING_SOURCE else source
+            return ""
+        if (bar := _KERAS_BAR.match(line)) and bar[1] != bar[2]:
             return ""
         if _FRAME.search(line):
             self._source = _FRAME_SOURCE

@@ -1,6 +1,5 @@
 """What a user may tell a study. Each function checks a request, and gives its events."""
 
-import dataclasses
 import logging
 import math
 from collections.abc import Iterable, Mapping
@@ -27,8 +26,8 @@ def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Eve
         is_same = stored.get("metric") in (None, wanted.metric)
         if not (is_same and (wanted.is_direction_given or wanted.direction == "minimize")):
             check_direction(changes["metric"], wanted.direction)
-    settings = dataclasses.asdict(wanted)
-    changed = {name: v for name, v in settings.items() if name not in stored or stored[name] != v}
+    before = vars(Settings(**stored)) if stored else {}
+    changed = {name: v for name, v in vars(wanted).items() if not before or before[name] != v}
     return [event("configured", settings=changed)] if changed else []
 
 
