@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         BudgetSpent,
         InputError,
         SpaceExhausted,
+        Stopped,
         TrialsFailing,
     )
     from archsift.optimizers import Result, minimize
@@ -50,6 +51,7 @@ __all__ = [
     "Result",
     "Space",
     "SpaceExhausted",
+    "Stopped",
     "Study",
     "Trial",
     "TrialsFailing",

@@ -43,11 +43,16 @@ def log(metrics: Mapping[str, Any] | None = None, /, *, step: Any = None, **name
     Raises:
         InputError: A value is not one number. This is checked outside a search too, so that the
             mistake shows when the script is first tried.
+        Stopped: In a function that runs in the search's own process, when it is stopped early.
 
     Example:
         archsift.log(accuracy=0.93, step=3)
     """
-    line = json.dumps(_record(metrics, step, named)).encode() + b"\n"
+    send(json.dumps(_record(metrics, step, named)).encode() + b"\n")
+
+
+def send(line: bytes) -> None:
+    """Pass one JSON line to the search, if there is one."""
     if inline := _inline.get():
         process, receive = inline
         if process == os.getpid():  # a forked child must not write to its parent's study

@@ -38,7 +38,11 @@ class BudgetSpent(ArchsiftError):
 
 
 class TrialsFailing(ArchsiftError):
-    """The first trials all failed, so the training itself is probably broken."""
+    """The training script, or something outside the search, is broken."""
+
+
+class Stopped(ArchsiftError):
+    """Raised by `trial.report` in a training that cannot win. `optimize` expects it."""
 
 
 class StoreError(ArchsiftError):

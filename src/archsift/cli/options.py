@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -16,10 +17,14 @@ PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 _OBJECTIVE = re.compile(r"(min|max)(?:imi[sz]e)?\s*:\s*([^,]+)", re.IGNORECASE)
 
+_DURATION = re.compile(r"(?:([0-9.]+)d)?(?:([0-9.]+)h)?(?:([0-9.]+)m(?:in)?)?(?:([0-9.]+)s)?")
+_CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5][0-9]):([0-5][0-9])")
+_UNIT_SECONDS = (86_400, 3600, 60, 1)
+
 space = partial(option, "--space", metavar="SPACE", help="nasbench101, nasbench201 or a TOML file.")
 metric = partial(option, "--metric", metavar="NAME", help="The name of the score.")
 seed = partial(option, "--seed", type=int, help="The same seed gives the same choices.")
-budget = partial(option, "--budget", type=COUNT, help="The study's total of trainings.")
+budget = partial(option, "--budget", type=COUNT, help="The study's total of full trainings.")
 minimize = option(
     "--minimize/--maximize", default=None, help="Whether lower or higher scores are better."
 )
@@ -27,6 +32,14 @@ score = option(
     "--score",
     type=click.Choice(["last", "best"]),
     help="Which of a training's reports counts. By default the last.",
+)
+steps = option(
+    "--steps", type=COUNT, help="The steps, such as epochs, of a full training. Stops poor ones."
+)
+resumable = option(
+    "--resumable/--no-resumable",
+    default=None,
+    help="A training can end at {until}, and go on from its checkpoint in {dir}.",
 )
 limits = option(
     "--limit", "limits", multiple=True, metavar="RULE", help='Such as "params<=5e6"; repeat it.'
@@ -43,6 +56,19 @@ strategy = option(
 )
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")
 run = click.argument("run", type=PATH)
+
+
+def seconds_in(text: str) -> float:
+    """A duration such as 8h, 1h30m or 8:00:00. A bare number is seconds, as for --timeout."""
+    bare = "".join(text.lower().split())
+    match = _CLOCK.fullmatch(bare) or _DURATION.fullmatch(
+        bare + "s" * bare.replace(".", "").isdigit()
+    )
+    with contextlib.suppress(ValueError):
+        parts = zip(match.groups("0"), _UNIT_SECONDS, strict=True) if match else ()
+        if seconds := sum(float(count) * unit for count, unit in parts):
+            return seconds
+    raise InputError(f"Cannot read the time {text!r}. Write it like 8h, 1h30m, 90s or 8:00:00.")
 
 
 def goal_options(

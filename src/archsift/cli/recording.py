@@ -14,7 +14,7 @@ from archsift.cli import options
 from archsift.cli.options import goal_options, open_study
 from archsift.cli.output import show
 from archsift.cli.rows import beside
-from archsift.errors import BudgetSpent, InputError, SpaceExhausted
+from archsift.errors import BudgetSpent, InputError, SpaceExhausted, Stopped, given
 
 NOTHING_LEFT = 3
 _log = logging.getLogger(__name__)
@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 @options.metric()
 @options.budget()
 @options.minimize
+@options.steps
+@options.resumable
 @options.limits
 @options.objectives
 @options.strategy
@@ -37,6 +39,8 @@ def ask(
     budget: int | None,
     strategy: str | None,
     seed: int | None,
+    steps: int | None,
+    resumable: bool | None,
     as_json: bool,
     **goal: Any,
 ) -> None:
@@ -46,13 +50,15 @@ def ask(
     """
     from archsift.spaces.flat import flatten
 
-    study = open_study(run, space, strategy=strategy, seed=seed, **goal_options(run, **goal))
+    settings = given(strategy=strategy, seed=seed, steps=steps, resumable=resumable)
+    study = open_study(run, space, **settings, **goal_options(run, **goal))
     try:
         trial = study.ask(budget or study.settings.budget)
     except (BudgetSpent, SpaceExhausted) as end:
         _log.info("%s", end)
         raise SystemExit(NOTHING_LEFT) from None
     row = {"number": trial.number, "arch": trial.arch, "seed": trial.seed, "dir": str(trial.dir)}
+    row |= {"step": trial.step, "until": trial.until} if trial.steps else {}
     if as_json:
         print(json.dumps(row | {"config": trial.config}))
     else:
@@ -71,6 +77,15 @@ def tell(run: Path, number: int, result: Sequence[str], failed: str | None) -> N
         raise InputError("Give the result, such as 0.93 or accuracy=0.93, or else --failed REASON.")
     trial = archsift.Study.load(run).tell(number, read_result(result), failed=failed)
     _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
+
+
+def report_step(run: Path, number: int, result: Sequence[str], step: int | None) -> None:
+    try:
+        archsift.Study.load(run).report(number, read_result(result), step)
+    except Stopped:
+        print("stop")
+        raise SystemExit(NOTHING_LEFT) from None
+    print("continue")
 
 
 def read_result(words: Sequence[str]) -> dict[str, float]:

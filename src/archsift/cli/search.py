@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,17 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH, goal_options
 from archsift.cli.output import show
-from archsift.cli.rows import leader_row, nothing_within_limits, tell_of_unmeasured, tell_of_untold
+from archsift.cli.rows import (
+    leader_row,
+    nothing_within_limits,
+    share_of,
+    tell_of_unmeasured,
+    tell_of_untold,
+    what_stopping_saved,
+)
 from archsift.errors import ArchsiftError, InputError, given
 
+_LEAST_SECONDS = 0.001
 _log = logging.getLogger(__name__)
 
 
@@ -30,7 +39,10 @@ class _SearchCommand(click.Command):
 
 @click.command(cls=_SearchCommand)
 @options.space(required=True)
-@options.budget(required=True)
+@options.budget()
+@option("--max-time", metavar="8h", help="End within this time, alone or with a budget.")
+@options.steps
+@options.resumable
 @option("--out", type=PATH, help="The study's folder. Use it again to resume.")
 @options.metric()
 @options.minimize
@@ -63,7 +75,10 @@ class _SearchCommand(click.Command):
 @argument("command", nargs=-1, metavar="[-- COMMAND...]")
 def search(
     space: str,
-    budget: int,
+    budget: int | None,
+    max_time: str | None,
+    steps: int | None,
+    resumable: bool | None,
     out: Path | None,
     metric: str | None,
     minimize: bool | None,
@@ -90,7 +105,8 @@ def search(
     """Search a space for its best architecture. Run it again to resume.
 
     Scores come from --table, --train or a COMMAND. The command gets {arch}, {config}, {seed},
-    {dir} and one {name} for each choice, and prints a line such as accuracy=0.93.
+    {dir} and one {name} for each choice, and prints a line such as accuracy=0.93. With --steps it
+    prints one after each step, and also gets {step}, {until} and {steps}.
     """
     from archsift.cli import sources
     from archsift.cli.live import watch
@@ -99,6 +115,13 @@ def search(
 
     if sum(map(bool, (command, table, train))) != 1:
         raise InputError("Give one source of scores: --table FILE, --train DATA, or -- COMMAND.")
+    if budget is None and max_time is None:
+        raise click.UsageError("Give --budget TRAININGS, --max-time 8h, or both.")
+    deadline = None if max_time is None else time.time() + options.seconds_in(max_time)
+    if table and (steps or resumable):
+        raise InputError(
+            "A table has no steps to stop at. For curves, see `archsift bench curves`."
+        )
     for name in () if train else given(**training):
         raise InputError(
             f"--{name.replace('_', '-')} goes with --train. Put your command's options after --."
@@ -115,7 +138,7 @@ def search(
     cluster = archsift.Ray(ray, **per_trial) if ray else None
     devices = gpus.replace(",", " ").split()
     if train:
-        recipe = given(**training, device=worker_device(devices, cluster))
+        recipe = given(**training, steps=steps, device=worker_device(devices, cluster))
         source = sources.from_trainer(train, loaded, metric, recipe)
     elif table:
         source = sources.from_table(table, loaded, metric)
@@ -129,34 +152,51 @@ def search(
         [*map(source.respell, objectives)],
         [*map(source.respell, limits)],
     )
-    settings = goal | {"seed": seed, "strategy": strategy, "score": score}
+    if steps and resumable is None:
+        resumable = source.resumable
+    settings = goal | given(
+        seed=seed, strategy=strategy, score=score, steps=steps, resumable=resumable
+    )
     study = archsift.Study(source.space or loaded, path=out, **settings)
     source.check(study.required_metrics)
     for arch in start_with:
         study.enqueue(arch)
     if study.spent:
-        _log.info("Resuming %s: %d of %d trainings are spent.", out, study.spent, budget)
+        _log.info("Resuming %s: %s trainings are spent.", out, share_of(study.spent, budget))
     try:
         with (
             raising_on_signals(KeyboardInterrupt, also=[signal.SIGINT]),
-            watch(study, budget, lines=not table) as announce,
+            watch(study, budget, deadline, lines=not table) as announce,
         ):
-            study.optimize(runner, budget, confirm=confirm, same_task=same_task, callback=announce)
+            # Loading the data has taken some of the time already.
+            left = deadline and max(deadline - time.time(), _LEAST_SECONDS)
+            study.optimize(
+                runner,
+                budget,
+                max_time=left,
+                confirm=confirm,
+                same_task=same_task,
+                callback=announce,
+            )
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
         raise SystemExit(stop.args[0] if stop.args else 128 + signal.SIGINT) from None
-    show(_outcome(study, budget, source.verdict), as_json)
+    show(_outcome(study, None if deadline else budget, source.verdict), as_json)
     if out:
         _log.info("The results are in %s.", out)
 
 
 def _outcome(
-    study: "archsift.Study", budget: int, verdict: Callable[["archsift.Trial"], dict[str, Any]]
+    study: "archsift.Study",
+    budget: int | None,
+    verdict: Callable[["archsift.Trial"], dict[str, Any]],
 ) -> list[dict[str, Any]]:
-    from archsift.study.loop import explain
+    from archsift.study.symptoms import explain
 
-    if study.spent < budget:
-        _log.info("The space was used up after %d trainings. Widen it to go on.", study.spent)
+    if budget and study.spent <= budget - 1:
+        _log.info("The space was used up after %.4g trainings. Widen it to go on.", study.spent)
+    if saving := what_stopping_saved(study):
+        _log.info("%s.", saving)
     tell_of_unmeasured(study)
     tell_of_untold(study)
     leaders, failures = study.leaders, study.snapshot().in_state("failed")
@@ -166,8 +206,8 @@ def _outcome(
         raise ArchsiftError(nothing_within_limits(study))
     if not leaders:
         raise ArchsiftError(
-            "No trial of this space has a result. Raise --budget or, once the cause of any "
-            "failures is mended, get their budget back with `archsift retry`.\n"
+            "No trial of this space has a result. Give it more budget or time or, once the cause "
+            "of any failures is mended, get their budget back with `archsift retry`.\n"
             + "".join(map(explain, failures[-1:]))
         )
     front = study.front if study.settings.other_objectives else []
@@ -176,4 +216,4 @@ def _outcome(
         leader_row(study, best) | verdict(best),
         *(leader_row(study, trial) for trial in others),
     ]
-    return [row | {"trainings": study.spent} for row in rows]
+    return [row | {"trainings": round(study.spent, 2)} for row in rows]

@@ -4,6 +4,7 @@ import collections
 import json
 import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ import archsift
 from archsift.cli import options
 from archsift.cli.options import PATH
 from archsift.cli.output import progress, readable, show
+from archsift.cli.recording import report_step
 from archsift.cli.rows import (
     beside,
     leader_row,
@@ -43,7 +45,7 @@ def trials(run: Path, as_json: bool) -> None:
         )
         metrics += [name for name in row if name not in metrics]
         notes = {name: getattr(trial, name) for name in ("predicted", "origin", "cause", "reason")}
-        marks = {}
+        marks: dict[str, object] = {"steps_done": trial.step} if trial.curve else {}
         if trial.state == "complete" and is_limited:
             marks["meets_limits"] = study.meets_limits(trial)
         if settings.other_objectives:
@@ -78,7 +80,11 @@ def status(run: Path, as_json: bool) -> None:
         "source": settings.source,
         "strategy": settings.strategy,
         "budget": settings.budget,
-        "spent": study.spent,
+        "spent": round(study.spent, 2),
+        "steps": settings.steps,
+        "saved_by_stopping": settings.steps and round(snapshot.saved, 2),
+        "stopped": settings.steps and states["stopped"],
+        "paused": states["paused"] if settings.resumable else None,
         "complete": states["complete"],
         "failed": states["failed"],
         "running": states["running"] - interrupted,
@@ -96,11 +102,26 @@ def status(run: Path, as_json: bool) -> None:
     show(leaders, columns=["number", "arch"])
 
 
-@click.command()
+# A negative score looks like an option.
+@click.command(context_settings={"ignore_unknown_options": True})
 @options.run
+@click.argument("number", type=int, required=False)
+@click.argument("result", nargs=-1)
+@option("--step", type=int, help="With NUMBER: the steps done. By default one more than before.")
 @option("--out", type=PATH, help="The file to write. By default RUN/report.html.")
-def report(run: Path, out: Path | None) -> None:
-    """Write a study as one HTML file that works offline."""
+def report(
+    run: Path, number: int | None, result: Sequence[str], step: int | None, out: Path | None
+) -> None:
+    """Write a study as one HTML file that works offline.
+
+    With NUMBER and RESULT, instead say how a trial from `ask` stands. That prints "continue", or
+    else prints "stop" and exits with 3: end that training, and do not tell it.
+    """
+    if number is not None or step is not None:
+        if number is None or not result or out:
+            raise click.UsageError("To report a step: archsift report RUN NUMBER accuracy=0.93")
+        report_step(run, number, result, step)
+        return
     from archsift.report import write_report
 
     with progress("Writing the report"):

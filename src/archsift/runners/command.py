@@ -19,6 +19,8 @@ from archsift.spaces import Space
 from archsift.spaces.flat import columns_of, flatten
 
 _BUILT_IN = ("arch", "config", "seed", "dir", "number")
+# A choice with one of these names keeps it.
+_OF_STEPS = ("step", "until", "steps")
 _log = logging.getLogger(__name__)
 
 
@@ -41,7 +43,8 @@ class CommandJobs:
                     f"{_variable(name)}. Rename the choice."
                 )
         used = {name for argument in self._command for name in names_in(argument)}
-        for name in sorted(used - set(names)):
+        self._needs_steps = sorted(used.intersection(_OF_STEPS) - set(columns))
+        for name in sorted(used - {*names, *_OF_STEPS}):
             raise InputError(
                 f"The command has an unknown placeholder {{{name}}}. {suggest(name, names)} "
                 f"For literal braces, write {{{{{name}}}}}."
@@ -56,6 +59,11 @@ class CommandJobs:
 
     def job_for(self, assignment: Assignment) -> Job:
         space = assignment.space
+        if self._needs_steps and not assignment.trial.steps:
+            raise InputError(
+                f"The command has {{{self._needs_steps[0]}}}, but the study has no steps. "
+                "Give --steps N (steps=N): the epochs of a full training."
+            )
         (choices,) = flatten(space, space.parse([assignment.trial.arch]))
         return _CommandJob(self._command, choices, assignment.metric)
 
@@ -73,7 +81,8 @@ class _CommandJob:
         config = trial.dir / "config.json"
         config.write_text(json.dumps(trial.config, indent=2), "utf-8")
         built_in = (trial.arch, str(config), trial.seed, str(trial.dir), trial.number)
-        values = dict(zip(_BUILT_IN, built_in, strict=True)) | self.choices
+        of_steps = {name: getattr(trial, name) for name in _OF_STEPS if trial.steps}
+        values = dict(zip(_BUILT_IN, built_in, strict=True)) | of_steps | self.choices
         environment = {_variable(name): as_text(value) for name, value in values.items()}
         given = {
             name: number

@@ -1,18 +1,20 @@
 """Scores from a Python function: in this process, or in one of its own for each trial."""
 
 import contextlib
+import json
 import os
+import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cloudpickle
 
 from archsift import channel
-from archsift.errors import InputError
+from archsift.errors import InputError, Stopped, check_count, quoted
 from archsift.runners.adoption import STOPPED, take_over
 from archsift.runners.base import Assignment, Listener, Runner, Training
 from archsift.runners.folder import LOCK_FILE, AttemptFolder, outcome_line
@@ -20,7 +22,7 @@ from archsift.runners.handles import explaining_os_errors
 from archsift.runners.job import Job, Launch
 from archsift.runners.reports import ChannelReader
 from archsift.runners.scores import Scores
-from archsift.runners.trial import Cause, Outcome, Report, Trial, metrics_in
+from archsift.runners.trial import UNNAMED, Cause, Outcome, Report, Trial, metrics_in
 
 Train = Callable[[Trial], Any]
 
@@ -36,7 +38,7 @@ class InlineRunner(Runner):
 
 
 class _InlineTraining(Training):
-    """A call cannot be stopped once it has begun."""
+    """It stops at its next report, which raises `Stopped`."""
 
     def __init__(self, train: Train, assignment: Assignment) -> None:
         self._train, self._trial, self._token = train, assignment.trial, assignment.token
@@ -55,6 +57,7 @@ class _InlineTraining(Training):
 
     def _run(self, listener: Listener) -> Outcome:
         listener_errors: list[Exception] = []
+        was_stopped = False
 
         def pass_on(report: Report) -> None:
             try:
@@ -64,8 +67,20 @@ class _InlineTraining(Training):
                 raise
 
         scores = Scores(self._metric, pass_on)
-        with channel.redirected(ChannelReader(scores).feed):
-            ending = _call(self._train, self._trial)
+        reader = ChannelReader(scores)
+
+        def receive(line: bytes) -> None:
+            nonlocal was_stopped
+            if not was_stopped:
+                reader.feed(line)
+            if self._stopping.is_set():
+                was_stopped = True
+                raise Stopped(f"Trial {self._trial.number} is stopped.")
+
+        with channel.redirected(receive):
+            ending = _call(self._train, _reporting(self._trial, self._metric, receive))
+        # A function that caught `Stopped` and returned has still not run to its end.
+        ending = STOPPED if was_stopped else ending
         # Such an error passes through the function, but it is the search's and not the trial's.
         if listener_errors:
             raise listener_errors[0]
@@ -113,15 +128,30 @@ class _FunctionJob:
         return Launch(
             [sys.executable, "-P", "-m", __name__],
             {"PYTHONPATH": self.import_path},
-            stdin=cloudpickle.dumps(trial) + self.pickled,
+            stdin=cloudpickle.dumps((trial, self.metric)) + self.pickled,
             returns_outcome=True,
             metric=self.metric,
         )
 
 
+def _reporting(trial: Trial, metric: str | None, send: Callable[[bytes], None]) -> Trial:
+    """With a `report` that goes the way of `archsift.log`."""
+
+    def report(result: Any, step: int | None) -> None:
+        if not (metrics := metrics_in(result)):
+            raise InputError(f"A report is a number or a dict of numbers, not {quoted(result)}.")
+        named = {name or metric or UNNAMED: value for name, value in metrics.items()}
+        steps = {} if step is None else {channel.STEP: check_count("step", step, 0)}
+        send(json.dumps(named | steps).encode() + b"\n")
+
+    return replace(trial, reporter=report)
+
+
 def _call(train: Train, trial: Trial) -> Outcome:
     try:
         return Outcome(metrics_in(train(trial)))
+    except Stopped:
+        return Outcome(cause=Cause.PRUNED)
     except Exception as error:
         with contextlib.suppress(OSError):  # the outcome matters more than its traceback
             trial.dir.mkdir(parents=True, exist_ok=True)
@@ -133,8 +163,20 @@ def _call(train: Train, trial: Trial) -> Outcome:
 def _call_from_stdin() -> None:
     # The descriptor is taken out, since the function may parse the arguments.
     with os.fdopen(int(sys.argv.pop()), "wb") as pipe:
-        trial, train = cloudpickle.load(sys.stdin.buffer), cloudpickle.load(sys.stdin.buffer)
-        pipe.write(outcome_line(_call(train, trial)))
+        trial, metric = cloudpickle.load(sys.stdin.buffer)
+        train = cloudpickle.load(sys.stdin.buffer)
+        if trial.steps:
+            signal.signal(signal.SIGTERM, _raise_stopped)  # so that its `finally` blocks run
+        outcome = _call(train, _reporting(trial, metric, channel.send))
+        if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
+            pipe.write(outcome_line(outcome))
+            return
+    sys.exit(128 + signal.SIGTERM)
+
+
+def _raise_stopped(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise Stopped("The training is stopped.")
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ class ChannelReader(_LineReader):
             names = [*self._scores.names_in(Form.CHANNEL), self._scores.metric]
             record = dict.fromkeys(filter(None, names), line)
         step = as_step(record.pop(STEP, None))
-        mentions = [Mention(k, Form.CHANNEL, _logged_number(v)) for k, v in record.items() if k]
+        mentions = [Mention(k, Form.CHANNEL, _logged_number(v)) for k, v in record.items()]
         self._scores.add_line(mentions, line, step)
 
 

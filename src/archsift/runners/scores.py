@@ -70,7 +70,7 @@ class Scores:
         given: Metrics | None = None,
     ) -> None:
         self.metric, self.on_report = metric, on_report
-        self._watched = metric.casefold() if metric else None
+        self._watched = (metric or UNNAMED).casefold()
         self._given = {name.casefold(): value for name, value in (given or {}).items()}
         self._series: dict[str, _Series] = {}
         self._reports: Counter[Form] = Counter()
@@ -95,7 +95,9 @@ class Scores:
         """What a function returns is its last word, and no report."""
         for name, value in metrics.items():
             is_logged_score = name == UNNAMED and self._watched in self._series
-            mention = Mention(str(self.metric) if is_logged_score else name, Form.CHANNEL, value)
+            mention = Mention(
+                self.metric or UNNAMED if is_logged_score else name, Form.CHANNEL, value
+            )
             self._touch(mention.name.casefold(), mention).add(mention, "")
 
     def outcome(self, ending: Outcome) -> Outcome:
@@ -124,7 +126,7 @@ class Scores:
 
     def _touch(self, key: str, mention: Mention) -> _Series:
         """The newest names are kept, since the result comes last, and the score always is."""
-        name = str(self.metric) if key == self._watched else mention.name
+        name = self.metric or UNNAMED if key == self._watched else mention.name
         series = self._series.pop(key) if key in self._series else _Series(name, mention)
         self._series[key] = series
         if len(self._series) > MAX_METRICS:
@@ -138,7 +140,7 @@ class Scores:
             if series and series.last.form == form and not self._is_echo(series)
             if (value := series.value) is not None
         }
-        if self.metric in metrics and self._reports[form] < MAX_REPORTS:
+        if (self.metric or UNNAMED) in metrics and self._reports[form] < MAX_REPORTS:
             self._reports[form] += 1
             self.on_report(Report(metrics, step, int(form)))
 

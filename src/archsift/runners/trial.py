@@ -1,16 +1,17 @@
 """The plain records that pass between a study and a runner."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from archsift.channel import as_number as as_number
+from archsift.errors import InputError
 
-State = Literal["waiting", "running", "complete", "failed", "forgotten"]
-Origin = Literal["proposed", "enqueued", "confirming", "control", "added"]
+State = Literal["waiting", "running", "paused", "stopped", "complete", "failed", "forgotten"]
+Origin = Literal["proposed", "enqueued", "confirming", "control", "revived", "added"]
 Metrics = dict[str, float]
 
 UNNAMED = ""
@@ -35,7 +36,11 @@ class Cause(enum.StrEnum):
     LOST = "lost"
     """Its supervisor or its machine died. That says nothing about the architecture."""
     STOPPED = "stopped"
-    """It was told to stop."""
+    """It was interrupted, and runs again."""
+    PRUNED = "pruned"
+    """It was ended early, because of what it reported."""
+    STEPS = "steps"
+    """It reported other steps than it was asked to train."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,35 @@ class Trial:
     """Whether it is outside the space, or breaks a limit that is known before training."""
     runs: int = 1
     """Above 1 only for a leader that was trained again: `value` and `metrics` are then means."""
+    step: int = 0
+    """The steps already done."""
+    until: int | None = None
+    """The step at which this call of the training is to end. None if the study has no `steps`."""
+    steps: int | None = None
+    """The steps of a full training, which a learning-rate schedule should span."""
+    curve: tuple[tuple[int, float], ...] = ()
+    """The steps that were reported, each with its score."""
+    reporter: Callable[[Any, int | None], None] | None = field(
+        default=None, compare=False, repr=False
+    )
+    """What `report` calls."""
+
+    def report(self, result: Any, step: int | None = None) -> None:
+        """Say how the training stands. In a study with `steps`, this may end it.
+
+        Args:
+            result: The score so far, or a dict of metrics that holds it.
+            step: The steps that are done, counted from 1. By default, one more than before.
+
+        Raises:
+            Stopped: The training cannot win. Let this pass: `optimize` expects it.
+        """
+        if self.reporter is None:
+            raise InputError("Only a trial that `optimize` or `ask` has handed out can report.")
+        self.reporter(result, step)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"reporter": None}  # it belongs to this process
 
     def copy(self) -> "Trial":
         """With a config and metrics of its own, so that editing them changes nothing else."""

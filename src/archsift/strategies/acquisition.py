@@ -62,7 +62,13 @@ class _ScoreGain:
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
         self._optimism = _OPTIMISM[len(x) % len(_OPTIMISM)]
         self._model, losses, targets = beliefs.about(
-            "loss", x, history.losses, _stretch_top, ~history.complete
+            "loss",
+            x,
+            history.losses,
+            _stretch_top,
+            ~history.complete,
+            history.noisiness,
+            history.settled_losses,
         )
         order = np.argsort(losses)
         self._losses, self._targets = losses[order], targets[order]
@@ -83,7 +89,10 @@ class _FrontGain:
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
         self._models: list[tuple[GaussianProcess, Warp]] = []
         for index, losses in enumerate(history.objectives.T):
-            model, used, _ = beliefs.about(f"loss {index}", x, losses, _blend, ~history.complete)
+            forecasts = () if index else (history.noisiness, history.settled_losses)
+            model, used, _ = beliefs.about(
+                f"loss {index}", x, losses, _blend, ~history.complete, *forecasts
+            )
             self._models.append((model, Warp(-used)))
         is_whole = ~np.isnan(history.objectives).any(1)
         seen = history.objectives[is_whole].clip(-HUGE, HUGE)

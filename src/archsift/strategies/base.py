@@ -23,7 +23,7 @@ class History:
 
     genes: Genes
     objectives: Array
-    """(trials, objectives). Lower is better. NaN unless the trial is complete."""
+    """(trials, objectives). Lower is better. NaN where unknown."""
     excesses: Array
     """(trials, limits on measured metrics). Above zero breaks the limit."""
     ruled_out: Array
@@ -35,6 +35,10 @@ class History:
     """How many are results from elsewhere."""
     planned: int
     """How long the history will be when the budget is spent."""
+    noisiness: Array | None = None
+    """Where some losses are forecasts: how much noisier each is than a measurement."""
+    settled_losses: Array | None = None
+    """And then the losses of the first `settled_count` trials, as they were forecast back then."""
 
     @property
     def losses(self) -> Array:

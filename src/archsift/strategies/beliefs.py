@@ -27,25 +27,34 @@ class Beliefs:
         values: Array,
         to_targets: Callable[[Array], Array],
         pending: Array | None = None,
+        noisiness: Array | None = None,
+        settled: Array | None = None,
     ) -> tuple[GaussianProcess, Array, Array]:
         """A process over the values that are not NaN, with the values it used and their targets.
 
         The `pending` rows count as if they scored as expected, which spreads parallel proposals.
+        Values that are forecasts have a `noisiness`, and change all the time. The kernel is then
+        fitted on the `settled` ones.
         """
         known = np.flatnonzero(~np.isnan(values))
-        kernel = self._kernel(name, x[known], values[known], to_targets)
+        if settled is None or np.isnan(settled).all():
+            basis, settled = known[: settled_count(len(known))], values
+        else:
+            basis = np.flatnonzero(~np.isnan(settled))
+        kernel = self._kernel(name, x[basis], settled[basis], to_targets)
         rows = known[lowest_and_spread(values[known], _MOST_MODELLED)]
-        model = GaussianProcess(kernel, x[rows], targets := to_targets(values[rows]))
+        noise = np.ones(len(rows)) if noisiness is None else noisiness[rows]
+        model = GaussianProcess(kernel, x[rows], targets := to_targets(values[rows]), noise)
         if pending is not None and len(others := x[pending][-_MOST_FOR_KERNEL:]):
             believed = np.r_[targets, model.mean(others)]
-            model = GaussianProcess(kernel, np.vstack([x[rows], others]), believed)
+            noise = np.r_[noise, np.ones(len(others))]
+            model = GaussianProcess(kernel, np.vstack([x[rows], others]), believed, noise)
         return model, values[rows], targets
 
     def _kernel(
         self, name: str, x: Array, values: Array, to_targets: Callable[[Array], Array]
     ) -> Kernel:
-        step = max(1, 2 ** (len(values).bit_length() - 4))
-        rows = lowest_and_spread(values[: len(values) // step * step], _MOST_FOR_KERNEL)
+        rows = lowest_and_spread(values, _MOST_FOR_KERNEL)
         signature = x[rows].tobytes() + values[rows].tobytes()
         if self._kernels.get(name, (None,))[0] != signature:
             kernel = self._prior.fit(
@@ -53,6 +62,12 @@ class Beliefs:
             )
             self._kernels[name] = signature, kernel
         return self._kernels[name][1]
+
+
+def settled_count(count: int) -> int:
+    """The last of the counts at which kernels are refitted. There are eight to a doubling."""
+    step = max(1, 2 ** (count.bit_length() - 4))
+    return count // step * step
 
 
 def lowest_and_spread(values: Array, most: int) -> Array:

@@ -5,15 +5,16 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from archsift.errors import InputError, check_count, did_you_mean, quoted
+from archsift.errors import InputError, check_count, did_you_mean, given, quoted
 from archsift.runners import Cause, Outcome, Trial
-from archsift.runners.trial import UNNAMED, Metrics, metrics_in
+from archsift.runners.trial import UNNAMED, Form, Metrics, Report, metrics_in
 from archsift.spaces import Config, Genes
 from archsift.study import owners
-from archsift.study.record import Entry, Event, ended, event
+from archsift.study.record import Entry, Event, ended, event, reported
 from archsift.study.settings import Settings, check_direction
 from archsift.study.snapshot import Snapshot
-from archsift.study.verdicts import judge, named, respelled
+from archsift.study.spelling import named, respelled
+from archsift.study.verdicts import judge
 
 _log = logging.getLogger(__name__)
 
@@ -31,14 +32,20 @@ def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Eve
     return [event("configured", settings=changed)] if changed else []
 
 
-def check_names(before: Snapshot, after: Snapshot) -> None:
-    """Refuse a new metric that would leave every result without a score, or is surely a slip."""
+def check_change(before: Snapshot, after: Snapshot) -> None:
+    """Refuse settings that would take the meaning from the results, or are surely a slip."""
     metric, results = after.settings.metric, before.in_state("complete")
     seen = dict.fromkeys(name for trial in results for name in trial.metrics)
     if results and not after.in_state("complete"):
         raise InputError(
             f"This study's results have the metric {before.settings.metric!r}, not {metric!r}. "
             f"{did_you_mean(metric, seen)}Name one that they reported, or use a new folder."
+        )
+    steps = before.settings.steps
+    if steps not in (None, after.settings.steps) and any(t.curve for t in before.trained):
+        raise InputError(
+            f"This study's trainings have {steps} steps, not {after.settings.steps}, and scores "
+            "after other lengths do not compare. Keep the steps, or use a new folder."
         )
     seen = dict.fromkeys(name for trial in after.trained for name in trial.metrics)
     for name in after.goal.measured:
@@ -80,7 +87,7 @@ def set_task(
         return events if source else []
     interrupted = owners.interrupted(snapshot)
     under_way = len(snapshot.in_state("running")) - len(interrupted) - len(snapshot.untold)
-    if snapshot.in_state("complete") or under_way:
+    if snapshot.in_state("complete") or snapshot.trained or under_way:
         change = (
             f"have the source {quoted(before.source, 2000)}, not {quoted(source, 2000)}"
             if is_other_source
@@ -105,7 +112,8 @@ def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None
         )
     entry = snapshot.record.entries[told.number]
     # A trial that was put back in line may still be told by whoever had asked for it.
-    events = [] if entry.is_running else [started(snapshot, told.number, None)]
+    steps: dict[str, Any] = {"step": entry.stretch.step, "until": entry.stretch.until}
+    events = [] if entry.is_running else [started(snapshot, told.number, None, **steps)]
     return [*events, ended(told.number, _outcome(snapshot, entry, result, failed))]
 
 
@@ -138,7 +146,9 @@ def enqueue(snapshot: Snapshot, arch: str | Config, repeat: bool) -> list[Event]
     runs = [t for t in snapshot.trials if snapshot.keys[t.number] == key and t.state != "forgotten"]
     if repeat or not runs:
         return [event("queued", config=config, repeat=repeat)]
-    if all(run.state == "failed" for run in runs):
+    if all(run.state in ("failed", "stopped") for run in runs):
+        if runs[-1].state == "stopped":
+            return [event("queued", config=config, repeat=True)]
         return [event("retried", runs[-1].number)]
     _log.info("%s is trial %d already, and is not trained twice.", runs[-1].arch, runs[-1].number)
     return []
@@ -154,8 +164,23 @@ def trainable(snapshot: Snapshot, config: Config) -> Genes | None:
     return genes if goal.allowed.is_valid(genes)[0] else None
 
 
-def started(snapshot: Snapshot, number: int, owner: str | None, token: str | None = None) -> Event:
-    return event("started", number, owner=owner, token=token, required=snapshot.goal.measured)
+def started(
+    snapshot: Snapshot, number: int, owner: str | None, token: str | None = None, **steps: Any
+) -> Event:
+    """`steps` are the stretch's `step` and `until`, and the trial's `stop_at`."""
+    required = snapshot.goal.measured
+    return event("started", number, owner=owner, token=token, required=required, **given(**steps))
+
+
+def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None) -> list[Event]:
+    found, metrics = _find(snapshot, trial), _metrics(snapshot, result)
+    score = snapshot.settings.metric or UNNAMED
+    if found.state != "running":
+        raise InputError(f"Trial {found.number} is {found.state}. Only a running trial reports.")
+    if score not in respelled(metrics, [score]):
+        raise InputError(f"A report needs a number for {score or 'the score'}: {quoted(result)}.")
+    step = None if step is None else check_count("step", step, 0, found.until)
+    return [reported(found.number, [Report(metrics, step, Form.CHANNEL)])]
 
 
 def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Event]:
@@ -164,8 +189,10 @@ def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Even
     chosen = {trial.number: trial for trial in (_find(snapshot, own) for own in trials)}
     idle = {trial.number for trial in (*snapshot.untold, *owners.interrupted(snapshot))}
     for number, trial in chosen.items():
-        if trial.state == "complete":
-            raise InputError(f"Trial {number} is complete. To replace its result, forget it first.")
+        if trial.state in ("complete", "paused"):
+            raise InputError(
+                f"Trial {number} is {trial.state}. To replace its result, forget it first."
+            )
         if trial.state == "running" and number not in idle:
             raise InputError(f"Trial {number} is being trained. Retry it once it has failed.")
         if trial.ruled_out:
@@ -226,7 +253,7 @@ def _outcome(snapshot: Snapshot, entry: Entry, result: Any, failed: str | None) 
     outcome = Outcome(_metrics(snapshot, result))
     if not outcome.metrics and not isinstance(result, Mapping):
         raise InputError(f"A result must be a number or a dict of numbers, not {quoted(result)}.")
-    told = entry._replace(outcome=outcome, is_forgotten=False)
+    told = entry._replace(stretch=entry.stretch._replace(outcome=outcome), is_forgotten=False)
     verdict = judge(told, snapshot.settings, snapshot.goal.measured, UNNAMED)
     if verdict.cause == Cause.UNREPORTED:
         raise InputError(verdict.reason)

@@ -158,4 +158,8 @@ def _check_measured_name(name: str, space: Space) -> None:
 
 
 def _metric(trials: Sequence[Trial], name: str) -> Array:
-    return np.array([t.metrics.get(name) if t.state == "complete" else None for t in trials], float)
+    """Of a trial that has not run to the end, its latest report."""
+    counts = (t.state == "complete" or (t.curve and t.state != "failed") for t in trials)
+    return np.array(
+        [t.metrics.get(name) if c else None for t, c in zip(trials, counts, strict=True)], float
+    )

@@ -8,12 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from archsift.errors import InputError, SpaceExhausted
+from archsift.errors import InputError
 from archsift.spaces import Space
 from archsift.spaces.limits import Predicate
-from archsift.strategies import STRATEGIES, Proposal, Strategy
-from archsift.study import changes, planning, scales
-from archsift.study.planning import Request
+from archsift.study import changes, scales
 from archsift.study.record import Event, Record
 from archsift.study.snapshot import Snapshot
 from archsift.study.store import FILE_NAME, Store
@@ -49,9 +47,8 @@ class Handle:
         if settings.keys() & {"limits", "other_objectives"}:
             self.last.goal.check()
         if events and record.entries:
-            changes.check_names(Snapshot.of(record, folder, None, ()), self.last)
+            changes.check_change(Snapshot.of(record, folder, None, ()), self.last)
         self._store, self._has_warned = stored or Store(path), False
-        self._strategy: tuple[object, Strategy] | None = None
         if events or (space and changes.assess(self.last)):
             with self._store.transaction():
                 record = record.after(self._store.read(record.length))
@@ -81,7 +78,7 @@ class Handle:
     def configure(self, **settings: Any) -> None:
         def decide(snapshot: Snapshot) -> list[Event]:
             if events := changes.configure(snapshot.record.settings, settings):
-                changes.check_names(snapshot, snapshot.after(events))
+                changes.check_change(snapshot, snapshot.after(events))
             return events
 
         self.write(decide)
@@ -95,51 +92,8 @@ class Handle:
                 _log.warning(message)
         return snapshot
 
-    def start_next(self, request: Request) -> tuple[Snapshot, int] | None:
-        """Start a trial, if one can start now. Raises `BudgetSpent` and `SpaceExhausted`."""
-        goal = self.last.goal
-        proposal: Proposal | None = None
-        exhaustion: SpaceExhausted | None = None
-        plans: list[planning.Plan] = []
-
-        def decide(snapshot: Snapshot) -> list[Event]:
-            snapshot.goal.check_python()
-            plans.append(plan := planning.plan(snapshot, request))
-            # Another process may have changed the goal, or started the same architecture.
-            is_current = plan.needs_proposal and snapshot.goal is goal
-            if is_current and proposal and snapshot.key_of(proposal.genes) not in snapshot.taken:
-                genes, loss = proposal.genes, proposal.predicted
-                events = planning.create(snapshot, genes, "proposed", request.owner, loss)
-                plans.append(planning.Plan(events))
-            return plans[-1].events
-
-        while True:
-            snapshot = self.write(decide)
-            events, needs_proposal = plans[-1]
-            if events and events[-1]["kind"] == "started":
-                snapshot.trials[events[-1]["trial"]].dir.mkdir(parents=True, exist_ok=True)
-                return snapshot, events[-1]["trial"]
-            if needs_proposal:
-                try:
-                    goal = snapshot.goal
-                    proposal = planning.propose(snapshot, self._strategy_for(snapshot), request)
-                except SpaceExhausted as error:
-                    exhaustion, request = error, request._replace(is_exhausted=True)
-            elif exhaustion and not events:
-                raise exhaustion
-            elif not events:
-                return None
-
     def _extended(self, snapshot: Snapshot, events: Sequence[Event]) -> Snapshot:
         """An event that cannot be replayed raises here, before its transaction is committed."""
         if not events:
             return snapshot
         return snapshot.after(self._store.append(snapshot.record.length, events))
-
-    def _strategy_for(self, snapshot: Snapshot) -> Strategy:
-        """Kept for its caches, while it would be built alike."""
-        settings, allowed = snapshot.settings, snapshot.goal.allowed
-        recipe = allowed, settings.strategy, settings.seed
-        if self._strategy is None or self._strategy[0] != recipe:
-            self._strategy = recipe, STRATEGIES[settings.strategy](allowed, settings.seed)
-        return self._strategy[1]

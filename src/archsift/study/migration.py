@@ -1,6 +1,7 @@
 """Format 1, which kept one mutable row a trial, as the events that would have led to it."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import re
@@ -16,7 +17,7 @@ from archsift.spaces.flat import flatten
 from archsift.study.goal import Goal, Known
 from archsift.study.record import Event, ended, event
 from archsift.study.settings import Settings
-from archsift.study.verdicts import respelled
+from archsift.study.spelling import respelled
 
 Row = dict[str, Any]
 TABLES = ("settings", "trials", "queue")
@@ -61,7 +62,7 @@ def read_events(database: sqlite3.Connection, folder: Path) -> list[Event]:
 
 def events_of(stored: Row, trials: list[Row], queue: list[Row], folder: Path) -> list[Event]:
     space = space_from_description(stored["space"])
-    settings = Settings(**stored | {"space": space.describe()})
+    settings = dataclasses.replace(Settings(**stored), space=space.describe())
     goal = Goal(space, space, settings, ())
     known = goal.known(space.parse(row["arch"] for row in trials), [True] * len(trials))
     events = [

@@ -5,6 +5,7 @@ again, as a control. If that fails too, the streak was an outage, and its budget
 """
 
 from archsift.runners import Trial
+from archsift.study.goal import Goal
 from archsift.study.record import Event, event
 from archsift.study.snapshot import Snapshot
 
@@ -34,8 +35,13 @@ def control(snapshot: Snapshot) -> Trial | None:
         return None
     goal = snapshot.goal
     # Another run of the best is not wasted: it makes the winner surer.
-    usable = [trial for trial in successes if not (trial.ruled_out or goal.lacking(trial))]
-    return max(usable, key=lambda trial: goal.sign * (trial.value or 0), default=None)
+    usable = [trial for trial in successes if not trial.ruled_out and proves_script(trial, goal)]
+    return max(usable, key=lambda trial: (trial.step, goal.sign * (trial.value or 0)), default=None)
+
+
+def proves_script(trial: Trial, goal: Goal) -> bool:
+    """Whether a successful training gave all that the goal asked of it so far."""
+    return trial.state != "complete" or not goal.lacking(trial)
 
 
 def failed_control(snapshot: Snapshot) -> Trial | None:

@@ -1,127 +1,136 @@
-"""Which trial starts next: an unfinished one, a control, a queued one, a proposal or a repeat."""
+"""Which trial starts next: an unfinished one, a control, a queued one, a move or a confirmation.
+
+This is quick, and runs under the write lock.
+"""
 
 import uuid
 from typing import NamedTuple
 
-import numpy as np
-
-from archsift.errors import BudgetSpent, quoted
+from archsift.errors import BudgetSpent, SpaceExhausted, quoted
 from archsift.runners import Cause, Outcome
-from archsift.runners.trial import Origin
-from archsift.spaces import Genes
-from archsift.strategies import History, Proposal, Strategy
-from archsift.strategies.base import DEFAULT_BUDGET
 from archsift.study import changes, outages, owners, standings
+from archsift.study.allowance import Allowance, Request
 from archsift.study.record import Event, ended, event, trial_seed
+from archsift.study.scheduling import Move
 from archsift.study.snapshot import Snapshot
 
-
-class Request(NamedTuple):
-    budget: int | None
-    owner: str | None = None
-    """The search that will run the trial. `ask` has none."""
-    confirm: int = 0
-    is_idle: bool = True
-    """Whether that search has no training under way."""
-    is_exhausted: bool = False
-    """Whether the strategy has nothing left to propose."""
+End = BudgetSpent | SpaceExhausted
 
 
 class Plan(NamedTuple):
     events: list[Event]
-    """They end with the start of a trial, unless there is none to start or a proposal is needed."""
-    needs_proposal: bool = False
+    """They may end with the start of a trial."""
+    needs_move: bool = False
 
 
-def plan(snapshot: Snapshot, request: Request) -> Plan:
-    """Quick, since it runs under the write lock. Raises `BudgetSpent`."""
-    budget, owner = request.budget, request.owner
+def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | None) -> Plan:
+    """`move` or `end` is what the search made of a snapshot that was perhaps a little older."""
+    owner, allowance = request.owner, Allowance(snapshot, request)
     for trial in owners.interrupted(snapshot) if owner else ():
         if trial.ruled_out:
             return Plan([ended(trial.number, Outcome(cause=Cause.STOPPED))])
-        return Plan([_start(snapshot, trial.number, owner)])
-    if budget is not None and snapshot.spent >= budget:
-        raise BudgetSpent(f"The budget of {budget} is spent. {remedies(snapshot)}")
-    if owner and (control := outages.control(snapshot)):
-        return Plan(create(snapshot, snapshot.genes[[control.number]], "control", owner))
+        return Plan([_again(snapshot, trial.number, owner)])
+    if owner and (control := _control(snapshot)) and allowance.fits(control.until or snapshot.full):
+        return Plan(_make(snapshot, control, owner))
     for trial in snapshot.in_state("waiting"):
-        if not trial.ruled_out:
-            return Plan([_start(snapshot, trial.number, owner)])
-    is_over = request.is_exhausted or (budget and snapshot.spent >= budget - request.confirm)
-    if is_over and (closing := _closing(snapshot, request)) is not None:
-        return Plan(closing)
-    for queued in snapshot.record.queue[:1]:
-        genes = changes.trainable(snapshot, queued["config"])
-        if genes is not None and (queued["repeat"] or snapshot.key_of(genes) not in snapshot.taken):
-            return Plan([event("dequeued"), *create(snapshot, genes, "enqueued", owner)])
-        return Plan([event("dequeued")])
-    return Plan([], needs_proposal=not request.is_exhausted)
+        stretch = snapshot.record.entries[trial.number].stretch
+        if not trial.ruled_out and allowance.fits((stretch.until or snapshot.full) - stretch.step):
+            return Plan([_again(snapshot, trial.number, owner)])
+    if end:
+        return Plan(_confirmation(snapshot, request, end) if allowance.fits(snapshot.full) else [])
+    allowance = Allowance(snapshot, request, kept=request.confirm)
+    if snapshot.record.queue and allowance.fits(snapshot.full):
+        return Plan([event("dequeued"), *_queued(snapshot, owner)])
+    if move and _is_still_possible(snapshot, move, allowance):
+        return Plan(_make(snapshot, move, owner))
+    return Plan([], needs_move=True)
 
 
-def propose(snapshot: Snapshot, strategy: Strategy, request: Request) -> Proposal:
-    """Slow, and so it runs outside the write lock. Raises `SpaceExhausted`."""
-    goal = snapshot.goal
-    trials = [
-        trial
-        for trial in snapshot.trials
-        if trial.state != "forgotten" and trial.number not in snapshot.off_scale
-    ]
-    budget = (request.budget or snapshot.settings.budget or DEFAULT_BUDGET) - request.confirm
-    history = History(
-        snapshot.genes[[trial.number for trial in trials]],
-        goal.losses(trials),
-        goal.excesses(trials),
-        ruled_out=np.array([trial.ruled_out for trial in trials], bool),
-        failed=np.array([trial.state == "failed" for trial in trials], bool),
-        taken=snapshot.taken,
-        added=sum(trial.origin == "added" for trial in trials),
-        planned=len(trials) + budget - snapshot.spent,
-    )
-    rng = np.random.default_rng([snapshot.settings.seed, len(snapshot.trials)])
-    return strategy.propose(history, rng)
-
-
-def create(
-    snapshot: Snapshot, genes: Genes, origin: Origin, owner: str | None, loss: float | None = None
-) -> list[Event]:
-    """A new trial, started. `loss` is what the strategy expects of it."""
-    number, (config,) = len(snapshot.trials), snapshot.goal.cover.configs(genes)
-    seed = trial_seed(snapshot.settings.seed, number)
-    predicted = loss and -snapshot.goal.sign * loss
-    return [
-        event("created", number, config=config, seed=seed, origin=origin, predicted=predicted),
-        changes.started(snapshot, number, owner, uuid.uuid4().hex),
-    ]
-
-
-def remedies(snapshot: Snapshot) -> str:
-    """What a user can do about a spent budget."""
-    advice = "Raise it to go on."
+def why_spent(snapshot: Snapshot, request: Request) -> BudgetSpent:
+    """With what a user can do about it."""
+    if Allowance(snapshot, request).steps >= snapshot.full and request.deadline < float("inf"):
+        return BudgetSpent("No further training would end in time.")
+    message = f"The budget of {request.budget} is spent. Raise it to go on."
     if failed := [t.number for t in snapshot.in_state("failed") if t.origin != "added"]:
-        advice += f" Trials {quoted(failed)} failed: `retry` gives their budget back."
+        message += f" Trials {quoted(failed)} failed: `retry` gives their budget back."
     if untold := [trial.number for trial in snapshot.untold]:
-        advice += (
+        message += (
             f" Trials {quoted(untold)} were asked for and not told: tell them or, if their jobs "
             "are lost, `retry` them by number."
         )
-    return advice
+    return BudgetSpent(message)
 
 
-def _start(snapshot: Snapshot, number: int, owner: str | None) -> Event:
+def has_nothing_to_confirm(snapshot: Snapshot, request: Request) -> bool:
+    """Then the trainings that were kept for confirmations go to the search."""
+    has_gone_on = Allowance(snapshot, request, kept=request.confirm).steps < 0
+    is_known = request.is_idle or has_gone_on
+    return bool(request.confirm) and is_known and not standings.leaders(snapshot)
+
+
+def _is_still_possible(snapshot: Snapshot, move: Move, allowance: Allowance) -> bool:
+    """Another process may have made the same move meanwhile, or spent the steps."""
+    if move.genes is None:
+        trial = snapshot.trials[move.number]
+        steps = (move.until or snapshot.full) - trial.step
+        return trial.state == "paused" and 0 < steps <= allowance.steps
+    is_free = move.origin != "proposed" or snapshot.key_of(move.genes) not in snapshot.taken
+    return is_free and (move.until or snapshot.full) <= allowance.steps
+
+
+def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
+    events = [event("dropped", n) for n in move.dropped if snapshot.trials[n].state == "paused"]
+    if move.genes is None:
+        number, step = move.number, snapshot.trials[move.number].step
+    else:
+        number, step = len(snapshot.trials), None
+        new = {
+            "config": snapshot.goal.cover.configs(move.genes)[0],
+            "seed": trial_seed(snapshot.settings.seed, number),
+            "origin": move.origin,
+            "predicted": move.loss and -snapshot.goal.sign * move.loss,
+        }
+        events.append(event("created", number, **new))
+    steps = {"step": step, "until": move.until, "stop_at": move.stop_at}
+    return [*events, changes.started(snapshot, number, owner, uuid.uuid4().hex, **steps)]
+
+
+def _again(snapshot: Snapshot, number: int, owner: str | None) -> Event:
     """With its earlier token, so that the runner adopts whatever is left of that training."""
-    token = snapshot.record.entries[number].token or uuid.uuid4().hex
-    return changes.started(snapshot, number, owner, token)
+    entry = snapshot.record.entries[number]
+    steps = {"step": entry.stretch.step, "until": entry.stretch.until, "stop_at": entry.stop_at}
+    return changes.started(snapshot, number, owner, entry.token or uuid.uuid4().hex, **steps)
 
 
-def _closing(snapshot: Snapshot, request: Request) -> list[Event] | None:
-    """A confirmation, or no events if it is too early for one. None lets the search go on."""
-    done = len(standings.closing_confirmations(snapshot.trials))
-    if request.is_exhausted and done >= request.confirm:
+def _control(snapshot: Snapshot) -> Move | None:
+    """It runs only until it has passed the steps at which the others failed."""
+    if (trial := outages.control(snapshot)) is None:
         return None
+    enough = max(failure.step for failure in outages.streak(snapshot)) + 1
+    until = enough if snapshot.settings.resumable and enough < snapshot.full else None
+    stop_at = snapshot.settings.steps and enough
+    return Move(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
+
+
+def _queued(snapshot: Snapshot, owner: str | None) -> list[Event]:
+    """What a user asked for by name runs to its end."""
+    queued = snapshot.record.queue[0]
+    genes = changes.trainable(snapshot, queued["config"])
+    if genes is None or (not queued["repeat"] and snapshot.key_of(genes) in snapshot.taken):
+        return []
+    return _make(snapshot, Move(genes, stop_at=snapshot.settings.steps, origin="enqueued"), owner)
+
+
+def _confirmation(snapshot: Snapshot, request: Request, end: End) -> list[Event]:
+    done = len(standings.closing_confirmations(snapshot.trials))
+    # Where the budget ended the search, all that it has left goes to confirmations.
+    is_by_budget = isinstance(end, BudgetSpent) and request.deadline == float("inf")
+    if not request.confirm or (done >= request.confirm and not is_by_budget):
+        return []
     leader = standings.next_to_confirm(snapshot, request.confirm)
     # The leaders are known only once every trial of the search has ended.
-    if leader and (request.is_idle or done):
-        return create(snapshot, snapshot.genes[[leader.number]], "confirming", request.owner)
-    # With no result within the limits there is nothing to confirm.
-    has_gone_on = snapshot.spent > (request.budget or 0) - request.confirm
-    return None if not leader and (request.is_idle or has_gone_on) else []
+    if not leader or not (request.is_idle or done):
+        return []
+    genes = snapshot.genes[[leader.number]]
+    move = Move(genes, stop_at=snapshot.settings.steps, origin="confirming")
+    return _make(snapshot, move, request.owner)

@@ -16,6 +16,7 @@ from archsift.spaces import Config
 
 Event = dict[str, Any]
 _EMPTY: dict[str, Any] = {}  # shared, since nothing here is ever changed in place
+_NO_EVIDENCE = ("created", "assessed", "started", "dropped", "queued", "dequeued")
 _OUTCOME_FIELDS = [field.name for field in dataclasses.fields(Outcome)]
 
 
@@ -28,9 +29,37 @@ def ended(trial: int, outcome: Outcome) -> Event:
     return event("ended", trial, **{"metrics": {}, "cause": None, "message": None, **details})
 
 
+def reported(trial: int, reports: Sequence[Report]) -> Event:
+    return event("reported", trial, reports=[(r.step, r.metrics, r.form) for r in reports])
+
+
 def trial_seed(study_seed: int, number: int) -> int:
     """It has 31 bits, since some libraries take no more."""
     return int(np.random.SeedSequence([study_seed, number, 2]).generate_state(1)[0]) // 2
+
+
+class Stretch(NamedTuple):
+    """One call of a training. Only a trial that pauses has several."""
+
+    step: int = 0
+    """The steps that were done before."""
+    until: int | None = None
+    """Where it was to pause. None is the end of a full training."""
+    started: float | None = None
+    reports: tuple[Report, ...] = ()
+    outcome: Outcome | None = None
+    finished: float | None = None
+    trials_by_then: int = 0
+    """How many trials the study had when it ended."""
+
+    @property
+    def has_ended_well(self) -> bool:
+        return self.outcome is not None and self.outcome.cause is None
+
+    @property
+    def form(self) -> int:
+        """The most explicit form among its reports."""
+        return max((report.form for report in self.reports), default=0)
 
 
 class Entry(NamedTuple):
@@ -44,24 +73,34 @@ class Entry(NamedTuple):
     """What the user's Python code said of the config, for readers who lack that code."""
     allowed: bool = True
     token: str | None = None
-    """Names the training to a runner. A retry clears it."""
+    """Names the present stretch to a runner. A retry clears it."""
     owner: str | None = None
     """The search that runs it. A trial from `ask` has none."""
     required: Sequence[str] = ()
     """The metrics that the goal needed when it started, beside the score."""
-    started: float | None = None
-    reports: tuple[Report, ...] = ()
-    outcome: Outcome | None = None
-    finished: float | None = None
+    stop_at: int | None = None
+    """A step at which it ends whatever its curve. With None, the model decides."""
+    earlier: tuple[Stretch, ...] = ()
+    stretch: Stretch = Stretch()
     ending: int = 0
     """The place of its outcome among all events."""
     times_lost: int = 0
     amendments: Metrics = _EMPTY
     is_forgotten: bool = False
+    is_dropped: bool = False
+    """Whether it was paused, and will not go on."""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.stretch.outcome
+
+    @property
+    def started(self) -> float | None:
+        return (self.earlier[0] if self.earlier else self.stretch).started
 
     @property
     def is_running(self) -> bool:
-        return self.started is not None and self.outcome is None
+        return self.stretch.started is not None and self.outcome is None
 
 
 class Record(NamedTuple):
@@ -74,10 +113,13 @@ class Record(NamedTuple):
     """The name of the bare numbers that were told before the study had a metric."""
     entries: tuple[Entry, ...] = ()
     queue: tuple[Event, ...] = ()
+    last_evidence: int = 0
+    """The place of the last event that a model could learn from."""
 
     def after(self, events: Sequence[Event]) -> "Record":
-        record, entries = self, list(self.entries)
+        record, entries, evidence = self, list(self.entries), self.last_evidence
         for place, new in enumerate(events, self.length):
+            evidence = evidence if new["kind"] in _NO_EVIDENCE else place
             if new["trial"] is None:
                 record = record._after_study_event(new, has_trials=bool(entries))
             elif new["kind"] == "created":
@@ -85,8 +127,10 @@ class Record(NamedTuple):
                     Entry(new["config"], new["seed"], new["origin"], new.get("predicted"))
                 )
             else:
-                entries[new["trial"]] = _after_trial_event(entries[new["trial"]], new, place)
-        return record._replace(length=self.length + len(events), entries=tuple(entries))
+                number = new["trial"]
+                entries[number] = _after_trial_event(entries[number], new, place, len(entries))
+        length = self.length + len(events)
+        return record._replace(length=length, entries=tuple(entries), last_evidence=evidence)
 
     def _after_study_event(self, new: Event, has_trials: bool) -> "Record":
         if new["kind"] == "queued":
@@ -103,25 +147,34 @@ class Record(NamedTuple):
         )
 
 
-def _after_trial_event(entry: Entry, new: Event, place: int) -> Entry:
+def _after_trial_event(entry: Entry, new: Event, place: int, trials: int) -> Entry:
+    stretch = entry.stretch
     match new["kind"]:
         case "reported":
-            reports = (Report(metrics, step) for step, metrics in new["reports"])
-            return entry._replace(reports=(*entry.reports, *reports))
+            reports = (Report(metrics, step, *form) for step, metrics, *form in new["reports"])
+            return entry._replace(stretch=stretch._replace(reports=(*stretch.reports, *reports)))
         case "assessed":
             return entry._replace(facts=new["facts"], allowed=new["allowed"])
         case "started":
             # A training that is adopted passes on its reports from the first again.
-            attempt = {name: new[name] for name in ("token", "owner", "required")}
-            started = entry.started if entry.is_running else new["time"]
-            return entry._replace(**attempt, started=started, reports=(), outcome=None)
+            started = stretch.started if entry.is_running else new["time"]
+            fresh = Stretch(new.get("step", 0), new.get("until"), started)
+            earlier = (*entry.earlier, stretch) if fresh.step > stretch.step else entry.earlier
+            attempt: dict[str, Any] = {
+                name: new.get(name) for name in ("token", "owner", "stop_at")
+            }
+            return entry._replace(
+                **attempt, required=new["required"], earlier=earlier, stretch=fresh
+            )
         case "ended":
             details = {name: new[name] for name in _OUTCOME_FIELDS if name in new}
-            outcome = Outcome(**details | {"cause": new["cause"] and Cause(new["cause"])})
+            details["cause"] = new["cause"] and Cause(new["cause"])
+            outcome = Outcome(**details)
+            stretch = stretch._replace(outcome=outcome, finished=new["time"], trials_by_then=trials)
             lost = entry.times_lost + (outcome.cause == Cause.LOST)
-            return entry._replace(
-                outcome=outcome, finished=new["time"], ending=place, times_lost=lost
-            )
+            return entry._replace(stretch=stretch, ending=place, times_lost=lost)
+        case "dropped":
+            return entry._replace(is_dropped=True)
         case "amended":
             return entry._replace(amendments=entry.amendments | new["metrics"], is_forgotten=False)
         case "forgotten":

@@ -9,6 +9,8 @@ from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.model import DIRECTIONS
 from archsift.strategies import STRATEGIES
 
+MAX_STEPS = 10_000
+"""Each step is one report, and one write to the study."""
 # Words that leave no doubt about a metric's direction. They are used to ask, never to decide.
 _USUAL_DIRECTIONS = {
     "minimize": re.compile(
@@ -38,6 +40,9 @@ class Settings:
     seed: int = 0
     strategy: str = "guided"
     budget: int | None = None
+    steps: int | None = None
+    """The steps of a full training. Without them, no training is stopped."""
+    resumable: bool = False
     source: str | None = None
     """The command, table or data that gave the scores."""
     scripts: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -55,6 +60,10 @@ class Settings:
         object.__setattr__(self, "seed", check_count("seed", self.seed, 0))
         if self.budget is not None:
             object.__setattr__(self, "budget", check_count("budget", self.budget))
+        if self.steps is not None:
+            object.__setattr__(self, "steps", check_count("steps", self.steps, 1, MAX_STEPS))
+        if not isinstance(self.resumable, bool) or (self.resumable and self.steps is None):
+            raise InputError("resumable is True or False, and needs steps: a full training's.")
         if self.metric is not None and not isinstance(self.metric, str):
             raise InputError(f"metric must be a name, not {quoted(self.metric)}.")
 

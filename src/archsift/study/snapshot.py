@@ -20,7 +20,8 @@ from archsift.spaces.limits import Predicate
 from archsift.spaces.revision import carry_over
 from archsift.study import scales
 from archsift.study.goal import Goal, Known
-from archsift.study.record import Event, Record
+from archsift.study.progress import NO_PROGRESS, progress_of
+from archsift.study.record import Entry, Event, Record
 from archsift.study.settings import Settings
 from archsift.study.verdicts import judge
 
@@ -71,14 +72,25 @@ class Snapshot:
         return self.of(record, self.folder, self.goal.space, self.goal.predicates)
 
     @functools.cached_property
-    def spent(self) -> int:
-        """The trials that count against the budget."""
-        return sum(
-            entry.started is not None
-            and trial.state != "waiting"
-            and (trial.origin != "control" or trial.state != "forgotten")
-            for trial, entry in zip(self.trials, self.record.entries, strict=True)
-        )
+    def spent_steps(self) -> int:
+        """What counts against the budget. A running trial holds all the steps that it may take."""
+        return sum(map(self._steps_of, self.trials, self.record.entries))
+
+    @property
+    def full(self) -> int:
+        """The steps of a full training. Without `steps`, a training is one step."""
+        return self.settings.steps or 1
+
+    @property
+    def spent(self) -> float:
+        """In full trainings."""
+        return self.spent_steps / self.full if self.settings.steps else self.spent_steps
+
+    @property
+    def saved(self) -> float:
+        """The full trainings' worth that stopped and paused trials did not take."""
+        short = [trial for trial in self.trials if trial.state in ("stopped", "paused")]
+        return sum(1 - trial.step / self.full for trial in short)
 
     @functools.cached_property
     def taken(self) -> frozenset[bytes]:
@@ -91,6 +103,12 @@ class Snapshot:
         is_trusted = self.settings.trusts_scales
         return frozenset() if is_trusted else scales.off_scale(self.trials, self.settings.metric)
 
+    @property
+    def usual_form(self) -> int:
+        """The form in which the latest whole stretch reported its score."""
+        stretches = (entry.stretch for entry in reversed(self.record.entries))
+        return next((own.form for own in stretches if own.has_ended_well and own.reports), 0)
+
     def key_of(self, genes: Genes) -> bytes:
         return self.goal.cover.keys(genes).item()
 
@@ -99,13 +117,24 @@ class Snapshot:
 
     @property
     def trained(self) -> list[Trial]:
-        """The complete trials that were trained in this study."""
-        return [trial for trial in self.in_state("complete") if trial.origin != "added"]
+        """The trials that were trained in this study as far as they were meant to."""
+        states = ("complete", "paused", "stopped")
+        return [trial for trial in self.trials if trial.state in states and trial.origin != "added"]
 
     @property
     def untold(self) -> list[Trial]:
         """The trials that `ask` handed out, and whose result has not been told."""
         return [t for t in self.in_state("running") if not self.record.entries[t.number].owner]
+
+    def _steps_of(self, trial: Trial, entry: Entry) -> int:
+        stretch = entry.stretch
+        if entry.started is None or (trial.origin, trial.state) == ("control", "forgotten"):
+            return 0
+        if trial.state == "waiting":
+            return stretch.step
+        if entry.is_running or stretch.has_ended_well:
+            return stretch.until or self.full
+        return max(trial.step, stretch.step + 1)
 
     def _with_new(self, genes: Genes, inside: list[bool]) -> "Snapshot":
         if not len(genes):
@@ -122,7 +151,9 @@ class Snapshot:
 
     def _trial(self, number: int, known: Known) -> Trial:
         entry, goal, score = self.record.entries[number], self.goal, self.settings.metric or UNNAMED
-        verdict = judge(entry, self.settings, goal.measured, self.record.first_metric)
+        steps = self.settings.steps
+        progress = progress_of(entry, steps, [score, *goal.measured]) if steps else NO_PROGRESS
+        verdict = judge(entry, self.settings, goal.measured, self.record.first_metric, progress)
         facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
         finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}
         is_unwanted = not entry.allowed if goal.lacks_predicates else not known.allowed
@@ -140,7 +171,11 @@ class Snapshot:
             predicted=entry.predicted,
             origin=entry.origin,
             started=entry.started,
-            finished=entry.finished if entry.outcome else None,
+            finished=entry.stretch.finished,
+            step=progress.step,
+            until=entry.stretch.until or steps,
+            steps=steps,
+            curve=tuple((step, metrics[score]) for step, metrics in progress.points),
             ruled_out=not known.inside or is_unwanted or goal.breaks_a_limit(facts | known.facts),
         )
 

@@ -14,7 +14,7 @@ from archsift.study.goal import Goal
 from archsift.study.snapshot import Snapshot
 
 # These failures say nothing about an architecture.
-_BLAMELESS = (Cause.UNREPORTED, Cause.LOST)
+_BLAMELESS = (Cause.UNREPORTED, Cause.LOST, Cause.STEPS)
 
 
 def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:

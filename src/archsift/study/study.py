@@ -1,19 +1,26 @@
 """The study: what users call."""
 
+import dataclasses
+import functools
 import math
 import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from archsift.errors import check_count, given
-from archsift.runners import Runner, Trial
+from archsift.errors import InputError, Stopped, check_count, check_number, given
+from archsift.runners import Cause, Outcome, Runner, Trial
+from archsift.runners.checkpoints import discard_checkpoints
 from archsift.spaces import Config, Space
 from archsift.spaces.limits import Predicate, split_limits
 from archsift.study import changes, owners, standings
+from archsift.study.allowance import Request
+from archsift.study.dispatching import Dispatcher
 from archsift.study.handle import Handle
 from archsift.study.loop import Loop
-from archsift.study.planning import Request
+from archsift.study.record import ended
 from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
 
@@ -40,6 +47,10 @@ class Study:
         objectives: Two or three metrics with their directions, in place of `metric` and
             `direction`. The first is the score.
         limits: Rules like "params<=5e6", or functions that tell whether a config is allowed.
+        steps: How many steps, such as epochs, a full training has. With it, trainings that cannot
+            win are stopped, and the budget counts full trainings' worth of steps.
+        resumable: Whether a training can end at `trial.until`, and later go on from its checkpoint
+            in `trial.dir`. Pausing saves more than stopping does.
 
     Raises:
         InputError: If a setting is wrong, or would take the meaning from stored results.
@@ -57,11 +68,13 @@ class Study:
         score: str | None = None,
         objectives: Mapping[str, str] | None = None,
         limits: Iterable[str | Predicate] | None = None,
+        steps: int | None = None,
+        resumable: bool | None = None,
     ) -> None:
         self.path = None if path is None else Path(path).absolute()
         self._objectives = objectives
         settings = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
-        settings |= given(score=score)
+        settings |= given(score=score, steps=steps, resumable=resumable)
         settings |= objective_settings(objectives, settings)
         if space is not None or path is None:
             settings["space"] = as_stored(space)
@@ -71,6 +84,7 @@ class Study:
         if predicates or limits == []:
             settings["has_predicates"] = bool(predicates)
         self._handle = Handle(self.path, space, predicates, settings)
+        self._dispatcher, self._stopping = Dispatcher(self._handle), threading.Event()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
@@ -95,8 +109,8 @@ class Study:
         return _copies(self.snapshot().trials)
 
     @property
-    def spent(self) -> int:
-        """The trials that count against the budget: not those added, nor those that wait."""
+    def spent(self) -> float:
+        """The budget that is spent, in full trainings. Added results cost none."""
         return self.snapshot().spent
 
     @property
@@ -161,13 +175,33 @@ class Study:
         """
         if budget is not None and budget != self.snapshot().settings.budget:
             self._handle.configure(budget=budget)
-        started = self._handle.start_next(Request(budget))
-        assert started  # only a search that confirms has to wait
-        snapshot, number = started
-        return snapshot.trials[number].copy()
+        trial, _ = self._dispatcher.start_next(Request(budget))
+        return dataclasses.replace(trial, reporter=functools.partial(self.report, trial.number))
+
+    def report(self, trial: Trial | int, result: Any, step: int | None = None) -> None:
+        """Say how a trial from `ask` stands, as `trial.report` does.
+
+        Args:
+            trial: The trial, or its number.
+            result: The score so far, or a dict of metrics that holds it.
+            step: The steps that are done, counted from 1. By default, one more than before.
+
+        Raises:
+            Stopped: The training cannot win. It is recorded as ended, and needs no `tell`.
+        """
+        number = trial.number if isinstance(trial, Trial) else trial
+        if not self._dispatcher.has_forecasts:
+            self._dispatcher.refresh_forecasts()
+        request = Request(self.settings.budget)
+        if self._dispatcher.take_reports(
+            number, lambda latest: changes.report(latest, number, result, step), request
+        ):
+            snapshot = self._handle.write(lambda _: [ended(number, Outcome(cause=Cause.PRUNED))])
+            discard_checkpoints(snapshot.trials[number].dir)
+            raise Stopped(f"Trial {number} is stopped at step {snapshot.trials[number].step}.")
 
     def tell(self, trial: Trial | int, result: Any = None, *, failed: str | None = None) -> Trial:
-        """Record how a running trial ended, and return it.
+        """Record how a running trial ended, and return it. One that ended at `until` is paused.
 
         Args:
             trial: The trial, or its number.
@@ -218,7 +252,9 @@ class Study:
             events.extend(changes.retry(latest, None if trials is None else _listed(trials)))
             return events
 
-        self._handle.write(decide)
+        snapshot = self._handle.write(decide)
+        for event in events if snapshot.settings.resumable else ():
+            discard_checkpoints(snapshot.trials[event["trial"]].dir)  # it starts from step 0
         return [event["trial"] for event in events]
 
     def forget(self, trials: Trials) -> None:
@@ -240,9 +276,10 @@ class Study:
     def optimize(
         self,
         train: Callable[[Trial], Any] | Sequence[str] | Runner,
-        budget: int,
+        budget: int | None = None,
         workers: int | None = None,
         *,
+        max_time: float | None = None,
         metric: str | None = None,
         confirm: int = 0,
         timeout: float | None = None,
@@ -251,7 +288,7 @@ class Study:
         same_task: bool = False,
         callback: Callable[[Trial], object] | None = None,
     ) -> None:
-        """Train until the study has spent its budget, or the space is used up.
+        """Train until the budget is spent, the time is up, or the space is used up.
 
         Args:
             train: A function that takes a trial and returns a score or a dict of metrics, or a
@@ -259,13 +296,15 @@ class Study:
             budget: The study's total of trainings, those of earlier calls included.
             workers: How many trainings run at once. With several, or with `timeout`, `gpus` or
                 `ray`, each call of the function has a process of its own.
+            max_time: The seconds that this call may take, alone or with a budget. The search plans
+                to finish its leaders by then. What still runs is interrupted, and costs no budget.
             metric: The name of the score.
             confirm: How many of the last trainings repeat the leaders, with new seeds.
             timeout: The seconds after which a training is ended, and fails.
             gpus: One GPU for each worker, counted among those that are visible.
             ray: A Ray cluster to run on, or its address.
             same_task: Go on although the command, its script or the data has changed.
-            callback: Gets each trial as it finishes.
+            callback: Gets each trial as it finishes, stops or pauses.
 
         Raises:
             TrialsFailing: If the script or something outside the search is broken.
@@ -273,13 +312,27 @@ class Study:
         """
         from archsift.runners.choice import runner_for
 
-        budget = check_count("budget", budget)
-        confirm = check_count("confirm", confirm, 0, budget - 1)
+        if budget is None and max_time is None:
+            raise InputError("Give a budget of trainings, a max_time in seconds, or both.")
+        budget = None if budget is None else check_count("budget", budget)
+        seconds = math.inf if max_time is None else check_number("max_time", max_time, 1e-3, 1e9)
+        deadline = time.time() + seconds
+        confirm = check_count("confirm", confirm, 0, budget and budget - 1)
         runner = runner_for(train, self.space, workers, timeout, gpus, ray, bool(self.path))
         settings = given(budget=budget, metric=metric)
         objective_settings(self._objectives, settings)  # refuses another metric than the first
         self._handle.configure(**settings)
-        Loop(self._handle, runner, same_task, callback or (lambda _: None)).run(budget, confirm)
+        request = Request(budget, None, confirm, deadline, runner.workers)
+        self._stopping.clear()
+        announce = callback or (lambda _: None)
+        Loop(self._dispatcher, runner, request, same_task, announce, self._stopping).run()
+
+    def stop(self) -> None:
+        """Make `optimize` return once its running trainings have ended or paused.
+
+        Call it from a callback, from a training function in this process, or from another thread.
+        """
+        self._stopping.set()
 
     def _for_ranking(self) -> Snapshot:
         return self._handle.warn_of_scales(self.snapshot())

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from archsift.errors import did_you_mean, quoted
 from archsift.runners import Cause, Outcome
 from archsift.runners.trial import UNNAMED, Metrics, State
+from archsift.study.progress import NO_PROGRESS, Progress
 from archsift.study.record import Entry
 from archsift.study.settings import Settings
+from archsift.study.spelling import named, respelled
 from archsift.tables.sheets import fold
 
 # A training that takes its machine down every time is at fault after all.
@@ -22,54 +24,73 @@ class Verdict(NamedTuple):
     reason: str | None = None
 
 
-def judge(entry: Entry, settings: Settings, measured: Sequence[str], bare_name: str) -> Verdict:
+def judge(
+    entry: Entry,
+    settings: Settings,
+    measured: Sequence[str],
+    bare_name: str,
+    progress: Progress = NO_PROGRESS,
+) -> Verdict:
     """`measured` are the goal's metrics beside the score. A bare number counts as `bare_name`."""
     outcome, score = entry.outcome, settings.metric or UNNAMED
+    so_far = {name: value for _, own in progress.points for name, value in own.items()}
     if outcome is None:
         state: State = "running" if entry.is_running else "waiting"
-        return Verdict("forgotten" if entry.is_forgotten else state, {})
+        return Verdict("forgotten" if entry.is_forgotten else state, so_far)
     names = [score, *measured]
     amended = respelled(named(entry.amendments, bare_name), names)
     reported = respelled(named(outcome.metrics, bare_name), names)
-    if settings.score == "best" and score in reported:
-        extremes = outcome.highest if settings.direction == "maximize" else outcome.lowest
-        best = respelled(named(extremes, bare_name), names).get(score, reported[score])
-        reported = reported | {score: best}
-    metrics = reported | respelled(amended, list(reported))
+    if outcome.cause in (Cause.PRUNED, Cause.STOPPED):
+        reported = so_far  # what it printed after it was told to stop was not judged
+    elif settings.score == "best" and score in reported:
+        reported = reported | {
+            score: _best(reported[score], outcome, progress, settings, bare_name)
+        }
+    # An earlier stretch may have measured a cost. Its score, though, never stands in for the last.
+    earlier = {n: v for n, v in so_far.items() if n != score and n not in outcome.unreadable}
+    metrics = earlier | reported | respelled(amended, list(reported))
     if entry.is_forgotten:
         return Verdict("forgotten", metrics)
     if score in amended:
         return Verdict("complete", metrics)
-    if outcome.cause == Cause.STOPPED or (
-        outcome.cause == Cause.LOST and entry.times_lost < _MOST_LOSSES
-    ):
+    return _by_ending(entry, outcome, metrics, names, progress)
+
+
+def _by_ending(
+    entry: Entry, outcome: Outcome, metrics: Metrics, names: Sequence[str], progress: Progress
+) -> Verdict:
+    may_run_again = outcome.cause == Cause.LOST and entry.times_lost < _MOST_LOSSES
+    if outcome.cause == Cause.STOPPED or may_run_again:
         return Verdict("waiting", {})
-    if outcome.cause:
+    if outcome.cause not in (None, Cause.PRUNED):
         return Verdict("failed", metrics, outcome.cause, outcome.message)
+    if progress.fault:
+        return Verdict("failed", metrics, Cause.STEPS, progress.fault)
+    score, *measured = names
+    is_at_end = outcome.cause is None and entry.stretch.until is None
     # A limit that came after the training began does not fail it.
-    for name in (score, *(name for name in measured if name in entry.required)):
-        if name not in metrics:
+    required = [name for name in measured if name in entry.required] if is_at_end else []
+    for name in (score, *required):
+        if name not in metrics and outcome.cause is None:
             return Verdict("failed", metrics, Cause.UNREPORTED, _unreported(name, outcome))
-        if not math.isfinite(metrics[name]):
+        if not math.isfinite(metrics.get(name, 0)):
             reason = f"{name or 'The result'} was {metrics[name]}."
             return Verdict("failed", metrics, Cause.NOT_FINITE, reason)
-    return Verdict("complete", metrics)
+    if is_at_end:
+        return Verdict("complete", metrics)
+    is_over = outcome.cause or entry.is_dropped or entry.origin == "control"
+    return Verdict("stopped" if is_over else "paused", metrics)
 
 
-def named(metrics: Metrics, name: str) -> Metrics:
-    """With a bare number under `name`."""
-    return {own or name: value for own, value in metrics.items()} if UNNAMED in metrics else metrics
-
-
-def respelled(metrics: Metrics, names: Sequence[str]) -> Metrics:
-    """A metric that is one of `names` but for its letter case takes that name."""
-    missing = {fold(name): name for name in names if name not in metrics}
-    if not missing:
-        return metrics
-    return {
-        name if name in names else missing.pop(fold(name), name): value
-        for name, value in metrics.items()
-    }
+def _best(
+    last: float, outcome: Outcome, progress: Progress, settings: Settings, bare_name: str
+) -> float:
+    score, is_rising = settings.metric or UNNAMED, settings.direction == "maximize"
+    extremes = respelled(
+        named(outcome.highest if is_rising else outcome.lowest, bare_name), [score]
+    )
+    values = [last, extremes.get(score, last), *(metrics[score] for _, metrics in progress.points)]
+    return (max if is_rising else min)(filter(math.isfinite, values), default=last)
 
 
 def _unreported(name: str, outcome: Outcome) -> str:

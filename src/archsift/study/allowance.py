@@ -1,0 +1,95 @@
+"""What is left of a search's steps and time, and what a training takes of each."""
+
+import functools
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from archsift.runners import Cause
+from archsift.study.snapshot import Snapshot
+
+# Time is set aside generously, since a leader that misses the deadline cannot win.
+_MARGIN = 1.25
+# The latest stretches tell the pace, since the search drifts to larger or smaller networks.
+_LATEST = 100
+
+
+class Request(NamedTuple):
+    """The terms on which a trial is wanted."""
+
+    budget: int | None
+    owner: str | None = None
+    """The search that will run the trial. `ask` has none."""
+    confirm: int = 0
+    deadline: float = math.inf
+    """In seconds since 1970."""
+    workers: int = 1
+    is_idle: bool = True
+    """Whether that search has no training under way."""
+
+
+class Pace(NamedTuple):
+    """In seconds. Both are 0 until a training has ended."""
+
+    start_up: float = 0
+    per_step: float = 0
+
+    def seconds(self, steps: int) -> float:
+        return self.start_up + self.per_step * steps
+
+
+class Allowance:
+    """With `kept`, that many full trainings are set aside for confirmations."""
+
+    def __init__(self, snapshot: Snapshot, request: Request, kept: int = 0) -> None:
+        self._snapshot, self.is_timed = snapshot, request.deadline < math.inf
+        trainings = math.inf if request.budget is None else request.budget - kept
+        self.steps = trainings * snapshot.full - snapshot.spent_steps
+        rounds = math.ceil(kept / request.workers)
+        self.seconds = request.deadline - time.time() - rounds * self._seconds(snapshot.full)
+
+    def fits(self, steps: int, number: int | None = None) -> bool:
+        """Whether trial `number`, or else a typical one, can still train so many steps."""
+        return steps <= self.steps and self._seconds(steps, number) < self.seconds
+
+    def has_time_to_hedge(self, leaders: list[int], steps: int) -> bool:
+        """Whether after a further `steps` there is time for a whole training of any leader."""
+        full = self._snapshot.full
+        slowest = max(self._seconds(full, number) for number in (None, *leaders))
+        return _MARGIN * slowest + self._seconds(steps) < self.seconds
+
+    @functools.cached_property
+    def pace(self) -> Pace:
+        """Fitted by least squares of the relative errors, so that short stretches count too."""
+        timed = [own for trial in self._snapshot.trained for own in self._timings(trial.number)]
+        if not timed or not self.is_timed:
+            return Pace()
+        steps, seconds = np.transpose(timed[-_LATEST:])
+        terms = np.column_stack([1 / seconds, steps / seconds])
+        start_up, per_step = np.linalg.lstsq(terms, np.ones(len(steps)))[0].tolist()
+        if np.ptp(steps) and start_up > 0 and per_step > 0:
+            return Pace(start_up, per_step)
+        if np.ptp(steps) and per_step <= 0:
+            return Pace(float(np.median(seconds)), float(np.min(seconds)) / steps.max() / 10)
+        return Pace(0, float(np.median(seconds / steps)))
+
+    def _seconds(self, steps: int, number: int | None = None) -> float:
+        if not self.is_timed:
+            return 0
+        own = [] if number is None else self._timings(number)
+        expected = sum(self.pace.seconds(count) for count, _ in own)
+        slowness = sum(seconds for _, seconds in own) / expected if expected else 1
+        return slowness * self.pace.seconds(steps)
+
+    def _timings(self, number: int) -> list[tuple[int, float]]:
+        """The steps and seconds of each of a trial's stretches that ended as it was meant to."""
+        entry, timings = self._snapshot.record.entries[number], []
+        for own in (*entry.earlier, entry.stretch):
+            end = (own.until or self._snapshot.full) if own.has_ended_well else 0
+            if own.outcome and own.outcome.cause == Cause.PRUNED:
+                end = self._snapshot.trials[number].step
+            if own.started and own.finished and own.finished > own.started and end > own.step:
+                timings.append((end - own.step, own.finished - own.started))
+        return timings

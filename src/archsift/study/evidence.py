@@ -1,0 +1,80 @@
+"""A snapshot as the strategies take it: arrays of losses and of learning curves."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from archsift.runners import Trial
+from archsift.spaces import Array
+from archsift.strategies import History
+from archsift.strategies.stopping import Curves, Outlook, at_rungs, rungs_for
+from archsift.study.snapshot import Snapshot
+
+
+def teachers(snapshot: Snapshot) -> list[Trial]:
+    """The trials that the model learns from."""
+    aside = snapshot.off_scale
+    return [t for t in snapshot.trials if t.state != "forgotten" and t.number not in aside]
+
+
+def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) -> History:
+    return History(
+        snapshot.genes[[trial.number for trial in trials]],
+        snapshot.goal.losses(trials),
+        snapshot.goal.excesses(trials),
+        ruled_out=np.array([trial.ruled_out for trial in trials], bool),
+        failed=np.array([trial.state == "failed" for trial in trials], bool),
+        taken=snapshot.taken,
+        added=sum(trial.origin == "added" for trial in trials),
+        planned=planned,
+    )
+
+
+class Forecasts:
+    """An `Outlook` on a snapshot, which speaks in trials' numbers."""
+
+    def __init__(self, snapshot: Snapshot, planned: int = 0) -> None:
+        trials, rungs = teachers(snapshot), rungs_for(snapshot.full)
+        self.goal, self.numbers = snapshot.goal, np.array([t.number for t in trials], int)
+        self._rows = {trial.number: row for row, trial in enumerate(trials)}
+        shape = len(trials), len(rungs)
+        curves = Curves(
+            rungs,
+            np.reshape([_losses(snapshot, trial, rungs) for trial in trials], shape),
+            np.reshape([_seen_at(snapshot, trial.number, rungs) for trial in trials], shape),
+        )
+        history = history_of(snapshot, trials, planned)
+        self.outlook = Outlook(snapshot.goal.allowed, history, curves)
+
+    def rows(self, trials: Sequence[Trial]) -> Array:
+        return np.array([self._rows[trial.number] for trial in trials], int)
+
+    def goes_on(self, snapshot: Snapshot, trial: Trial) -> bool:
+        """`snapshot` may be later than ours, and `trial` newer."""
+        losses = _losses(snapshot, trial, self.outlook.rungs)
+        own = history_of(snapshot, [trial])
+        return self.outlook.goes_on(own, losses, self._rows.get(trial.number))
+
+
+def _losses(snapshot: Snapshot, trial: Trial, rungs: Array) -> Array:
+    sign = snapshot.goal.sign
+    counts = trial.curve and trial.state != "failed"
+    finite = [point for point in trial.curve if math.isfinite(point[1])] if counts else []
+    curve = -sign * np.array([score for _, score in finite])
+    if snapshot.settings.score == "best":
+        curve = np.minimum.accumulate(curve)
+    # A training that gave only its result says nothing about its early steps.
+    has_only_result = trial.state == "complete" and len(finite) <= 1
+    steps = [] if has_only_result else [step for step, _ in finite]
+    losses = at_rungs(rungs, steps, curve)
+    if trial.value is not None:
+        losses[-1] = -sign * trial.value
+    return losses
+
+
+def _seen_at(snapshot: Snapshot, number: int, rungs: Array) -> Array:
+    entry, seen_at = snapshot.record.entries[number], np.full(len(rungs), np.inf)
+    for stretch in (*entry.earlier, entry.stretch):
+        seen_at[rungs > stretch.step] = stretch.trials_by_then if stretch.outcome else np.inf
+    return seen_at

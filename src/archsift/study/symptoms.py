@@ -1,0 +1,83 @@
+"""Signs that further trainings would be wasted until the user has mended something."""
+
+import itertools
+from collections.abc import Sequence
+
+from archsift.errors import InputError, TrialsFailing
+from archsift.runners import Cause, Trial
+from archsift.strategies.base import BROKEN_AFTER
+from archsift.study import outages
+from archsift.study.allowance import Allowance, Request
+from archsift.study.snapshot import Snapshot
+
+# A resumed training has started afresh if its score is back within this share of its whole gain.
+# Noise does that one time in ten at most, so it must happen to the first three that are resumed.
+_RELAPSE, _RELAPSES_TO_TELL = 0.1, 3
+
+
+def check(snapshot: Snapshot, ended: Sequence[Trial], request: Request) -> None:
+    """`ended` are the trials as they were each time a training of this search ended."""
+    if control := outages.failed_control(snapshot):
+        raise TrialsFailing(
+            f"After {len(outages.streak(snapshot)) - 1} failures in a row, {control.arch} "
+            "failed too, though it had worked. Something outside the search has broken. Mend "
+            f"it and resume: those trials run again, and cost no budget.\n{explain(control)}"
+        )
+    for trial in ended:
+        if trial.cause == Cause.STEPS:
+            raise TrialsFailing(f"The steps cannot be counted. {explain(trial)}")
+    if snapshot.settings.resumable:
+        _check_checkpoints(snapshot, ended)
+    if ended and all(trial.state == "failed" for trial in ended):
+        _check_first_failures(snapshot, ended, request)
+
+
+def explain(failure: Trial) -> str:
+    """A failed trial's reason, and the end of its log."""
+    tail = "\n".join(failure.log_tail().splitlines()[-20:])
+    log = f"\nThe end of {failure.log}:\n{tail}" if tail else ""
+    return f"Trial {failure.number}: {failure.reason}{log}"
+
+
+def _check_first_failures(snapshot: Snapshot, failures: Sequence[Trial], request: Request) -> None:
+    scoreless = [trial for trial in failures if trial.cause == Cause.UNREPORTED]
+    if scoreless and scoreless[0].metrics and snapshot.settings.metric is None:
+        raise InputError(f"{scoreless[0].reason} The result is kept, and counts once you do.")
+    if any(outages.proves_script(trial, snapshot.goal) for trial in snapshot.trained):
+        return  # the script has worked, so a control can tell
+    if scoreless and Allowance(snapshot, request).steps > 0:
+        raise TrialsFailing(
+            "A training ended well, but its result cannot be read, and so the search stops. "
+            "Correct the metric's name or `amend` the trial, and it counts without training "
+            f"again.\n{explain(scoreless[0])}"
+        )
+    if len(failures) >= BROKEN_AFTER:
+        raise TrialsFailing(
+            f"The first {len(failures)} trials all failed. Once the cause is mended, `retry` gives "
+            f"their budget back.\n{explain(failures[-1])}"
+        )
+
+
+def _check_checkpoints(snapshot: Snapshot, ended: Sequence[Trial]) -> None:
+    """A script may count its steps rightly, and still not load its weights."""
+    verdicts = (_has_relapsed(snapshot, trial) for trial in ended)
+    telling = (verdict for verdict in verdicts if verdict is not None)
+    if sum(itertools.islice(telling, _RELAPSES_TO_TELL)) == _RELAPSES_TO_TELL:
+        raise TrialsFailing(
+            "Each training that was resumed fell back to the score of its first step, so its "
+            "checkpoint is not loaded. Load it from the trial's folder whenever `step` is above 0, "
+            "or leave out `resumable`. Then start a new study, since these curves are wrong."
+        )
+
+
+def _has_relapsed(snapshot: Snapshot, trial: Trial) -> bool | None:
+    """At the pause before the stretch that ended. None where the curve cannot tell."""
+    earlier = snapshot.record.entries[trial.number].earlier
+    # After a stretch of one step, a training that starts afresh has nothing to fall back from.
+    pauses = [own.until for own in earlier if own.until and own.until > own.step + 1]
+    pause = max((step for step in pauses if step < trial.step), default=0)
+    before = [score for step, score in trial.curve if step <= pause]
+    after = [score for step, score in trial.curve if step > pause]
+    if len(before) < 2 or not after or before[0] == before[-1]:
+        return None
+    return abs(after[0] - before[0]) < _RELAPSE * abs(before[-1] - before[0])
