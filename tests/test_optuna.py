@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import optuna
 import pytest
+from optuna.trial import TrialState
 
 import archsift
-from archsift.optuna import Sampler, suggest
+from archsift.optuna import Pruner, Sampler, suggest, to_optuna
+from archsift.strategies.stopping import Outlook
 
 NASBENCH201 = archsift.load_space("nasbench201")
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -182,3 +184,137 @@ def test_a_study_exports_to_optunas_storage(cli):
     assert exported.best_trial.user_attrs["arch"] == study.best.arch
     assert exported.best_params["n"] == study.best.config["fit"]["n"]
     assert "no study of that name" in cli("export run --optuna sqlite:///o.db").err
+
+
+def training(steps=range(1, 21), sign=1):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        for done, step in enumerate(steps, 1):
+            trial.report(value := sign * (abs(x - 0.3) + 0.2 / done), step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return value
+
+    return objective
+
+
+def random_study(pruner, direction="minimize"):
+    sampler = optuna.samplers.RandomSampler(0)
+    return optuna.create_study(direction=direction, sampler=sampler, pruner=pruner)
+
+
+def lengths(study):
+    return [len(trial.intermediate_values) for trial in study.trials]
+
+
+@pytest.mark.parametrize("steps", [None, 20])
+@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.parametrize("sampler", [Sampler, optuna.samplers.RandomSampler])
+def test_the_pruner_saves_steps_and_survives_pickling(sampler, n_jobs, steps):
+    study = optuna.create_study(sampler=sampler(seed=0), pruner=Pruner(steps))
+    study.optimize(training(), 12, n_jobs=n_jobs)
+    study = pickle.loads(pickle.dumps(study))
+    study.optimize(training(), 12, n_jobs=n_jobs)
+    assert len(study.get_trials(states=[TrialState.PRUNED])) >= 5
+    assert abs(study.best_params["x"] - 0.3) < 0.15
+
+
+def test_the_direction_and_the_first_step_change_no_verdict():
+    plain, mirrored = random_study(Pruner(20)), random_study(Pruner(), "maximize")
+    plain.optimize(training(), 20)
+    mirrored.optimize(training(range(20), sign=-1), 20)
+    assert lengths(plain) == lengths(mirrored)
+    assert sum(lengths(plain)) < 200
+
+
+@pytest.mark.parametrize("first", [0, 99, 100])
+def test_steps_in_strides_are_pruned_but_never_at_the_last(first):
+    steps = range(first, first + 1000, 100)
+    study = random_study(Pruner(1000))
+    study.optimize(training(steps), 12)
+    assert min(lengths(study)) <= 2
+    trial = study.ask()
+    for step in steps:
+        trial.report(math.nan, step)
+        assert trial.should_prune() == (step != steps[-1])
+
+
+def test_without_steps_nothing_is_pruned_before_a_trial_is_complete():
+    study = random_study(Pruner())
+    trials = [study.ask() for _ in range(6)]
+    for step in range(1, 10):
+        for trial in trials:
+            trial.report(trial.number, step)
+    assert not any(trial.should_prune() for trial in trials)
+    study.tell(trials[0], 0)
+    late = study.ask()
+    late.report(9, 1)
+    late.report(9, 2)
+    assert late.should_prune()
+    assert late.should_prune()
+
+
+@pytest.mark.parametrize("sampler", [Sampler, optuna.samplers.RandomSampler])
+def test_there_is_one_fit_a_trial_between_sampler_and_pruner(sampler, monkeypatch):
+    fits, fit = [], Outlook.__init__
+    monkeypatch.setattr(Outlook, "__init__", lambda *given: fits.append(fit(*given)))
+    optuna.create_study(sampler=sampler(seed=0), pruner=Pruner(20)).optimize(training(), 10)
+    assert len(fits) == 9
+
+
+def test_trials_that_the_script_ends_early_leave_the_pruner_working():
+    study = random_study(Pruner(20))
+    study.optimize(training(range(1, 4)), 4)
+    study.optimize(training(), 12)
+    assert {trial.state for trial in study.trials[4:]} == {TrialState.COMPLETE, TrialState.PRUNED}
+
+
+def test_wrong_steps_are_pointed_out():
+    with pytest.raises(archsift.InputError, match="steps"):
+        Pruner(0)
+    with pytest.warns(UserWarning, match=r"past Pruner\(steps=3\)"):
+        random_study(Pruner(3)).optimize(training([10, 20, 30]), 1)
+
+
+@pytest.mark.parametrize(
+    ("state", "last", "is_promising"),
+    [
+        (TrialState.PRUNED, 0, True),
+        (TrialState.RUNNING, 0, True),
+        (TrialState.PRUNED, math.nan, False),
+        (TrialState.PRUNED, None, False),
+    ],
+)
+def test_unfinished_trials_count_by_their_forecasts_or_else_as_worst(state, last, is_promising):
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    distributions = {"x": optuna.distributions.FloatDistribution(0, 1)}
+    for x in np.linspace(0, 1, 15).tolist():
+        loss = abs(x - 0.8) if x > 0.5 else 0.5 + abs(x - 0.2)
+        if x < 0.5:
+            result = {"value": loss, "intermediate_values": dict.fromkeys(range(10), loss)}
+        else:
+            curve = {} if last is None else {0: loss, 1: loss, 2: loss + last}
+            result = {"state": state, "intermediate_values": curve}
+        study.add_trial(
+            optuna.trial.create_trial(params={"x": x}, distributions=distributions, **result)
+        )
+    assert (study.ask().suggest_float("x", 0, 1) > 0.5) == is_promising
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+def test_stopped_and_paused_trials_export_as_pruned_with_their_curves(resumable):
+    def train(trial):
+        for step in range(trial.step + 1, trial.until + 1):
+            trial.report(loss := trial.config["x"] + 1 / step, step)
+        return loss
+
+    space = archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0)})
+    study = archsift.Study(space, "minimize", seed=0, steps=10, resumable=resumable)
+    study.optimize(train, 5)
+    exported = to_optuna(study)
+    assert {trial.state for trial in exported.trials} == {TrialState.COMPLETE, TrialState.PRUNED}
+    for ours, theirs in zip(study.trials, exported.trials, strict=True):
+        assert (theirs.state == TrialState.COMPLETE) == (ours.state == "complete")
+        assert theirs.intermediate_values == dict(ours.curve)
+        assert theirs.value == ours.curve[-1][1]
+    assert exported.best_value == study.best.value

@@ -1,6 +1,7 @@
 """A study in Optuna's storage, for its dashboard."""
 
 import datetime
+import math
 from typing import Any
 
 import optuna
@@ -13,21 +14,32 @@ from optuna.distributions import (
 from optuna.trial import TrialState
 
 from archsift.errors import InputError
+from archsift.runners import Trial
 from archsift.spaces import Range
 from archsift.spaces.dimensions import write_value
 from archsift.spaces.flat import columns_of, dimension_of, traits
 from archsift.spaces.values import CONTAINERS
 from archsift.study import Study
 
+_PRUNED = ("stopped", "paused")
+
 
 def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") -> optuna.Study:
-    """Copy the space's finished trials to a new Optuna study. Cells show as operation counts."""
+    """Copy the space's trials to a new Optuna study. Cells show as operation counts.
+
+    Stopped and paused trials become pruned ones, and curves become intermediate values.
+
+    Args:
+        study: Its waiting, running and forgotten trials are left out.
+        storage: A URL such as `sqlite:///optuna.db`. By default the copy is kept in memory.
+        name: The new study's name, which the storage must not have yet.
+    """
     settings, space = study.settings, study.space
     snapshot = study.snapshot()
     trials = [
         trial
         for trial, known in zip(snapshot.trials, snapshot.known, strict=True)
-        if trial.state in ("complete", "failed") and known.inside
+        if trial.state in ("complete", "failed", *_PRUNED) and known.inside
     ]
     rows = [
         {k: write_value(v) if isinstance(v, CONTAINERS) else v for k, v in row.items()}
@@ -49,10 +61,11 @@ def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") 
         key: _distribution(study, key, rows) for key in {key for row in rows for key in row}
     }
     for trial, params in zip(trials, rows, strict=True):
-        values: list[Any] = [trial.value, *map(trial.metrics.get, settings.other_objectives)]
+        state, values = _result(study, trial)
         frozen = optuna.trial.create_trial(
-            state=TrialState.FAIL if None in values else TrialState.COMPLETE,
-            values=None if None in values else values,
+            state=state,
+            values=values,
+            intermediate_values=dict(trial.curve),
             params=params,
             distributions={key: distributions[key] for key in params},
             user_attrs=trial.metrics
@@ -64,6 +77,16 @@ def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") 
             )
         exported.add_trial(frozen)
     return exported
+
+
+def _result(study: Study, trial: Trial) -> tuple[TrialState, list[float] | None]:
+    """As in Optuna's own studies, a pruned trial's value is its last report."""
+    is_pruned = trial.state in _PRUNED
+    score = trial.curve[-1][1] if is_pruned and trial.curve else trial.value
+    values: list[Any] = [score, *map(trial.metrics.get, study.settings.other_objectives)]
+    if any(value is None or math.isnan(value) for value in values):
+        return TrialState.PRUNED if is_pruned else TrialState.FAIL, None
+    return TrialState.PRUNED if is_pruned else TrialState.COMPLETE, values
 
 
 def _distribution(study: Study, name: str, rows: list[dict[str, Any]]) -> BaseDistribution:

@@ -1,5 +1,6 @@
 """Optuna's trials as the history that a strategy learns from."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,13 +13,18 @@ from archsift.strategies import History
 
 
 def history_of(
-    space: Space, genes: Genes, trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection]
+    space: Space,
+    genes: Genes,
+    trials: Sequence[FrozenTrial],
+    directions: Sequence[StudyDirection],
+    constraints: Sequence[str] | None = None,
 ) -> History:
-    """`genes` has one row for each trial."""
+    """`genes` has one row for each trial. `constraints` are by default all that they have."""
+    names = constraint_names(trials) if constraints is None else constraints
     return History(
         genes,
         _made_finite(_losses(trials, directions)),
-        _made_finite(_excesses(trials)),
+        _made_finite(_excesses(trials, names)),
         ruled_out=np.zeros(len(trials), bool),
         failed=np.array([trial.state == TrialState.FAIL for trial in trials], bool),
         taken=set(space.keys(genes).tolist()) if len(genes) else set(),
@@ -27,9 +33,34 @@ def history_of(
     )
 
 
+def with_forecasts(
+    forecast: History, trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection]
+) -> History:
+    """An outlook's history, in which the pruned trials that have no forecast are the worst."""
+    recorded = _losses(trials, directions)[:, 0]
+
+    def completed(losses: Array) -> Array:
+        return _made_finite(np.where(np.isnan(losses), recorded[: len(losses)], losses))
+
+    if (settled := forecast.settled_losses) is None:  # no curve has reached a rung
+        return forecast
+    return dataclasses.replace(
+        forecast, objectives=completed(forecast.losses)[:, None], settled_losses=completed(settled)
+    )
+
+
+def sign_of(direction: StudyDirection) -> int:
+    """The factor that turns a value into a loss."""
+    return 1 if direction == StudyDirection.MINIMIZE else -1
+
+
+def constraint_names(trials: Sequence[FrozenTrial]) -> list[str]:
+    return sorted({name for trial in trials for name in constraints_of(trial)})
+
+
 def _losses(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection]) -> Array:
     """(trials, objectives). Lower is better, a pruned trial is infinite, and NaN is unknown."""
-    signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in directions]
+    signs = [sign_of(direction) for direction in directions]
     losses = np.full((len(trials), len(signs)), np.nan)
     for row, trial in enumerate(trials):
         if trial.state == TrialState.COMPLETE:
@@ -39,10 +70,9 @@ def _losses(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection])
     return losses
 
 
-def _excesses(trials: Sequence[FrozenTrial]) -> Array:
+def _excesses(trials: Sequence[FrozenTrial], names: Sequence[str]) -> Array:
     """(trials, constraints). NaN is unknown."""
     constraints = [constraints_of(trial) for trial in trials]
-    names = sorted({name for own in constraints for name in own})
     excesses = np.array([[own.get(name) for name in names] for own in constraints], float)
     return excesses.reshape(len(trials), len(names))
 

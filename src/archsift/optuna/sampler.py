@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from archsift.errors import InputError, SpaceExhausted, located, quoted
 from archsift.optuna.constraints import ConstraintsFunc, record_constraints
+from archsift.optuna.curves import PrunerWithSteps, StepScale, scale_of
+from archsift.optuna.forecasts import Forecasts
 from archsift.optuna.history import history_of
 from archsift.optuna.parameters import Parameters
 from archsift.optuna.ranges import (
@@ -23,13 +25,16 @@ from archsift.optuna.ranges import (
     value_at,
 )
 from archsift.optuna.structure import ARCH, Structure, given_arch
-from archsift.spaces import ChoiceSpace, Config, ProductSpace, Space
+from archsift.spaces import ChoiceSpace, Config, Genes, ProductSpace, Space
 from archsift.spaces.base import check_space
 from archsift.spaces.values import value_key
+from archsift.strategies import History
 from archsift.strategies.guided import GuidedSearch
 
 _PARAMETERS = "_parameters"
 _POSITION = FloatDistribution(0, 1)
+# A space needs one choice. With this one all trials look alike, and only their curves count.
+_NO_PARAMETERS: dict[str, BaseDistribution] = {"": _POSITION}
 # Each costs a fit of the model. Past this many, little is left to try, and a repeat will do.
 _MOST_ATTEMPTS = 8
 # Samplers get pickled, and a lock cannot be.
@@ -46,8 +51,24 @@ class _Proposal(NamedTuple):
 _NOTHING = _Proposal(None, {}, {})
 
 
+class _Layout(NamedTuple):
+    """The space that the trials so far span."""
+
+    search: GuidedSearch
+    parameters: Parameters
+    config_of: Callable[[FrozenTrial], Config]
+
+    def place(self, trials: Sequence[FrozenTrial]) -> tuple[Genes, list[FrozenTrial]]:
+        """The genes of the trials that have chosen something, and those trials."""
+        configs = {trial.number: self.config_of(trial) for trial in trials}
+        tried = [trial for trial in trials if configs[trial.number]]
+        return self.search.space.parse(configs[trial.number] for trial in tried), tried
+
+
 class Sampler(optuna.samplers.BaseSampler):
     """Learns the space from the script's `suggest_*` calls, and uses the structure of `space`.
+
+    Pruned and running trials that have intermediate values count by their forecast final values.
 
     Args:
         space: The architectures that `suggest`, or the calls that match the space, choose from.
@@ -55,6 +76,9 @@ class Sampler(optuna.samplers.BaseSampler):
         constraints_func: Takes each complete or pruned trial, and returns a list of numbers.
             The trial is feasible if none is above zero.
     """
+
+    _forecasts: Forecasts | None = None
+    """The latest fit to the trials' intermediate values, which the pruner shares."""
 
     def __init__(
         self,
@@ -77,7 +101,7 @@ class Sampler(optuna.samplers.BaseSampler):
         self._search: tuple[dict[str, Any], GuidedSearch] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_search": None}
+        return vars(self) | {"_search": None, "_forecasts": None}
 
     def reseed_rng(self) -> None:
         self._random.reseed_rng()
@@ -85,7 +109,7 @@ class Sampler(optuna.samplers.BaseSampler):
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        trials = _all_trials(study)
+        trials = all_trials(study)
         dependent = dependent_names(trials)
         return {
             name: own
@@ -112,7 +136,7 @@ class Sampler(optuna.samplers.BaseSampler):
                 value = self._structure.value(proposal.arch, param_name, place)
                 return _offered(value, param_name, param_distribution)
         if param_name in proposal.positions and isinstance(param_distribution, Numeric):
-            alike = (own for own in _all_trials(study) if self._arch(study, own) == proposal.arch)
+            alike = (own for own in all_trials(study) if self._arch(study, own) == proposal.arch)
             tried = tried_with(proposal.params | trial.params, param_name, alike)
             return value_at(proposal.positions[param_name], param_distribution, tried)
         return self._random.sample_independent(study, trial, param_name, param_distribution)
@@ -156,27 +180,16 @@ class Sampler(optuna.samplers.BaseSampler):
         """`steady` has the parameters whose ranges are known before the script asks."""
         if len(study.directions) > 3:
             raise InputError(f"archsift takes up to 3 objectives, not {len(study.directions)}.")
-        others = [other for other in _all_trials(study) if other.number != trial.number]
-        seen = self._last_distributions(others)
-        dependent = (dependent_names(others) & seen.keys()) - steady.keys()
-        # The order matters: a condition is sought among the parameters that come earlier.
-        distributions = {
-            name: _POSITION if name in dependent else steady[name]
-            for name in seen | steady
-            if name in dependent or name in steady
-        }
+        others = _others(study, trial)
+        distributions, dependent = self._to_search(others, steady)
         if not distributions and not self._structure:
             return _NOTHING
-        complete = [other for other in others if other.state == TrialState.COMPLETE]
-        parameters = Parameters(distributions, [_searched(own, dependent) for own in complete])
-        search = self._search_over(parameters.choices)
-
-        configs = {own.number: self._config(study, own, parameters, dependent) for own in others}
-        tried = [other for other in others if configs[other.number]]
-        genes = search.space.parse(configs[other.number] for other in tried)
+        layout = self._layout(study, others, distributions, dependent)
+        search, parameters = layout.search, layout.parameters
+        genes, tried = layout.place(others)
         rng = np.random.default_rng([self._seed, trial.number])
         for _ in range(_MOST_ATTEMPTS):
-            history = history_of(search.space, genes, tried, study.directions)
+            history = self._history(study, layout, genes, tried)
             try:
                 chosen = search.propose(history, rng).genes
             except SpaceExhausted:
@@ -189,6 +202,71 @@ class Sampler(optuna.samplers.BaseSampler):
             # Its result is known, so the search learns that and chooses again.
             genes, tried = np.concatenate([genes, chosen]), [*tried, twin]
         return proposal
+
+    def _to_search(
+        self, others: Sequence[FrozenTrial], steady: dict[str, BaseDistribution]
+    ) -> tuple[dict[str, BaseDistribution], set[str]]:
+        """The parameters to search, and the names of those that are searched by position."""
+        seen = self._last_distributions(others)
+        dependent = (dependent_names(others) & seen.keys()) - steady.keys()
+        # The order matters: a condition is sought among the parameters that come earlier.
+        distributions = {
+            name: _POSITION if name in dependent else steady[name]
+            for name in seen | steady
+            if name in dependent or name in steady
+        }
+        return distributions, dependent
+
+    def _layout(
+        self,
+        study: optuna.Study,
+        others: Sequence[FrozenTrial],
+        distributions: dict[str, BaseDistribution],
+        dependent: set[str],
+    ) -> _Layout:
+        complete = [other for other in others if other.state == TrialState.COMPLETE]
+        parameters = Parameters(distributions, [_searched(own, dependent) for own in complete])
+        return _Layout(
+            self._search_over(parameters.choices),
+            parameters,
+            lambda trial: self._config(study, trial, parameters, dependent),
+        )
+
+    def _history(
+        self, study: optuna.Study, layout: _Layout, genes: Genes, tried: Sequence[FrozenTrial]
+    ) -> History:
+        space = layout.search.space
+        if len(study.directions) > 1 or not any(own.intermediate_values for own in tried):
+            return history_of(space, genes, tried, study.directions)
+        steps = study.pruner.steps if isinstance(study.pruner, PrunerWithSteps) else None
+        scale = scale_of(tried, steps)
+        self._forecasts = Forecasts(study, space, genes, tried, scale, layout.config_of)
+        return self._forecasts.history()
+
+    def _forecasts_for(
+        self, study: optuna.Study, trial: FrozenTrial, scale: StepScale, refresh: bool
+    ) -> Forecasts | None:
+        """For the pruner: the latest fit, or None while no other trial has a curve.
+
+        With `refresh`, a fit that lacks some of the other trials' reports is made anew.
+        """
+        latest, others = self._forecasts, _others(study, trial)
+        is_ours = latest is not None and latest.study_name == study.study_name
+        if latest and is_ours and (not refresh or latest.is_current(others, scale)):
+            return latest
+        with _LOCK:
+            steady = self.infer_relative_search_space(study, trial)
+            distributions, dependent = self._to_search(others, steady)
+            if not distributions and not self._structure:
+                distributions = _NO_PARAMETERS
+            layout = self._layout(study, others, distributions, dependent)
+            genes, tried = layout.place(others)
+            if not any(own.intermediate_values for own in tried):
+                self._forecasts = None
+            else:
+                space = layout.search.space
+                self._forecasts = Forecasts(study, space, genes, tried, scale, layout.config_of)
+            return self._forecasts
 
     def _read(
         self, config: Config, trial: FrozenTrial, parameters: Parameters, dependent: set[str]
@@ -218,7 +296,7 @@ class Sampler(optuna.samplers.BaseSampler):
         params = planned | proposal.positions | _searched(trial, dependent)
         config = {_PARAMETERS: parameters.config(params)} if parameters.choices else {}
         if not self._structure:
-            return config if params else {}
+            return config if params or trial.intermediate_values else {}
         arch = self._arch(study, trial)
         return self._structure.to_parts(arch) | config if arch else {}
 
@@ -240,7 +318,7 @@ def suggest(trial: optuna.Trial) -> str:
     sampler = trial.study.sampler
     if not isinstance(sampler, Sampler) or not sampler._structure:
         raise InputError("suggest needs a study made with sampler=archsift.optuna.Sampler(space).")
-    space, frozen = sampler._structure.space, _all_trials(trial.study)[trial.number]
+    space, frozen = sampler._structure.space, all_trials(trial.study)[trial.number]
     arch = given_arch(frozen)
     if arch is None:
         arch = sampler._proposal(trial.study, frozen).arch or {}
@@ -251,9 +329,13 @@ def suggest(trial: optuna.Trial) -> str:
     return text
 
 
-def _all_trials(study: optuna.Study) -> list[FrozenTrial]:
+def all_trials(study: optuna.Study) -> list[FrozenTrial]:
     """Under `HyperbandPruner` a sampler gets a subclass of `Study`, which shows one bracket."""
     return optuna.Study.get_trials(study, deepcopy=False)
+
+
+def _others(study: optuna.Study, trial: FrozenTrial) -> list[FrozenTrial]:
+    return [other for other in all_trials(study) if other.number != trial.number]
 
 
 def _searched(trial: FrozenTrial, dependent: set[str]) -> dict[str, Any]:
