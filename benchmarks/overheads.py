@@ -22,7 +22,6 @@ import archsift
 from archsift.benchmarks.official import open_table
 from archsift.benchmarks.oracle import Oracle, signal_column
 from archsift.benchmarks.peers import optuna_search
-from archsift.runners import Outcome, Report, Runner, Training
 from archsift.tables import read_results
 
 
@@ -116,25 +115,43 @@ def stored_ask_and_tell(tables, folder, trials=300):
     print(f"ask and tell: {ours * 1e3:.1f} ms, Optuna {theirs * 1e3:.1f} ms: {ours / theirs:.2f}")
 
 
-def status_of_many_reports(tables, folder, trials=2000, reports=50):
-    class Replay(Runner, Training):
-        def start(self, assignment):
-            return self
+def replayed(trial, seconds_taken):
+    """A made-up curve. The time of each report is noted."""
+    quality = sum(ord(value) * index for index, value in enumerate(trial.config.values())) % 101
+    for step in range(trial.step + 1, trial.until + 1):
+        start = time.perf_counter()
+        try:
+            trial.report({"accuracy": quality * step / (step + 9), "loss": 1 / step}, step)
+        finally:
+            seconds_taken.append(time.perf_counter() - start)
+    return {"accuracy": quality * step / (step + 9)}
 
-        def follow(self, listener):
-            for step in range(1, reports + 1):
-                listener([Report({"accuracy": step / 100, "loss": 1 / step}, step)])
-            return Outcome({"accuracy": 0.5})
 
-        def stop(self):
-            pass
+def study_of_curves(folder, **settings):
+    space = archsift.ChoiceSpace({f"c{index}": list("abcde") for index in range(6)})
+    return archsift.Study(space, path=folder / "run", metric="accuracy", steps=50, **settings)
 
-    choices = {f"c{index}": list("abcde") for index in range(6)}
-    study = archsift.Study(archsift.ChoiceSpace(choices), path=folder / "run", strategy="random")
-    each = seconds(lambda: study.optimize(Replay(), trials, metric="accuracy")) / trials / reports
-    print(f"storing a report: {each * 1e3:.1f} ms")
+
+def status_of_many_reports(tables, folder, trials=2000):
+    study = study_of_curves(folder)
+    for arch in archsift.select(study.space, trials, method="random"):
+        study.enqueue(arch)  # so that none is stopped
+    reports = []
+    study.optimize(lambda trial: replayed(trial, reports), trials)
     status = seconds(lambda: process("status", folder / "run"), repeats=5)
-    print(f"status on {trials * reports:,} reports: {status:.2f} s")
+    print(f"status on {len(reports):,} reports of {trials:,} trials: {status:.2f} s")
+
+
+def decisions(tables, folder, trials=1000):
+    """The whole call of `trial.report` in a stored study, its write to the disk included."""
+    study, early, late = study_of_curves(folder), [], []
+    study.optimize(
+        lambda trial: replayed(trial, late if trial.number >= trials else early),
+        budget=10**6,
+        callback=lambda trial: trial.number > trials + 100 and study.stop(),
+    )
+    median, worst = np.quantile(late, [0.5, 0.99]) * 1e3
+    print(f"a report at {trials:,} trials: {median:.1f} ms, 99th percentile {worst:.1f} ms")
 
 
 def busy_workers(tables, folder, workers=4, budget=60):
@@ -195,6 +212,7 @@ BENCHMARKS = [
     proposals,
     stored_ask_and_tell,
     status_of_many_reports,
+    decisions,
     busy_workers,
 ]
 

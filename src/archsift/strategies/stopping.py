@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from archsift.predictors import encoder_for
 from archsift.predictors.curves import CurveModel, Forecast, levels_of
@@ -29,6 +30,8 @@ _FIRST_RUNG = 0.02
 _REDUCTION = 3
 # A stopped trial is gone for good, so a rung's first trials get the benefit of the doubt.
 _BENEFIT = 2 / 3
+# It also needs a chance to win of its share of steps done, to this power. More is more patient.
+_PATIENCE = 1.5
 # Deviations taken off a forecast loss, so that an uncertain curve gets its chance.
 _OPTIMISM = 0.5
 # How much less an uncertain forecast teaches the search than a finished training.
@@ -121,8 +124,11 @@ class Outlook:
         if row is not None:
             rivals[row] = False
         x = self._scaled(self._encoder(candidate.genes))[0]
+        forecast, share_done = self._model.forecast(x, losses), self.rungs[level] / self.rungs[-1]
+        if self._chance_to_win(forecast, candidate) < share_done**_PATIENCE:
+            return False
         places = _places(
-            np.r_[self._hopes[rivals], _hopes(self._model.forecast(x, losses))],
+            np.r_[self._hopes[rivals], _hopes(forecast)],
             np.vstack([self._others[rivals], candidate.objectives[:, 1:]]),
             np.vstack([self._excesses[rivals], candidate.excesses]),
         )
@@ -148,6 +154,14 @@ class Outlook:
     def best_first(self, rows: Array) -> Array:
         """Trials by their expected final result, for when there is no time left to hedge."""
         return rows[np.argsort(self._places(rows, self._forecast.mean[rows]))]
+
+    def _chance_to_win(self, forecast: Forecast, candidate: History) -> float:
+        """To pass every finished trial that meets the limits and is no worse in the other ways."""
+        is_rival = (self.levels == len(self.rungs) - 1) & self._history.eligible
+        is_rival &= (self._others <= candidate.objectives[:, 1:]).all(1)
+        best = self._forecast.mean[is_rival].min(initial=np.inf)
+        deviation = math.sqrt(forecast.variance[0]) or 1e-9
+        return float(scipy.special.ndtr((best - forecast.mean[0]) / deviation))
 
     def _places(self, rows: Array, losses: Array) -> Array:
         return _places(losses, self._others[rows], self._excesses[rows])
