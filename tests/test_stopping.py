@@ -95,6 +95,7 @@ def test_a_forecast_without_a_refit_agrees_with_the_fit():
     rng, rungs = np.random.default_rng(0), np.array([1, 2, 4, 8])
     x, losses = rng.normal(size=(30, 2)), rng.normal(size=(30, 4))
     losses[np.arange(4) > rng.integers(4, size=(30, 1))] = np.nan
+    losses[0] = [3, np.nan, np.nan, 1]  # stopped, and later amended with a final score
     model = CurveModel(rungs, x, losses)
     one_by_one = np.hstack([model.forecast(*row) for row in zip(x, losses, strict=True)])
     assert one_by_one == pytest.approx(np.array(model.fitted))

@@ -58,7 +58,7 @@ class CurveModel:
         self.fitted = Forecast(scores[:, -1].copy(), np.zeros(len(x)))
         """For the trials that it was fitted on."""
         for rung in reversed(range(len(rungs) - 1)):
-            teachers = np.flatnonzero((levels > rung) & ~np.isnan(scores[:, rung]))
+            teachers = np.flatnonzero(~np.isnan(scores[:, rung : rung + 2]).any(1))
             self._learn(rung, x, scores, teachers)
             here = levels == rung
             self.fitted.mean[here], self.fitted.variance[here] = self._from(
