@@ -14,7 +14,7 @@ import torch
 import archsift
 from archsift.nets import Trainer, build, load_data
 from archsift.nets.data import Images
-from archsift.nets.trainer import Recipe, fit
+from archsift.nets.fitting import Fitting, Recipe
 from archsift.nets.winner import score_on_test
 
 SPACE = archsift.load_space("nasbench101")
@@ -46,7 +46,7 @@ def throughput(cells=4):
 
 
 def train_ours(arch, images, recipe):
-    fit(build(arch, width=recipe.width, depth=recipe.depth), images, recipe)
+    Fitting(build(arch, width=recipe.width, depth=recipe.depth), images, recipe).train_to()
 
 
 def train_plain(arch, images, recipe):

@@ -3,6 +3,8 @@
 archsift search --space examples/space.toml --metric accuracy --budget 30 --out runs/digits -- \\
     python examples/train.py --arch {cell} --lr {lr} --optimizer {optimizer} \\
     --momentum {momentum} --seed {seed}
+
+It prints after each epoch, so with `--steps 3` before the `--`, poor trainings are stopped early.
 """
 
 import argparse
@@ -33,10 +35,11 @@ if args.optimizer == "adam":
 else:
     optimizer = torch.optim.SGD(model.parameters(), args.lr, args.momentum)
 for _ in range(args.epochs):
+    model.train()
     for rows in torch.randperm(1200).split(40):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(images[rows]), labels[rows]).backward()
         optimizer.step()
-
-correct = model.eval()(images[1200:]).argmax(1) == labels[1200:]
-print(f"accuracy={correct.float().mean():.4f}")
+    with torch.no_grad():
+        correct = model.eval()(images[1200:]).argmax(1) == labels[1200:]
+    print(f"accuracy={correct.float().mean():.4f}")

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import torch
 from torch import nn
 
 import archsift
+from archsift.cli.sources import from_trainer
 from archsift.nets import Trainer, build, load_data, to_python
 from archsift.nets.winner import trained_network
 
@@ -193,3 +195,66 @@ def test_a_trained_network_is_not_judged_by_the_benchmarks_smaller_one():
     study.optimize(Trainer(load_data("glyphs", examples=20), NASBENCH201, width=32, epochs=1), 1)
     assert study.best is None
     assert study.nearest.metrics["params"] == study.nearest.metrics["parameters"] > 100_000
+
+
+NOISY_CHAIN = archsift.ChainSpace(["conv3x3", "dropout"], 2)
+
+
+def train_stretches(folder, stretches, steps=5, epochs=2):
+    """Gives each report's step and loss, the seconds, and the final weights."""
+    ops = {"dropout": lambda channels: nn.Dropout()}
+    data, reports = load_data("glyphs", examples=60), []
+    folder.mkdir(exist_ok=True)
+    trial = archsift.Trial(0, "conv3x3|dropout", {}, 7, folder, steps=steps)
+    for step, until in stretches:
+        trainer = Trainer(data, NOISY_CHAIN, ops=ops, device="cpu", width=4, epochs=epochs)
+        stretch = {"step": step, "until": until, "reporter": lambda *news: reports.append(news)}
+        trainer(dataclasses.replace(trial, **stretch))
+    assert sorted(file.name for file in folder.iterdir()) == ["network.json", "weights.safetensors"]
+    curve = {(step, metrics["loss"]) for metrics, step in reports}
+    seconds = [metrics["seconds"] for metrics, _ in reports]
+    return sorted(curve), seconds, (folder / "weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(("steps", "epochs"), [(5, 2), (5, 5), (20, 1)])
+def test_a_paused_training_equals_an_uninterrupted_one(steps, epochs, tmp_path, caplog):
+    curve, _, weights = train_stretches(tmp_path / "a", [(0, steps)], steps, epochs)
+    paused = train_stretches(tmp_path / "b", [(0, 1), (1, 3), (3, steps)], steps, epochs)
+    assert [step for step, _ in curve] == list(range(1, steps + 1))
+    assert paused == (curve, sorted(paused[1]), weights)
+    assert not caplog.messages
+    assert train_stretches(tmp_path / "c", [(0, None)], None, epochs) == ([], [], weights)
+
+
+@pytest.mark.parametrize(
+    "stretches",
+    [
+        [(0, 1), (1, 3), (1, 3), (3, 5)],
+        [(0, 1), (1, 4), (1, 2), (2, 5)],
+        [(0, 2), (2, 5), (2, 5)],
+    ],
+)
+def test_a_stretch_that_runs_again_gives_the_same_training(stretches, tmp_path, caplog):
+    curve, _, weights = train_stretches(tmp_path / "a", [(0, 5)])
+    assert train_stretches(tmp_path / "b", stretches)[::2] == (curve, weights)
+    assert caplog.text.count("repeats its steps") == 1
+
+
+def test_a_damaged_checkpoint_is_made_up_for(tmp_path, caplog):
+    curve, _, weights = train_stretches(tmp_path, [(0, 5)])
+    (tmp_path / "checkpoint.safetensors").write_bytes(b"torn")
+    assert train_stretches(tmp_path, [(2, 5)])[::2] == (curve[2:], weights)
+    assert "no checkpoint of step 2" in caplog.text
+
+
+def test_a_resumable_search_with_the_trainer_finishes_its_winner(caplog):
+    source = from_trainer("glyphs", NASBENCH201, None, {"steps": 4, "examples": 40, "width": 4})
+    assert source.train.recipe.epochs == 4
+    study = archsift.Study(source.space, metric="accuracy", steps=4, resumable=source.resumable)
+    study.optimize(source.train, budget=3)
+    assert len(study.trials) > 3
+    assert [step for step, _ in study.best.curve] == [1, 2, 3, 4]
+    assert "test_accuracy" in source.verdict(study.best)
+    assert "checkpoint" not in caplog.text
+    given = from_trainer("glyphs", NASBENCH201, None, {"steps": 4, "epochs": 1, "examples": 40})
+    assert given.train.recipe.epochs == 1

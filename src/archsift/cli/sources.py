@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from archsift.cli.output import progress
-from archsift.errors import InputError, check_option
+from archsift.errors import InputError, check_count, check_option
 from archsift.runners import Runner, Trial
 from archsift.runners.table import TableRunner
 from archsift.spaces import Space
@@ -27,6 +27,8 @@ class Source(NamedTuple):
     """The space with facts that only the source knows."""
     respell: Callable[[str], str] = str
     """A limit or an objective, in the source's names."""
+    resumable: bool | None = None
+    """Whether its trainings can pause. None where only the user knows."""
 
 
 def from_command(command: Sequence[str], metric: str | None) -> Source:
@@ -51,11 +53,14 @@ def from_table(source: Path, space: Space, metric: str | None) -> Source:
 
 
 def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str, Any]) -> Source:
+    """`recipe` has options of `load_data` and `Trainer`, and perhaps the study's `steps`."""
     from archsift.nets import Trainer, load_data
     from archsift.nets.trainer import METRICS
     from archsift.nets.winner import score_on_test
 
     check_option("metric", metric := metric or "accuracy", METRICS)
+    if (steps := recipe.pop("steps", None)) is not None:
+        recipe.setdefault("epochs", check_count("steps", steps))
     loading = {name: recipe.pop(name) for name in ("examples", "image_size") if name in recipe}
     with progress(f"Reading {source}"):
         data = load_data(source, **loading)
@@ -77,4 +82,4 @@ def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str
     respell = functools.partial(
         re.compile(r"(?<![\w./-])(?:[\w./-]+\.)?params\b").sub, "parameters"
     )
-    return Source(trainer, metric, verdict, check, trainer.space, respell)
+    return Source(trainer, metric, verdict, check, trainer.space, respell, resumable=True)

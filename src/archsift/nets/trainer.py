@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import math
 import time
 from collections.abc import Mapping
@@ -9,50 +10,25 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
-from archsift.errors import ArchsiftError, InputError, check_count, check_option
+from archsift.errors import ArchsiftError, InputError, check_option
 from archsift.nets.building import build, check_width, chosen_settings, network_part, operation
-from archsift.nets.data import Dataset, Images
+from archsift.nets.data import Dataset
+from archsift.nets.fitting import Fitting, Recipe, default_device, evaluate
 from archsift.nets.operations import Operation
+from archsift.nets.saving import Checkpoint, load_checkpoint, save_checkpoint, save_tensors
 from archsift.nets.sizes import SIZES, ParameterFacts
 from archsift.runners import Trial
 from archsift.spaces import NodeCellSpace, Space
 from archsift.spaces.flat import columns_of
 
 WEIGHTS_FILE = "weights.safetensors"
+CHECKPOINT_FILE = "checkpoint.safetensors"
 NETWORK_FILE = "network.json"
 METRICS = ("accuracy", "loss", "parameters", "seconds")
 DEVICES = ("cpu", "gpu")
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    width: int
-    depth: int
-    stages: int
-    epochs: int
-    batch_size: int
-    lr: float = 5e-3
-    weight_decay: float = 0.05
-
-    def __post_init__(self) -> None:
-        for name in ("width", "depth", "stages", "epochs"):
-            check_count(name, getattr(self, name))
-        check_count("batch_size", self.batch_size, 2)
-
-    @classmethod
-    def suiting(cls, images: Images, device: str) -> "Recipe":
-        n, side = len(images.y), min(images.x.shape[2:])
-        stages = min(max(1, side.bit_length() - 2), 3)
-        if device == "cpu":
-            return cls(16, 1, stages, min(max(2, 16_000 // n), 30), min(max(8, n // 16), 64))
-        return cls(64, 2, stages, min(max(20, 300_000 // n), 100), min(max(8, n // 32), 256))
-
-
-def default_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+_log = logging.getLogger(__name__)
 
 
 class Trainer:
@@ -123,26 +99,61 @@ class Trainer:
         self._check_space()
 
     def __call__(self, trial: Trial) -> dict[str, float]:
+        """In a study with `steps`, it reports after each, and pauses at `trial.until`."""
         start, recipe = time.perf_counter(), self._recipe_for(trial.arch)
-        sizes, image_size = self._sizes(recipe), self._train.x.shape[2:]
+        steps = trial.steps or 1
+        until = trial.until or steps
+        checkpoint = self._checkpoint_of(trial, recipe)
+        state, earlier_seconds = checkpoint or (None, 0.0)
         torch.manual_seed(trial.seed)
-        network = build(trial.arch, ops=self._ops, space=self._space, **sizes)
-        fit(network, self._train, recipe, self._mirrors, self._device_here())
+        network = build(trial.arch, ops=self._ops, space=self._space, **self._sizes(recipe))
+        fitting = Fitting(network, self._train, recipe, self._mirrors, self._device_here(), state)
+
+        for step in range(trial.step + 1, until + 1):
+            fitting.train_to(step, steps)
+            metrics = self._measure(network, trial)
+            metrics["seconds"] = earlier_seconds + time.perf_counter() - start
+            if trial.steps:
+                trial.report(metrics, step)
+
+        if until < steps:
+            checkpoint = Checkpoint(fitting.state(), metrics["seconds"])
+            label = self._label(trial, recipe, until)
+            save_checkpoint(checkpoint, trial.dir / CHECKPOINT_FILE, label)
+        else:
+            self._save_network(network, trial, recipe)
+            (trial.dir / CHECKPOINT_FILE).unlink(missing_ok=True)
+        return metrics
+
+    def _checkpoint_of(self, trial: Trial, recipe: Recipe) -> Checkpoint | None:
+        """One that is ahead, as after a kill, is of no use: each step is to be reported."""
+        if not trial.step:
+            return None
+        label = self._label(trial, recipe, trial.step)
+        if not (checkpoint := load_checkpoint(trial.dir / CHECKPOINT_FILE, label)):
+            _log.warning(
+                "Trial %d has no checkpoint of step %d, so it repeats its steps up to there.",
+                *(trial.number, trial.step),
+            )
+        return checkpoint
+
+    def _label(self, trial: Trial, recipe: Recipe, step: int) -> str:
+        training = f"{trial.arch} with seed {trial.seed} and {recipe} on data {self._fingerprint}"
+        return f"step {step} of {trial.steps} of {training}"
+
+    def _measure(self, network: nn.Module, trial: Trial) -> dict[str, float]:
         accuracy, loss = evaluate(network, self._valid)
-        weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
-        save_file(weights, trial.dir / WEIGHTS_FILE)
-        about = {"sizes": sizes, "image_size": image_size, "class_names": self._classes}
-        (trial.dir / NETWORK_FILE).write_text(json.dumps(about))
         parameters = sum(parameter.numel() for parameter in network.parameters())
-        results = (
-            accuracy if math.isfinite(loss) else math.nan,
-            loss,
-            parameters,
-            time.perf_counter() - start,
-        )
         # A goal that names a built-in space's count is judged by the network that was trained.
         counts = [name for name in trial.metrics if name.rpartition(".")[2] == "params"]
-        return dict(zip(METRICS, results, strict=True)) | dict.fromkeys(counts, parameters)
+        scores = {"accuracy": accuracy if math.isfinite(loss) else math.nan, "loss": loss}
+        return scores | dict.fromkeys(["parameters", *counts], parameters)
+
+    def _save_network(self, network: nn.Module, trial: Trial, recipe: Recipe) -> None:
+        save_tensors(network.state_dict(), trial.dir / WEIGHTS_FILE)
+        sizes, image_size = self._sizes(recipe), self._train.x.shape[2:]
+        about = {"sizes": sizes, "image_size": image_size, "class_names": self._classes}
+        (trial.dir / NETWORK_FILE).write_text(json.dumps(about))
 
     def _recipe_on(self, device: str) -> Recipe:
         return dataclasses.replace(Recipe.suiting(self._train, device), **self._overrides)
@@ -175,73 +186,3 @@ class Trainer:
         narrowest = min(self._recipe_for(arch).width for arch in archs)
         if isinstance(part, NodeCellSpace):
             check_width(narrowest, branches=min(part.max_nodes - 2, part.max_edges // 2))
-
-
-def fit(
-    network: nn.Module,
-    images: Images,
-    recipe: Recipe,
-    mirrors: bool = False,
-    device: torch.device | None = None,
-) -> None:
-    """AdamW with one cycle of the rate, on images that are shifted a little."""
-    device = device or default_device()
-    x, y = torch.tensor(images.x, device=device), torch.tensor(images.y, device=device)
-    sample = _as_floats(x[:: len(x) // 2000 + 1])
-    network.get_buffer("mean")[:, 0, 0] = sample.mean((0, 2, 3)).cpu()
-    network.get_buffer("deviation")[:, 0, 0] = sample.std((0, 2, 3)).clamp(1e-12).cpu()
-    _lay_out(network.train(), device)
-    optimizer = torch.optim.AdamW(
-        network.parameters(), weight_decay=recipe.weight_decay, fused=True
-    )
-    batches = max(1, len(y) // recipe.batch_size)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, recipe.lr, max(recipe.epochs * batches, 10)
-    )
-    is_quick = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    for _ in range(recipe.epochs):
-        order = torch.randperm(len(y), device=device)[: batches * recipe.batch_size]
-        for rows in order.view(batches, -1):
-            with torch.autocast(device.type, torch.bfloat16, enabled=is_quick):
-                loss = nn.functional.cross_entropy(network(_augment(x[rows], mirrors)), y[rows])
-            optimizer.zero_grad()
-            torch.autograd.backward(loss)
-            optimizer.step()
-            schedule.step()
-
-
-@torch.no_grad()
-def evaluate(network: nn.Module, images: Images) -> tuple[float, float]:
-    """The accuracy, from 0 to 1, and the cross-entropy."""
-    device = next(network.eval().parameters()).device
-    batches = torch.split(torch.tensor(images.x), 128)
-    scores = torch.cat([network(_as_floats(batch.to(device))).cpu() for batch in batches])
-    y = torch.tensor(images.y)
-    return int((scores.argmax(1) == y).sum()) / len(y), float(
-        nn.functional.cross_entropy(scores, y)
-    )
-
-
-def _lay_out(network: nn.Module, device: torch.device) -> None:
-    """Channels go last, which is fastest, except through a CPU's batch norm over few of them."""
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for layer in network.modules() if device.type == "cpu" else ():
-        if isinstance(layer, nn.BatchNorm2d) and layer.num_features < 16:
-            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-            layer.register_forward_hook(lambda *call: _as_floats(call[2]))
-
-
-def _as_floats(x: Tensor) -> Tensor:
-    return (x / 255 if x.dtype == torch.uint8 else x).contiguous(memory_format=torch.channels_last)
-
-
-def _augment(x: Tensor, mirrors: bool) -> Tensor:
-    """One shift for the whole batch, which is nearly free."""
-    height, width = x.shape[2:]
-    reach = min(height, width) // 10
-    top, left = torch.randint(2 * reach + 1, (2,)).tolist()
-    padded = nn.functional.pad(_as_floats(x), (reach,) * 4, "replicate")
-    x = padded[:, :, top : top + height, left : left + width]
-    if mirrors:
-        x[::2] = x[::2].flip(3)
-    return x

@@ -13,8 +13,9 @@ from archsift.errors import InputError
 from archsift.nets.building import build
 from archsift.nets.data import Dataset
 from archsift.nets.exporting import to_onnx, to_python
+from archsift.nets.fitting import default_device, evaluate
 from archsift.nets.operations import Operation
-from archsift.nets.trainer import NETWORK_FILE, WEIGHTS_FILE, default_device, evaluate
+from archsift.nets.trainer import NETWORK_FILE, WEIGHTS_FILE
 from archsift.runners import Trial
 from archsift.spaces import Space
 

@@ -1,0 +1,199 @@
+"""Fitting a network to images, in as many stretches as one likes, and evaluating it."""
+
+import dataclasses
+import json
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from archsift.errors import check_count
+from archsift.nets.data import Images
+from archsift.spaces import Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    width: int
+    depth: int
+    stages: int
+    epochs: int
+    batch_size: int
+    lr: float = 5e-3
+    weight_decay: float = 0.05
+
+    def __post_init__(self) -> None:
+        for name in ("width", "depth", "stages", "epochs"):
+            check_count(name, getattr(self, name))
+        check_count("batch_size", self.batch_size, 2)
+
+    @classmethod
+    def suiting(cls, images: Images, device: str) -> "Recipe":
+        n, side = len(images.y), min(images.x.shape[2:])
+        stages = min(max(1, side.bit_length() - 2), 3)
+        if device == "cpu":
+            return cls(16, 1, stages, min(max(2, 16_000 // n), 30), min(max(8, n // 16), 64))
+        return cls(64, 2, stages, min(max(20, 300_000 // n), 100), min(max(8, n // 32), 256))
+
+
+def default_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+class State(NamedTuple):
+    """All that a fitting needs to go on, in the two forms that a safetensors file holds."""
+
+    tensors: dict[str, Tensor]
+    text: str
+
+
+class Fitting:
+    """AdamW with one cycle of the rate, on images that are shifted a little.
+
+    Args:
+        network: From `build`. It is moved to the device, and trained in place.
+        images: The training images.
+        recipe: The length of the whole training, and the optimizer's settings.
+        mirrors: Whether half of each batch is mirrored.
+        device: Where to train. By default, a GPU if there is one.
+        state: From `state()` of a fitting with the same arguments, to go on from there.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        images: Images,
+        recipe: Recipe,
+        mirrors: bool = False,
+        device: torch.device | None = None,
+        state: State | None = None,
+    ) -> None:
+        self.network, self._mirrors = network, mirrors
+        self._device = device = device or default_device()
+        self._x, self._y = _shared(images.x).to(device), _shared(images.y).to(device)
+        self._batch_size = recipe.batch_size
+        self._batches = max(1, len(images.y) // recipe.batch_size)
+        self._updates, self._updates_done = recipe.epochs * self._batches, 0
+        # The rows of each batch of the epoch under way.
+        self._order = torch.empty(0, dtype=torch.long)
+        _lay_out(network, device)
+        self._optimizer = torch.optim.AdamW(
+            network.parameters(), weight_decay=recipe.weight_decay, fused=True
+        )
+        self._schedule = torch.optim.lr_scheduler.OneCycleLR(
+            self._optimizer, recipe.lr, max(self._updates, 10)
+        )
+        if state:
+            self._restore(state)
+        else:
+            self._standardize()
+
+    def train_to(self, step: int = 1, steps: int = 1) -> None:
+        """Go on until `step` of `steps` equal shares of the whole training are done."""
+        kind, x, y = self._device.type, self._x, self._y
+        is_quick = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.network.train()
+        while self._updates_done < math.ceil(self._updates * step / steps):
+            rows = self._next_batch()
+            with torch.autocast(kind, torch.bfloat16, enabled=is_quick):
+                scores = self.network(_augment(x[rows], self._mirrors))
+                loss = nn.functional.cross_entropy(scores, y[rows])
+            self._optimizer.zero_grad()
+            torch.autograd.backward(loss)
+            self._optimizer.step()
+            self._schedule.step()
+            self._updates_done += 1
+
+    def state(self) -> State:
+        tensors = {"order": self._order, "random/cpu": torch.get_rng_state()}
+        if (kind := self._device.type) != "cpu":
+            tensors[f"random/{kind}"] = torch.get_device_module(kind).get_rng_state()
+        tensors |= {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        optimizer = self._optimizer.state_dict()
+        for index, moments in optimizer["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
+        position = {
+            "updates": self._updates_done,
+            "groups": optimizer["param_groups"],
+            "schedule": self._schedule.state_dict(),
+        }
+        return State(tensors, json.dumps(position))
+
+    def _restore(self, state: State) -> None:
+        position, parameters = json.loads(state.text), list(self.network.parameters())
+        weights: dict[str, Tensor] = {}
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in state.tensors.items():
+            match key.split("/", 1):
+                case ["network", name]:
+                    weights[name] = value
+                case ["optimizer", place]:
+                    index, name = place.split("/")
+                    # The fused optimizer assumes that a moment is laid out as its parameter is.
+                    like = value if name == "step" else parameters[int(index)]
+                    moments.setdefault(int(index), {})[name] = torch.empty_like(like).copy_(value)
+                case ["random", "cpu"]:
+                    torch.set_rng_state(value)
+                case ["random", kind] if kind == self._device.type:
+                    torch.get_device_module(kind).set_rng_state(value)
+        self.network.load_state_dict(weights)
+        self._optimizer.load_state_dict({"state": moments, "param_groups": position["groups"]})
+        self._schedule.load_state_dict(position["schedule"])
+        self._order = state.tensors["order"].to(self._device)
+        self._updates_done = position["updates"]
+
+    def _standardize(self) -> None:
+        sample = _as_floats(self._x[:: len(self._x) // 2000 + 1])
+        self.network.get_buffer("mean")[:, 0, 0] = sample.mean((0, 2, 3))
+        self.network.get_buffer("deviation")[:, 0, 0] = sample.std((0, 2, 3)).clamp(1e-12)
+
+    def _next_batch(self) -> Tensor:
+        batch = self._updates_done % self._batches
+        if batch == 0:
+            order = torch.randperm(len(self._y), device=self._device)
+            self._order = order[: self._batches * self._batch_size].view(self._batches, -1)
+        return self._order[batch]
+
+
+@torch.no_grad()
+def evaluate(network: nn.Module, images: Images) -> tuple[float, float]:
+    """The accuracy, from 0 to 1, and the cross-entropy."""
+    device = next(network.eval().parameters()).device
+    batches = torch.split(_shared(images.x), 128)
+    scores = torch.cat([network(_as_floats(batch.to(device))).cpu() for batch in batches])
+    y = torch.tensor(images.y)
+    return int((scores.argmax(1) == y).sum()) / len(y), float(
+        nn.functional.cross_entropy(scores, y)
+    )
+
+
+def _shared(array: Array) -> Tensor:
+    """With no copy, unless the array is read-only, which a tensor cannot be."""
+    return torch.from_numpy(np.require(array, requirements="W"))
+
+
+def _lay_out(network: nn.Module, device: torch.device) -> None:
+    """Channels go last, which is fastest, except through a CPU's batch norm over few of them."""
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for layer in network.modules() if device.type == "cpu" else ():
+        if isinstance(layer, nn.BatchNorm2d) and layer.num_features < 16:
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+            layer.register_forward_hook(lambda *call: _as_floats(call[2]))
+
+
+def _as_floats(x: Tensor) -> Tensor:
+    return (x / 255 if x.dtype == torch.uint8 else x).contiguous(memory_format=torch.channels_last)
+
+
+def _augment(x: Tensor, mirrors: bool) -> Tensor:
+    """One shift for the whole batch, which is nearly free."""
+    height, width = x.shape[2:]
+    reach = min(height, width) // 10
+    top, left = torch.randint(2 * reach + 1, (2,)).tolist()
+    padded = nn.functional.pad(_as_floats(x), (reach,) * 4, "replicate")
+    x = padded[:, :, top : top + height, left : left + width]
+    if mirrors:
+        x[::2] = x[::2].flip(3)
+    return x
