@@ -1,5 +1,8 @@
+import dataclasses
 import os
+import re
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,8 +16,9 @@ import pytest
 from scripts import events, is_running, search_command, start, wait_until
 
 import archsift
-from archsift.runners import Assignment, Cause, Trial
+from archsift.runners import Assignment, Cause, Trial, parcels
 from archsift.runners.choice import runner_for
+from archsift.runners.trial import Outcome
 
 LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -130,7 +134,54 @@ def drive(steps, address, folder):
     return subprocess.run(arguments, cwd=folder, capture_output=True, text=True, timeout=240)
 
 
+PAUSING = """
+import os, shutil, sys, time, archsift
+os.chdir(sys.argv[1])
+step, until = map(int, sys.argv[2:4])
+total = int(open(f"state-{step}/total").read()) if step else 0
+for done in range(step + 1, until + 1):
+    total += done
+    archsift.log(score=total if done < 4 else float("nan"), step=done)
+time.sleep(600 * (until == 5))
+shutil.rmtree(f"state-{step}", ignore_errors=True)
+os.mkdir(f"state-{until}")
+with open(f"state-{until}/total", "w") as file:
+    file.write(str(total))
+    file.truncate(int(sys.argv[4]) or None)
+"""
+
+
+def pause_resume_and_stop(address):
+    def run(step, until, size=0):
+        command = [sys.executable, "-c", PAUSING, "{dir}", "{step}", "{until}", size, "{n}"]
+        trial = dataclasses.replace(assign(9).trial, step=step, until=until, steps=5)
+        runner = runner_for(command, SPACE, ray=address)
+        training = runner.start(Assignment(trial, SPACE, f"{step}-{size}", "score"))
+
+        def listen(news):
+            curve.extend((report.step, str(report.metrics["score"])) for report in news)
+            if curve[-1][0] == 5:
+                training.stop()
+
+        return training.follow(listen)
+
+    curve = []
+    assert run(0, 1).cause is run(1, 3).cause is None
+    assert [folder.name for folder in Path("9").glob("state*")] == ["state-3"]
+    assert run(3, 5).cause is Cause.STOPPED
+    assert curve == [(1, "1.0"), (2, "3.0"), (3, "6.0"), (4, "nan"), (5, "nan")]
+
+    too_large = run(3, 4, size=parcels.MAX_BYTES + 1)
+    assert too_large.cause is Cause.EXCEPTION
+    kept = Path(re.search(r"kept in [^:]+:(\S+)\. ", too_large.message)[1])
+    shutil.move(kept / "state-4", "9")
+    shutil.rmtree(kept)
+    assert "over the limit of 256 MiB. They are kept in 9." in run(4, 5).message
+    shutil.rmtree("9")
+
+
 def stop_lose_and_finish(address):
+    pause_resume_and_stop(address)  # here, since a cluster and a driver are slow to start
     runner, reports = runner_on(address), []
     training = runner.start(assign(0))
     outcome = training.follow(lambda news: (reports.extend(news), training.stop()))
@@ -163,7 +214,7 @@ def stop_lose_and_finish(address):
     runner.start(assign(2)).follow(die)
 
 
-def test_a_training_reports_stops_is_lost_and_ends_with_the_search(cluster, tmp_path):
+def test_a_training_reports_pauses_stops_is_lost_and_ends_with_the_search(cluster, tmp_path):
     ended = drive(stop_lose_and_finish, cluster[0], tmp_path)
     assert ended.returncode == 0, ended.stderr
     wait_until(lambda: not is_running(int(ended.stdout.split()[-1])), 30)
@@ -196,6 +247,21 @@ def test_what_befalls_one_worker_is_its_trials_outcome(
     monkeypatch.setitem(sys.modules, "ray", ray)
     monkeypatch.chdir(tmp_path)
     assert runner_on("auto", workers=1).start(assign(0)).follow(print).cause is cause
+
+
+@pytest.mark.parametrize(("until", "cause"), [(1, Cause.LOST), (2, None)])
+def test_a_pause_whose_files_are_lost_runs_again_and_an_end_counts(
+    until, cause, monkeypatch, tmp_path
+):
+    from ray import exceptions
+
+    ray = mock.MagicMock(exceptions=exceptions, nodes=list)
+    ray.get.side_effect = [None, None, ([], Outcome({"score": 1})), exceptions.NodeDiedError("")]
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.chdir(tmp_path)
+    trial = dataclasses.replace(assign(0).trial, until=until, steps=2)
+    training = runner_on("auto", workers=1).start(Assignment(trial, SPACE, "a", "score"))
+    assert training.follow(print).cause is cause
 
 
 def test_a_client_address_without_the_client_says_what_to_install(monkeypatch):

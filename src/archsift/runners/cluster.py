@@ -16,6 +16,7 @@ from archsift.runners.handles import Watched, explaining_os_errors
 from archsift.runners.job import Job, Jobs
 from archsift.runners.local import Terms
 from archsift.runners.node import Files, NodeTraining
+from archsift.runners.parcels import MAX_BYTES, Parcel, pack, unpack
 from archsift.runners.trial import Cause, Outcome
 
 # How often a trial that waits for a place checks whether it was stopped.
@@ -89,8 +90,7 @@ class _RayTraining(Watched):
         try:
             if not self._wait_for_place(actor):
                 return STOPPED
-            outcome = self._run(actor, folder)
-            self._bring_back(actor)
+            outcome = self._run_with_files(actor, folder)
         except self._ray.exceptions.RayError as error:
             outcome = self._outcome_of(error)
         finally:
@@ -106,8 +106,35 @@ class _RayTraining(Watched):
         self._ray.get(ready)
         return True
 
-    def _run(self, actor: Any, folder: AttemptFolder) -> Outcome:
-        order = (self._job, self._trial, self._token, self._terms, self._workdir)
+    def _run_with_files(self, actor: Any, folder: AttemptFolder) -> Outcome:
+        """A pause counts only once all its files are here, since any node may take it up."""
+        trial = self._trial
+        sent = pack(trial) if trial.step else Parcel()
+        if not sent.is_whole:
+            return _too_large(str(trial.dir))
+        outcome = self._run(actor, folder, sent)
+        has_paused = outcome.cause is None and trial.until != trial.steps
+        try:
+            files: Files = self._ray.get(actor.files.remote())
+            with trial.log.open("ab") as log:
+                log.write(files.log)
+            unpack(files.others, trial.dir, replaced=sent.files)
+        except (OSError, self._ray.exceptions.RayError) as error:
+            if has_paused:
+                raise
+            # A finished training keeps its outcome, even if its files cannot be had.
+            _log.warning("The files of trial %d could not be brought back: %s", trial.number, error)
+            return outcome
+        if files.left_at and has_paused and not files.others.is_whole:
+            return _too_large(files.left_at)
+        if files.left_at:
+            _log.warning(
+                "Trial %d wrote too much to bring back: see %s.", trial.number, files.left_at
+            )
+        return outcome
+
+    def _run(self, actor: Any, folder: AttemptFolder, sent: Parcel) -> Outcome:
+        order = (self._job, self._trial, self._token, self._terms, self._workdir, sent)
         self._ray.get(actor.start.remote(*order))
         seen, outcome = 0, None
         while outcome is None:
@@ -117,24 +144,6 @@ class _RayTraining(Watched):
                 folder.add_reports(reports)
                 self._add(reports)
         return outcome
-
-    def _bring_back(self, actor: Any) -> None:
-        """A finished training keeps its outcome, even if its files cannot be had."""
-        trial = self._trial
-        try:
-            files: Files = self._ray.get(actor.files.remote())
-            with trial.log.open("ab") as log:
-                log.write(files.log)
-            for name, content in files.others.items():
-                (trial.dir / name).parent.mkdir(parents=True, exist_ok=True)
-                (trial.dir / name).write_bytes(content)
-        except (OSError, self._ray.exceptions.RayError) as error:
-            _log.warning("The files of trial %d could not be brought back: %s", trial.number, error)
-            return
-        if files.left_at:
-            _log.warning(
-                "Trial %d wrote too much to bring back: see %s.", trial.number, files.left_at
-            )
 
     def _outcome_of(self, error: Exception) -> Outcome:
         """What befell one training is its outcome. What would befall every one stops the search."""
@@ -154,6 +163,15 @@ class _RayTraining(Watched):
             f"Ray could not run trial {self._trial.number}. "
             f"Is this version of archsift on every node? {error}"
         ) from None
+
+
+def _too_large(place: str) -> Outcome:
+    message = (
+        f"A paused trial's files travel between nodes, and its own are over the limit of "
+        f"{MAX_BYTES >> 20} MiB. They are kept in {place}. Save less in the trial's folder, "
+        "or search without pausing (resumable=False)."
+    )
+    return Outcome(cause=Cause.EXCEPTION, message=message)
 
 
 def _connect(address: str) -> ModuleType:

@@ -8,13 +8,11 @@ import tempfile
 from pathlib import Path
 
 from archsift.runners.devices import GpuPool
-from archsift.runners.folder import OWN_FILES
 from archsift.runners.job import Job
 from archsift.runners.local import LocalTraining, Terms
+from archsift.runners.parcels import Parcel, pack, unpack
 from archsift.runners.trial import Outcome, Report, Trial
 
-MAX_RETURNED_BYTES = 2**28
-"""A trial's files pass through the memory of the node and of the search."""
 _LOG_BYTES = 2**24
 # The longest that `news` waits, and so the longest that a stop waits its turn behind it.
 _NEWS_SECONDS = 0.2
@@ -25,7 +23,7 @@ class Files:
     """What a training left in its folder."""
 
     log: bytes
-    others: dict[str, bytes]
+    others: Parcel
     left_at: str | None
     """Where they stay, if some were too large to send."""
 
@@ -36,8 +34,12 @@ class NodeTraining:
     def ready(self) -> None:
         """Returns once the cluster has found it a place."""
 
-    def start(self, job: Job, trial: Trial, token: str, terms: Terms, workdir: str) -> None:
+    def start(
+        self, job: Job, trial: Trial, token: str, terms: Terms, workdir: str, parcel: Parcel
+    ) -> None:
+        """`parcel` holds the files with which a paused training goes on."""
         self._trial = dataclasses.replace(trial, dir=Path(tempfile.mkdtemp(prefix="archsift-")))
+        unpack(parcel, self._trial.dir)
         with contextlib.chdir(workdir if Path(workdir).is_dir() else Path.cwd()):
             self._training = LocalTraining(job, self._trial, token, terms, GpuPool(()))
 
@@ -47,17 +49,13 @@ class NodeTraining:
         return self._training.news(seen, _NEWS_SECONDS)
 
     def files(self) -> Files:
-        """The end of the log, and as many other files as fit, smallest first."""
-        trial, room = self._trial, MAX_RETURNED_BYTES
-        log = trial.log_tail(_LOG_BYTES).encode()
-        others: dict[str, bytes] = {}
-        sizes = {file: file.stat().st_size for file in trial.dir.rglob("*") if file.is_file()}
-        for file in sorted(sizes, key=sizes.__getitem__):
-            if (room := room - sizes[file]) < 0:
-                return Files(log, others, f"{socket.gethostname()}:{trial.dir}")
-            if file == trial.log:
-                log = file.read_bytes()
-            elif (name := str(file.relative_to(trial.dir))) not in OWN_FILES:
-                others[name] = file.read_bytes()
+        """As many files as fit, and the log, or its end if it does not fit beside them."""
+        trial = self._trial
+        others = pack(trial)
+        log_bytes = trial.log.stat().st_size if trial.log.exists() else 0
+        log_fits = 0 < log_bytes <= others.room
+        log = trial.log.read_bytes() if log_fits else trial.log_tail(_LOG_BYTES).encode()
+        if not others.is_whole or log_bytes > others.room:
+            return Files(log, others, f"{socket.gethostname()}:{trial.dir}")
         shutil.rmtree(trial.dir, ignore_errors=True)
         return Files(log, others, None)
