@@ -20,6 +20,7 @@ import torch
 
 BATCHES = 4
 BATCH_SIZE = 2
+LONG = 2000
 INPUTS = torch.rand(BATCHES * BATCH_SIZE, 3, generator=torch.Generator().manual_seed(0))
 
 
@@ -75,6 +76,13 @@ def unchanged_lightning(folder):
     return {"curve": module.validations[1:], "test": test["val_loss"]}
 
 
+def long_lightning(folder):
+    import lightning
+
+    trainer = lightning_trainer(lightning, folder, max_epochs=LONG, enable_checkpointing=False)
+    trainer.fit(lightning_module(lightning), loader(), loader())
+
+
 def two_lightning_processes(folder):
     import pytorch_lightning
 
@@ -84,7 +92,7 @@ def two_lightning_processes(folder):
     return {"curve": module.validations} if trainer.is_global_zero else None
 
 
-def huggingface_trainer(folder, callbacks=(), **options):
+def huggingface_model():
     import transformers
 
     config = transformers.BertConfig(
@@ -94,6 +102,12 @@ def huggingface_trainer(folder, callbacks=(), **options):
         num_attention_heads=1,
         intermediate_size=4,
     )
+    return transformers.BertForSequenceClassification(config)
+
+
+def huggingface_trainer(folder, callbacks=(), **options):
+    import transformers
+
     arguments = transformers.TrainingArguments(
         folder,
         use_cpu=True,
@@ -102,9 +116,8 @@ def huggingface_trainer(folder, callbacks=(), **options):
         per_device_train_batch_size=BATCH_SIZE,
         **{"save_strategy": "no"} | options,
     )
-    model = transformers.BertForSequenceClassification(config)
     data = {"train_dataset": texts(), "eval_dataset": texts()}
-    return transformers.Trainer(model, arguments, callbacks=list(callbacks), **data)
+    return transformers.Trainer(huggingface_model(), arguments, callbacks=list(callbacks), **data)
 
 
 def texts(first_label=0):

@@ -1,12 +1,16 @@
 """The callbacks, on the real frameworks."""
 
+import functools
 import importlib
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import callback_trainings as trainings
 import pytest
+import torch
 from callback_trainings import BATCHES, lightning_module, lightning_trainer, loader
 
 import archsift
@@ -228,3 +232,109 @@ def test_an_unchanged_script_is_scored_by_what_it_prints(training, metric, tmp_p
     # Both print about four digits.
     assert best.value == pytest.approx(expected["curve"][-1], rel=5e-4, abs=5e-5)
     assert best.value != pytest.approx(expected["curve"][-2], rel=5e-4, abs=5e-5)
+
+
+def lightning_names():
+    import lightning
+
+    model = lightning_module(lightning)
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 4)
+    model.configure_optimizers = lambda: ([optimizer], [schedule])
+    # A minimum for the whole training must not hold up a pause.
+    trainer = functools.partial(lightning.Trainer, accelerator="cpu", logger=False, min_epochs=4)
+    return {"Trainer": trainer, "model": model, "train": loader(), "valid": loader()}
+
+
+def huggingface_names():
+    import transformers
+
+    from archsift.callbacks.huggingface import ArchsiftCallback
+
+    options = {"use_cpu": True, "report_to": "none", "learning_rate": 0.05}
+    return {
+        "TrainingArguments": functools.partial(transformers.TrainingArguments, **options),
+        "Trainer": transformers.Trainer,
+        "ArchsiftCallback": ArchsiftCallback,
+        "model": trainings.huggingface_model(),
+        "train": trainings.texts(),
+        "valid": trainings.texts(),
+    }
+
+
+def keras_names():
+    import keras
+
+    from archsift.callbacks.keras import ArchsiftCallback
+
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input([3]), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.05, 4)), "mse")
+    data = {"x": trainings.INPUTS.numpy(), "y": trainings.INPUTS.sum(1).numpy()}
+    return {"keras": keras, "ArchsiftCallback": ArchsiftCallback, "model": model} | data
+
+
+@pytest.mark.parametrize(
+    ("recipe", "names", "metric"),
+    [
+        (0, lightning_names, "val_loss"),
+        (1, huggingface_names, "eval_loss"),
+        (2, keras_names, "val_loss"),
+    ],
+)
+def test_the_manuals_recipe_pauses_and_goes_on_as_if_it_had_not(
+    recipe, names, metric, reported, tmp_path, monkeypatch
+):
+    page = (Path(__file__).parents[1] / "docs/callbacks.md").read_text("utf-8")
+    section = page.partition("## Stopping and pausing")[2]
+    opening, *recipes = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    # The first is uninterrupted, and one stretch runs twice.
+    for step, until in [(0, 4), (0, 1), (1, 3), (1, 2), (2, 4)]:
+        for name, value in {"DIR": tmp_path, "STEP": step, "UNTIL": until, "STEPS": 4}.items():
+            monkeypatch.setenv(f"ARCHSIFT_{name}", str(value))
+        torch.manual_seed(0)
+        exec(opening + recipes[recipe], names())
+    steps, losses = zip(*reported(metric), strict=True)
+    assert steps == (1, 2, 3, 4, 1, 2, 3, 2, 3, 4)
+    assert len(set(losses[:4])) == 4
+    assert losses == pytest.approx([losses[step - 1] for step in steps], rel=1e-5)
+
+
+def test_lightning_pauses_within_an_epoch(lightning, reported, tmp_path):
+    from archsift.callbacks.lightning import ArchsiftCallback
+
+    options = {"max_steps": 12, "val_check_interval": 3, "check_val_every_n_epoch": None}
+    for step, until in [(0, 1), (1, 3), (3, 4)]:
+        start = tmp_path / f"{step}.ckpt" if step else None
+        trainer = fit(lightning, tmp_path, start, callbacks=[ArchsiftCallback(until)], **options)
+        trainer.save_checkpoint(tmp_path / f"{until}.ckpt")
+        assert trainer.global_step == 3 * until
+    assert sorted(set(reported("updates"))) == [(1, 3), (2, 6), (3, 9), (4, 12)]
+
+
+def test_huggingface_pauses_within_an_epoch(reported, tmp_path):
+    from archsift.callbacks.huggingface import ArchsiftCallback
+
+    options = {"max_steps": 9, "eval_strategy": "steps", "eval_steps": 3}
+    for step, until in [(0, 1), (1, 3)]:
+        trainer = trainings.huggingface_trainer(tmp_path, [ArchsiftCallback(until)], **options)
+        trainer.train(resume_from_checkpoint=step > 0)
+        assert trainer.state.global_step == 3 * until
+    assert [step for step, _ in reported("eval_loss")] == [1, 2, 3]
+
+
+def test_an_unchanged_script_that_cannot_win_is_stopped(tmp_path):
+    def rival(trial):
+        for step in range(40, trial.steps + 1, 40):
+            trial.report(loss := -trial.config["width"] - step / trial.steps, step)
+        return loss
+
+    space = archsift.ChoiceSpace({"width": list(range(20))})
+    study = archsift.Study(space, "minimize", 0, tmp_path, metric="val_loss", steps=trainings.LONG)
+    study.optimize(rival, budget=4)
+    script = [sys.executable, trainings.__file__, "long_lightning", "{dir}"]
+    study.optimize(script, budget=10, same_task=True, callback=lambda _: study.stop())
+    last = study.trials[-1]
+    assert last.state == "stopped"
+    assert [step for step, _ in last.curve] == list(range(1, last.step + 1))
+    assert 0 < last.step < trainings.LONG

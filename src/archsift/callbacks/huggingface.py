@@ -3,19 +3,24 @@
 import math
 from typing import Any
 
-from transformers import TrainerCallback, TrainerState, TrainingArguments
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from archsift.callbacks.pausing import pauses_at
 from archsift.callbacks.reporting import report_step, report_test, report_validation
 
 
 class ArchsiftCallback(TrainerCallback):
     """Reports what the `Trainer` logs, once a step, and the results of `evaluate` and `predict`.
 
+    Args:
+        until: In a function, `trial.until`: the step at which to pause. A script needs none.
+
     Example:
         trainer = Trainer(model, args, ..., callbacks=[ArchsiftCallback()])
     """
 
-    def __init__(self) -> None:
+    def __init__(self, until: int | None = None) -> None:
+        self._until = until
         self._training = False
         # The step that the latest update belongs to, until that step is reported.
         self._step: int | None = None
@@ -26,11 +31,21 @@ class ArchsiftCallback(TrainerCallback):
         self._step = None
         self._unreported = {}
 
-    def on_step_end(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
+    ) -> None:
         if _counts_updates(args):
             self._step = math.ceil(state.global_step / state.eval_steps)
+            if state.global_step % state.eval_steps == 0:
+                self._pause_if_due(control)
         else:
             self._step = math.ceil(state.epoch)
+
+    def on_epoch_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
+    ) -> None:
+        if not _counts_updates(args):
+            self._pause_if_due(control)
 
     def on_log(self, *_: Any, logs: dict[str, Any], **__: Any) -> None:
         # Evaluations are logged too. One that comes before the first update has no step.
@@ -61,6 +76,11 @@ class ArchsiftCallback(TrainerCallback):
     def on_predict(self, *_: Any, metrics: dict[str, Any], **__: Any) -> None:
         if not self._training:
             report_test(metrics)
+
+    def _pause_if_due(self, control: TrainerControl) -> None:
+        if self._step is not None and pauses_at(self._step, self._until):
+            # Only the training loop can save the optimizer and the schedule.
+            control.should_training_stop = control.should_save = True
 
     def _report(self) -> None:
         if self._step is not None:

@@ -4,18 +4,23 @@ from typing import Any
 
 from keras.callbacks import Callback
 
+from archsift.callbacks.pausing import pauses_at
 from archsift.callbacks.reporting import report_step, report_test
 
 
 class ArchsiftCallback(Callback):
     """Reports each epoch's metrics from `fit`, and those of `evaluate` as `test_loss` and so on.
 
+    Args:
+        until: In a function, `trial.until`: the step at which to pause. A script needs none.
+
     Example:
         model.fit(x, y, validation_split=0.2, epochs=10, callbacks=[ArchsiftCallback()])
     """
 
-    def __init__(self) -> None:
+    def __init__(self, until: int | None = None) -> None:
         super().__init__()
+        self._until = until
         self._training = False
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
@@ -23,6 +28,8 @@ class ArchsiftCallback(Callback):
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         report_step(logs or {}, epoch + 1)
+        if pauses_at(epoch + 1, self._until):
+            self.model.stop_training = True
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         self._training = False

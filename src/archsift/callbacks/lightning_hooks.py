@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from archsift.callbacks.pausing import pauses_at
 from archsift.callbacks.reporting import report_step, report_test, report_validation
 
 # As in `test_acc`, `test/acc` and `acc_test`, but not `latest_acc`.
@@ -10,9 +11,14 @@ _SAYS_TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 
 
 class LightningHooks:
-    """Reports what a module passes to `self.log`, once a step."""
+    """Reports what a module passes to `self.log`, once a step.
 
-    def __init__(self) -> None:
+    Args:
+        until: In a function, `trial.until`: the step at which to pause. A script needs none.
+    """
+
+    def __init__(self, until: int | None = None) -> None:
+        self._until = until
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -41,13 +47,16 @@ class LightningHooks:
         self._unreported.update(metrics)
         if _counts_batches(trainer):
             batches_done = trainer.fit_loop.total_batch_idx + 1
-            self._report(trainer, batches_done // trainer.val_check_interval)
+            step = batches_done // trainer.val_check_interval
+            self._report(trainer, step)
+            self._pause_if_due(trainer, step)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         # The module's hook of this name runs after ours and may log more, so the report waits
         # until the next epoch starts or the training ends.
         if not _counts_batches(trainer):
             self._finished_epoch = trainer.current_epoch + 1
+            self._pause_if_due(trainer, trainer.current_epoch + 1)
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self._report_finished_epoch(trainer)
@@ -60,6 +69,12 @@ class LightningHooks:
             # A `test_step` often shares its code, and so its names, with `validation_step`.
             metrics = self._new_metrics(trainer)
             report_test({_as_test(name): value for name, value in metrics.items()})
+
+    def _pause_if_due(self, trainer: Any, step: int) -> None:
+        if pauses_at(step, self._until):
+            trainer.should_stop = True
+            # Lightning would go on to a minimum, which is meant for the whole training.
+            trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None
 
     def _report_finished_epoch(self, trainer: Any) -> None:
         if self._finished_epoch is not None:
