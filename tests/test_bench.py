@@ -1,8 +1,13 @@
+import json
+import math
 from pathlib import Path
 
+import curve_figures
 import pytest
 
 import archsift
+from archsift.benchmarks.curve_replay import Replay
+from archsift.benchmarks.curve_table import CurveTable
 from archsift.benchmarks.tradeoff_experiment import tradeoff_experiment
 
 
@@ -57,3 +62,119 @@ def test_the_tradeoff_experiment(bench, limit):
 def test_evolution_spends_its_whole_budget_within_a_known_limit(nasbench101, method):
     (row,) = tradeoff_experiment(nasbench101, "test", "params", 1e7, {method: 1}, None, max)
     assert (row["trained"], row["over_limit"]) == (100, 0)
+
+
+CURVES = "bench curves --space space.toml --table curves.csv"
+
+
+@pytest.fixture
+def curves(cli):
+    """100 curves of 9 steps. The loss grows with x, and from x = 90 on they diverge at step 3."""
+    Path("space.toml").write_text("[choices]\nx = { low = 0.0, high = 99.0 }")
+    lines = ["x," + ",".join(f"e{step}" for step in range(1, 10))]
+    for x in range(100):
+        losses = ["" if x >= 90 and step >= 3 else f"{x + 1 / step:.4f}" for step in range(1, 10)]
+        lines.append(",".join([str(x), *losses]))
+    Path("curves.csv").write_text("\n".join(lines))
+    return CurveTable(Path("curves.csv"), archsift.load_space("space.toml"), minimize=True)
+
+
+def test_a_config_gets_the_nearest_row_that_the_run_has_not_had(curves):
+    replay = Replay(curves, 1)
+    rows = [replay.start({"x": 40.2}).row for _ in range(101)]
+    assert rows[:4] == [40, 41, 39, 42]
+    assert sorted(rows[:100]) == list(range(100))
+    assert rows[100] == 40
+
+
+def test_nearness_follows_log_scales_and_complements(tmp_path):
+    (tmp_path / "t.csv").write_text("beta,e1,e2\n0.9,1,1\n0.9999,1,3\n1,1,2")
+    space = archsift.ChoiceSpace({"one_minus_beta": archsift.Range(1e-6, 1.0, log=True)})
+    table = CurveTable(tmp_path / "t.csv", space, minimize=False)
+    assert Replay(table, 1).start({"one_minus_beta": 0.01}).row == 0
+    assert table.points[:, 0] == pytest.approx([5 / 6, 2 / 6, 0])
+    assert 10**table.log_ranks == pytest.approx([3, 1, 2])
+
+
+def test_every_step_counts_and_only_a_finished_training_is_a_result(curves):
+    replay = Replay(curves, 4)
+    best, tenth, diverging = (replay.start({"x": x}) for x in (0, 9, 95))
+    replay.final_score(best, until=8)
+    replay.final_score(tenth, until=2)
+    replay.final_score(tenth, done=2)
+    assert math.isnan(replay.final_score(diverging))
+    replay.final_score(best)  # from its start again, which ends after 35 steps
+    standings = [replay.ledger.standing(curves, budget) for budget in (1, 2, 3, 4)]
+    assert [row["log_rank"] for row in standings] == [2, 1, 1, 0]
+    assert [row["finished"] for row in standings] == [0, 1, 1, 2]
+    assert replay.ledger.spent == 35
+    with pytest.raises(RuntimeError, match="after only 0 steps"):
+        replay.final_score(replay.start({"x": 5}), done=4)
+
+
+def test_our_methods_replay_curves_within_each_budget(cli, curves):
+    methods = "--method full --method stopping --method resumable"
+    rows = cli(f"{CURVES} --minimize {methods} --budget 4 --budget 8 --seeds 1 --keep kept").rows
+    assert [row["budget"] for row in rows] == ["4", "8"] * 3
+    assert all(float(row["spent"]) <= int(row["budget"]) for row in rows)
+    full, *early = rows[1::2]
+    assert float(full["started"]) == 8
+    assert all(float(row["started"]) > 8 > float(row["finished"]) >= 1 for row in early)
+    assert all(float(row["log_rank"]) <= 1 for row in early)
+    assert not Path("kept").exists()
+
+
+@pytest.mark.parametrize("peer", ["tpe+median", "tpe+asha", "tpe+hyperband", "one-step", "cqr"])
+def test_a_peer_stops_trainings_and_seeks_the_right_end(cli, curves, peer):
+    if peer == "cqr":
+        pytest.importorskip("syne_tune", reason="Syne Tune is only for the benchmarks")
+    budget = 14
+    command = f"{CURVES} --method {peer} --peer-budget {budget} --seeds 1 --slow-seeds 1"
+    rows = cli(f"{command} --minimize").rows
+    ranks = [float(row["log_rank"]) for row in rows]
+    assert len(ranks) == budget
+    assert ranks == sorted(ranks, reverse=True)
+    assert ranks[-1] < 1.3
+    assert float(rows[-1]["started"]) > budget
+
+
+def test_kept_runs_are_reused_only_for_the_same_task(cli, curves):
+    command = f"{CURVES} --method tpe --peer-budget 3 --seeds 1 --keep kept"
+    cli(command)
+    (file,) = Path("kept").iterdir()
+    file.write_text(json.dumps({"starts": [], "finishes": [], "spent": 27}))
+    assert float(cli(command).rows[-1]["started"]) == 0
+    assert float(cli(f"{command} --minimize").rows[-1]["started"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("space", "table", "message"),
+    [
+        ("x = [1, 2]", "x,e1,e2\n1,1,1", "needs plain ranges"),
+        ("x = { low = 1, high = 2 }", "x,loss\n1,1", "has no curves"),
+        ("x = { low = 1, high = 2 }", "x,e1,e3\n1,1,1", "no column 'e2'"),
+        ("x = { low = 1, high = 2, log = true }", "x,e1,e2\n-1,1,1", "row 2: x is -1"),
+    ],
+)
+def test_a_table_that_cannot_be_replayed_is_refused(cli, space, table, message):
+    Path("space.toml").write_text(f"[choices]\n{space}")
+    Path("curves.csv").write_text(table)
+    assert message in cli(CURVES).err
+
+
+def test_the_target_is_the_best_single_peer_that_ran_on_every_table(tmp_path):
+    ours = "method,budget,log_rank,log_rank_se\nfull,20,2,0\nresumable,10,1.6,0\nresumable,14,{},0"
+    (tmp_path / "a.ours.csv").write_text(ours.format(1.0) + "\nresumable,20,0.5,0")
+    (tmp_path / "b.ours.csv").write_text(ours.format(1.8) + "\nresumable,20,1,0")
+    finals = {"a": {"tpe": 1, "one-step": 3, "cqr": 0}, "b": {"tpe": 2, "one-step": 1}}
+    peers = {
+        table: {peer: {"curve": [final] * 20} for peer, final in of_table.items()}
+        for table, of_table in finals.items()
+    }
+    (tmp_path / "peers.json").write_text(json.dumps(peers))
+    tables = curve_figures.read_results(tmp_path, tmp_path / "peers.json")
+    means = curve_figures.suite_means(tables)
+    assert curve_figures.best_peer(means) == ("tpe", 1.5)
+    assert curve_figures.needed(means["resumable"], 1.5) == 14
+    assert curve_figures.needed(means["full"], 1.5) is None
+    assert curve_figures.against_full(tables["a"], "resumable") == -1.5

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from archsift.tables import Results
 
 _OPTUNA = ("optuna-tpe", "optuna-gp")
+_SLOW = ("optuna-gp", "cqr")
 
 _table = option("--table", type=PATH, required=True, help="A table that covers the space.")
 _signal = option("--signal", help="The column that methods see. By default valid, or else test.")
@@ -31,7 +32,10 @@ _plot = option("--plot", type=PATH, help="Also save a picture here.")
 
 @click.group(context_settings={"show_default": True})
 def bench() -> None:
-    """Run the experiments behind the figures in the docs. Higher scores are better."""
+    """Run the experiments behind the figures in the docs.
+
+    Higher scores are better, unless a command is given --minimize.
+    """
 
 
 @bench.command("filter")
@@ -179,6 +183,56 @@ def tradeoff(
     show(rows, as_json)
 
 
+@bench.command("curves")
+@options.space(required=True)
+@option("--table", type=PATH, required=True, help="Learning curves, under e1, e2 and so on.")
+@option("--minimize", is_flag=True, help="Lower scores are better.")
+@_methods(default=["full", "stopping", "resumable", "tpe+asha", "tpe+hyperband"])
+@option("--budget", "budgets", type=COUNT, multiple=True, default=[10, 20], help="Ours; repeat it.")
+@option("--peer-budget", type=COUNT, default=20, help="How far each peer's one run goes.")
+@_seeds(default=20)
+@option("--slow-seeds", type=COUNT, default=5, help="Seeds for cqr.")
+@_keep
+@option("--keep-ours", is_flag=True, help="Keep and reuse our own runs too.")
+@option("--jobs", type=COUNT, default=1, help="How many processes run at once.")
+@_plot
+@options.as_json
+def curves_(
+    space: str,
+    table: Path,
+    minimize: bool,
+    methods: Sequence[str],
+    seeds: int,
+    slow_seeds: int,
+    plot: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Early stopping on a table of learning curves, beside other methods.
+
+    Our methods are full (no steps), stopping and resumable. The peers are Optuna's tpe,
+    tpe+median, tpe+asha and tpe+hyperband, Syne Tune's cqr, and one-step: one step each of many
+    random configs, then the best in full.
+
+    A budget counts full trainings' worth of steps. The result is log10 of the place in the table
+    of the best training that ran to its end, so 0 is the best. A choice called one_minus_NAME
+    ranges over 1 less the column NAME.
+    """
+    from archsift.benchmarks.curve_experiment import curve_experiment
+    from archsift.benchmarks.curve_table import CurveTable
+    from archsift.benchmarks.plots import plot_lines
+
+    if settings["keep_ours"] and not settings["keep"]:
+        raise click.UsageError("--keep-ours needs a folder. Name one with --keep.")
+    curves = CurveTable(table, archsift.load_space(space), minimize)
+    counts = _seeds_by_method(methods, seeds, slow_seeds)
+    with progress("Searching") as advance:
+        rows = curve_experiment(curves, counts, progress=advance, **settings)
+    show(rows, as_json)
+    if plot:
+        plot_lines(plot, {table.name: rows}, "budget", {table.name: "log_rank"}, by="method")
+
+
 def _open(space: str, table: Path, signal: str | None) -> tuple["Results", str]:
     from archsift.benchmarks.official import open_table
     from archsift.benchmarks.oracle import signal_column
@@ -188,4 +242,4 @@ def _open(space: str, table: Path, signal: str | None) -> tuple["Results", str]:
 
 
 def _seeds_by_method(methods: Sequence[str], seeds: int, slow_seeds: int) -> dict[str, int]:
-    return {method: slow_seeds if method == "optuna-gp" else seeds for method in methods}
+    return {method: slow_seeds if method in _SLOW else seeds for method in methods}
