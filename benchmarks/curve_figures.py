@@ -14,15 +14,15 @@ from archsift.benchmarks.plots import plot_lines
 PEER_BUDGET = 20
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "curves.png"
 LABELS = {
-    "full": "archsift, full trainings",
-    "stopping": "archsift, stopping only",
+    "full": "archsift, full",
+    "stopping": "archsift, stopping",
     "resumable": "archsift, resumable",
-    "tpe": "TPE, full trainings",
+    "tpe": "TPE, full",
     "tpe+median": "TPE + median",
-    "tpe+asha": "TPE + successive halving",
+    "tpe+asha": "TPE + ASHA",
     "tpe+hyperband": "TPE + Hyperband",
-    "one-step": "one step, then the best 10",
-    "cqr": "ASHA + quantile regression",
+    "one-step": "one step, then 10",
+    "cqr": "CQR + ASHA",
 }
 
 
