@@ -80,13 +80,11 @@ def goal_options(
 ) -> dict[str, Any]:
     """A study's arguments. What is not given keeps its stored value, and `""` lifts them all."""
     from archsift.study.settings import check_direction
-    from archsift.study.store import FILE_NAME
 
     direction = None if minimize is None else "minimize" if minimize else "maximize"
     options: dict[str, Any] = {"metric": metric, "direction": direction}
     if objectives:
-        is_stored = run and (run / FILE_NAME).is_file()
-        stored = vars(archsift.Study.load(run).settings) if run and is_stored else {}
+        stored = stored_settings(run)
         score = {"direction": "maximize"} | stored | given(**options)
         if metric and not direction and metric != stored.get("metric"):
             check_direction(metric, score["direction"])
@@ -102,6 +100,13 @@ def goal_options(
             )
         options["objectives"][match[2]] = f"{match[1].lower()}imize"
     return options | {"limits": list(filter(None, limits)) if limits else None}
+
+
+def stored_settings(run: Path | None) -> dict[str, Any]:
+    """Empty where the folder holds no study."""
+    from archsift.study.store import FILE_NAME
+
+    return vars(archsift.Study.load(run).settings) if run and (run / FILE_NAME).is_file() else {}
 
 
 def open_study(run: Path, space: str | None, **settings: Any) -> "archsift.Study":

@@ -138,6 +138,7 @@ def search(
     cluster = archsift.Ray(ray, **per_trial) if ray else None
     devices = gpus.replace(",", " ").split()
     if train:
+        steps = steps or options.stored_settings(out).get("steps")
         recipe = given(**training, steps=steps, device=worker_device(devices, cluster))
         source = sources.from_trainer(train, loaded, metric, recipe)
     elif table:

@@ -23,7 +23,7 @@ _PRIOR_DEVIATION, _PRIOR_WEIGHT = 0.25, 3
 # Inverse length scales. More on the architecture hedges more, and spends more on laggards.
 _ARCHITECTURE_SCALE, _GAIN_SCALE = 0.6, 2.0
 # Shares of the variance that is still to come: a smooth part of 1, a trend, and sheer luck.
-_TREND, _LUCK = 0.3, 0.5
+_TREND, _LUCK = 1.2, 0.5
 # The gain that all trials share is unknown, so its prior is wide.
 _SHARED = 10.0
 # The fit is cubic in this, and is repeated for every new trial.

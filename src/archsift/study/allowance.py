@@ -14,6 +14,8 @@ from archsift.study.snapshot import Snapshot
 _MARGIN = 1.25
 # The latest stretches tell the pace, since the search drifts to larger or smaller networks.
 _LATEST = 100
+# The first training also warms up caches and libraries, and is no measure of the others.
+_ENOUGH_TIMINGS = 3
 
 
 class Request(NamedTuple):
@@ -56,6 +58,8 @@ class Allowance:
 
     def has_time_to_hedge(self, leaders: list[int], steps: int) -> bool:
         """Whether after a further `steps` there is time for a whole training of any leader."""
+        if len(self._snapshot.trained) < _ENOUGH_TIMINGS:
+            return self._seconds(steps) < self.seconds
         full = self._snapshot.full
         slowest = max(self._seconds(full, number) for number in (None, *leaders))
         return _MARGIN * slowest + self._seconds(steps) < self.seconds

@@ -25,6 +25,8 @@ _FIRST_FIELD, _FIRST_FIELD_SHARE = 12, 0.3
 MOST_PAUSED = 32
 # With early stopping, the strategies plan for about this many trials in a training's worth.
 _TRIALS_A_TRAINING = 5
+# One stretch that is this much longer than the others tells a step's time from that of starting up.
+_TIMING_FACTOR = 4
 _LEADERS = 3
 
 
@@ -117,10 +119,7 @@ def _with_pauses(
             if not len(deserving := outlook.best_first(paused)):
                 return _revived(snapshot, allowance, forecasts, exhaustion)
         else:
-            # Only a whole curve tells what a step costs, and how forecasts compare with imports.
-            is_first = all(trial.origin == "added" for trial in snapshot.trials)
-            is_whole = is_first and (allowance.is_timed or bool(snapshot.trials))
-            until = None if is_whole or first_stretch == snapshot.full else first_stretch
+            until = _first_pause(snapshot, allowance, first_stretch)
             hopeless = outlook.best_first(paused)[MOST_PAUSED - 1 :]
             return move._replace(until=until, dropped=tuple(numbers[hopeless].tolist()))
     trial = snapshot.trials[numbers[deserving[0]]]
@@ -160,6 +159,16 @@ def _proposed(snapshot: Snapshot, strategy: Strategy, history: History) -> Move:
     rng = np.random.default_rng([snapshot.settings.seed, len(snapshot.trials)])
     proposal = strategy.propose(history, rng)
     return Move(proposal.genes, loss=proposal.predicted)
+
+
+def _first_pause(snapshot: Snapshot, allowance: Allowance, usual: int) -> int | None:
+    """Where a new trial pauses. The study's first may have more to tell."""
+    if all(trial.origin == "added" for trial in snapshot.trials):
+        if snapshot.trials:
+            return None  # only a whole curve shows how forecasts compare with added results
+        if allowance.is_timed:
+            usual = usual * _TIMING_FACTOR
+    return usual if usual < snapshot.full else None
 
 
 def _next_pause(snapshot: Snapshot, allowance: Allowance, step: int) -> int | None:
