@@ -42,8 +42,8 @@ class Replay:
     def __call__(self, trial):
         for step in range(trial.step + 1, trial.until + 1):
             self.steps[trial.number].append(step)
-            trial.report(self.curve(trial.config, step), step)
-        return self.curve(trial.config, trial.until)
+            trial.report(score := self.curve(trial.config, step), step)
+        return score
 
     @property
     def total(self):
@@ -226,6 +226,7 @@ def forgets_its_weights(trial):
     ("train", "message"),
     [
         (ignores_until, "steps 1 to 1, and reported its score 16 times"),
+        (lambda trial: honest(trial.config, STEPS), "does not end at `until`"),
         (starts_over, "steps 3 to 4, and reported step 1"),
         (forgets_its_weights, "checkpoint is not loaded"),
     ],
@@ -399,3 +400,57 @@ def test_other_steps_are_refused_once_there_are_curves(tmp_path):
     assert 5 < study.spent <= 6
     with pytest.raises(archsift.InputError, match="have 16 steps, not 20"):
         archsift.Study.load(tmp_path / "b", steps=20)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("trap", ["failure", "limit"])
+def test_pausing_finds_a_winner_where_the_leaders_fall_at_the_end(seed, trap):
+    def curve(config, step):
+        is_diverged = trap == "failure" and config["x"] > 0.7 and step > 30
+        return math.nan if is_diverged else config["x"] * step / (step + 1)
+
+    def train(trial):
+        score = Replay(curve)(trial)
+        return {"score": score} | ({"ms": 10 * trial.config["x"]} if trial.until == 50 else {})
+
+    limits = ["ms<=5"] if trap == "limit" else []
+    study = archsift.Study(
+        SPACE, seed=seed, metric="score", limits=limits, steps=50, resumable=True
+    )
+    study.optimize(train, budget=6)
+    assert study.best.step == 50
+
+
+def test_a_training_that_ends_itself_is_complete():
+    def train(trial):
+        last = min(trial.until, 5)
+        for step in range(trial.step + 1, last + 1):
+            trial.report(honest(trial.config, step), step)
+
+    study = archsift.Study(SPACE, steps=STEPS, resumable=True)
+    study.optimize(train, budget=6)
+    assert study.best.value == honest(study.best.config, 5)
+    assert "failed" not in {trial.state for trial in study.trials}
+
+
+def test_a_retry_repeats_the_stretch_that_failed_and_no_more():
+    def fails_after_a_pause(trial):
+        return 1 / 0 if trial.step else Replay()(trial)
+
+    study, train = archsift.Study(SPACE, steps=STEPS, resumable=True), Replay()
+    study.optimize(fails_after_a_pause, 9, callback=lambda trial: trial.cause and study.stop())
+    (number,) = study.retry()
+    study.optimize(train, 9, callback=lambda trial: study.stop())
+    assert train.steps == {number: [2]}
+    first = (fresh := archsift.Study(SPACE, steps=STEPS, resumable=True)).ask()
+    fresh.retry(first)
+    assert (fresh.tell(first, 99).state, fresh.best) == ("paused", None)
+
+
+def test_a_training_that_reports_every_fourth_step_without_saying_so_is_found_out():
+    def train(trial):
+        for step in range(4, STEPS + 1, 4):
+            trial.report(honest(trial.config, step))
+
+    with pytest.raises(archsift.TrialsFailing, match="--steps 4"):
+        archsift.Study(SPACE, steps=STEPS).optimize(train, budget=20)

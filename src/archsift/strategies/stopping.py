@@ -36,6 +36,9 @@ _PATIENCE = 1.5
 _OPTIMISM = 0.5
 # How much less an uncertain forecast teaches the search than a finished training.
 _DISTRUST = 3.0
+# Deviations by which a limit that is not reported yet gets the benefit of the doubt.
+_LIMIT_OPTIMISM = 1.0
+_FAILURES_TO_FLEE = 3
 # The most trials that the estimate of an unreported cost learns from.
 _MOST_MEASURED = 300
 
@@ -61,9 +64,11 @@ class Curves:
 
     rungs: Array
     losses: Array
-    """(trials, rungs). A result from elsewhere has only the last, and a failure has none."""
+    """(trials, rungs), NaN where not reached. A result from elsewhere has only the last."""
     seen_at: Array
     """(trials, rungs). How many trials there were when each loss was recorded."""
+    is_given_up: Array | bool = False
+    """Which paused trials will not go on. They hold no place that another could use."""
 
 
 class Outlook:
@@ -78,14 +83,15 @@ class Outlook:
 
     def __init__(self, space: Space, history: History, curves: Curves) -> None:
         self._encoder, self._history, self._curves = encoder_for(space), history, curves
+        self._curves = curves = _with_failures_last(curves, history.failed)
         self._kernel = KernelPrior(self._encoder.groups).centre
         self.rungs, self.levels = curves.rungs, levels_of(curves.losses)
         self._x = self._encoder(history.genes)
         with one_thread():
             self._model, self._forecast = self._fit(curves.losses)
-            self._others = self._filled(history.objectives[:, 1:])
-            self._excesses = self._filled(history.excesses)
-        self._hopes = _hopes(self._forecast)
+            self._others = self._filled(history.objectives[:, 1:], optimism=0)
+            self._excesses = self._filled(history.excesses, _LIMIT_OPTIMISM)
+        self._hopes = np.where(curves.is_given_up, np.inf, _hopes(self._forecast))
         self._is_rival = ~np.isnan(curves.losses[:, 0]) & ~history.ruled_out
 
     @functools.cached_property
@@ -101,12 +107,14 @@ class Outlook:
         with one_thread():
             model, forecast = self._fit(earlier)
         settled = self._final_losses(model, forecast, earlier) if model else losses[:count]
+        is_failed = self._history.failed  # the strategies have their own model of failures
         return dataclasses.replace(
             self._history,
-            objectives=np.column_stack([losses, self._others]),
-            excesses=self._excesses,
+            objectives=np.where(
+                is_failed[:, None], np.nan, np.column_stack([losses, self._others])
+            ),
             noisiness=1 + _DISTRUST * np.nan_to_num(variance) / (np.nanvar(mean) or 1),
-            settled_losses=settled,
+            settled_losses=np.where(is_failed[:count], np.nan, settled),
         )
 
     def goes_on(self, candidate: History, losses: Array, row: int | None = None) -> bool:
@@ -153,7 +161,16 @@ class Outlook:
 
     def best_first(self, rows: Array) -> Array:
         """Trials by their expected final result, for when there is no time left to hedge."""
+        failures = self._x[self._history.failed & (self.levels >= 0)]
+        if len(failures) >= _FAILURES_TO_FLEE and not self._history.complete.any():
+            # Nothing has got to the end, and the best have broken off: any result is better.
+            nearest = scipy.spatial.distance.cdist(*map(self._scaled, (self._x[rows], failures)))
+            return rows[np.argsort(-nearest.min(1), kind="stable")]
         return rows[np.argsort(self._places(rows, self._forecast.mean[rows]))]
+
+    def seems_allowed(self, row: int) -> bool:
+        """Whether a trial may meet the measured limits."""
+        return not (self._excesses[row] > 0).any()
 
     def _chance_to_win(self, forecast: Forecast, candidate: History) -> float:
         """To pass every finished trial that meets the limits and is no worse in the other ways."""
@@ -181,7 +198,7 @@ class Outlook:
     def _scaled(self, x: Array) -> Array:
         return self._kernel.scale(x) / np.sqrt(self._kernel.weights.sum())
 
-    def _filled(self, columns: Array) -> Array:
+    def _filled(self, columns: Array, optimism: float) -> Array:
         """A cost that a training reports only at its end is estimated from the architecture."""
         filled = columns.copy()
         for column in filled.T:
@@ -190,9 +207,22 @@ class Outlook:
             if len(measured) and unknown.any():
                 values = np.arcsinh(column[measured])
                 process = GaussianProcess(self._kernel, self._x[measured], standardize(values))
-                estimates = values.mean() + values.std() * process.mean(self._x[unknown])
+                mean, variance = process.belief(self._x[unknown])
+                # Costs that all lie far from a limit say little about where it is.
+                spread = max(values.std(), abs(values.mean()) / 2) * np.sqrt(variance)
+                estimates = values.mean() + values.std() * mean - optimism * spread
                 column[unknown] = np.sinh(estimates)
         return filled
+
+
+def _with_failures_last(curves: Curves, failed: Array) -> Curves:
+    """A curve that broke off goes on as the worst of all, so that its like are forecast to."""
+    is_begun = ~np.isnan(curves.losses[:, :1])
+    is_missing = np.isnan(curves.losses) & failed[:, None] & is_begun
+    if not is_missing.any():
+        return curves
+    losses = np.where(is_missing, np.nanmax(curves.losses), curves.losses)
+    return dataclasses.replace(curves, losses=losses)
 
 
 def _hopes(forecast: Forecast) -> Array:
@@ -207,4 +237,4 @@ def _places(losses: Array, others: Array, excesses: Array) -> Array:
         for column in others.T:
             beats &= ~(column[:, None] > column)
         dominators = beats.sum(0)
-    return np.argsort(np.lexsort((losses, dominators, (excesses > 0).any(1)))) + 1
+    return np.argsort(np.lexsort((losses, dominators, np.fmax(excesses, 0).sum(1)))) + 1

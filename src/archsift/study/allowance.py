@@ -27,6 +27,8 @@ class Request(NamedTuple):
     confirm: int = 0
     deadline: float = math.inf
     """In seconds since 1970."""
+    max_time: float = math.inf
+    """The seconds from the search's start to its deadline."""
     workers: int = 1
     is_idle: bool = True
     """Whether that search has no training under way."""
@@ -51,6 +53,8 @@ class Allowance:
         self.steps = trainings * snapshot.full - snapshot.spent_steps
         rounds = math.ceil(kept / request.workers)
         self.seconds = request.deadline - time.time() - rounds * self._seconds(snapshot.full)
+        spent_time = 1 - self.seconds / request.max_time if self.is_timed else 0
+        self.share_spent = max(snapshot.spent / (trainings or 1), spent_time)
 
     def fits(self, steps: int, number: int | None = None) -> bool:
         """Whether trial `number`, or else a typical one, can still train so many steps."""

@@ -16,6 +16,7 @@ from archsift.study.snapshot import Snapshot
 from archsift.study.spelling import named, respelled
 from archsift.study.verdicts import judge
 
+_SPOILING = (Cause.NOT_FINITE, Cause.STEPS, Cause.UNREPORTED)
 _log = logging.getLogger(__name__)
 
 
@@ -99,7 +100,7 @@ def set_task(
         )
     # What the old task left unfinished starts afresh, and is not adopted.
     unfinished = [*interrupted, *snapshot.in_state("waiting")]
-    return events + [event("retried", trial.number) for trial in unfinished]
+    return events + [retried(snapshot, trial) for trial in unfinished]
 
 
 def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None) -> list[Event]:
@@ -146,10 +147,10 @@ def enqueue(snapshot: Snapshot, arch: str | Config, repeat: bool) -> list[Event]
     runs = [t for t in snapshot.trials if snapshot.keys[t.number] == key and t.state != "forgotten"]
     if repeat or not runs:
         return [event("queued", config=config, repeat=repeat)]
-    if all(run.state in ("failed", "stopped") for run in runs):
-        if runs[-1].state == "stopped":
+    if all(run.state in ("failed", "stopped", "paused") for run in runs):
+        if runs[-1].state == "stopped":  # its steps stay spent, and its checkpoint is gone
             return [event("queued", config=config, repeat=True)]
-        return [event("retried", runs[-1].number)]
+        return [retried(snapshot, runs[-1], in_full=True)]
     _log.info("%s is trial %d already, and is not trained twice.", runs[-1].arch, runs[-1].number)
     return []
 
@@ -169,7 +170,20 @@ def started(
 ) -> Event:
     """`steps` are the stretch's `step` and `until`, and the trial's `stop_at`."""
     required = snapshot.goal.measured
+    steps |= {"counts_steps": True} if snapshot.settings.steps else {}
     return event("started", number, owner=owner, token=token, required=required, **given(**steps))
+
+
+def retried(snapshot: Snapshot, trial: Trial, in_full: bool = False) -> Event:
+    """From its last pause, unless its checkpoint may be spoiled or gone. `in_full` to the end."""
+    entry = snapshot.record.entries[trial.number]
+    is_spoiled = trial.state in ("stopped", "forgotten") or trial.cause in _SPOILING
+    stretch = entry.earlier[0] if is_spoiled and entry.earlier else entry.stretch
+    if in_full or trial.state == "stopped":
+        step = trial.step if trial.state == "paused" else stretch.step
+        return event("retried", trial.number, **given(step=step, stop_at=snapshot.settings.steps))
+    steps = given(step=stretch.step or None, until=stretch.until, stop_at=entry.stop_at)
+    return event("retried", trial.number, **steps)
 
 
 def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None) -> list[Event]:
@@ -199,7 +213,7 @@ def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Even
             raise InputError(
                 f"Trial {number} is outside the space or its limits. Widen them first."
             )
-    return [event("retried", number) for number in chosen]
+    return [retried(snapshot, trial) for trial in chosen.values()]
 
 
 def forget(snapshot: Snapshot, trials: Iterable[Trial | int]) -> list[Event]:
@@ -217,6 +231,8 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
                 f"{{'latency_ms': 3.2}}, not {quoted(result)}."
             )
         entry = snapshot.record.entries[trial.number]
+        if trial.state == "paused":
+            raise InputError(f"Trial {trial.number} is paused. Enqueue it to train it to its end.")
         if entry.outcome is None:
             raise InputError(f"Trial {trial.number} has not ended. Tell its result instead.")
         metrics = respelled(metrics, [score, *trial.metrics])

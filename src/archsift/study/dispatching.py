@@ -30,7 +30,7 @@ class Dispatcher:
         while True:
             snapshot, plan = self._plan(request, goal, move, end)
             if plan.events and plan.events[-1]["kind"] == "started":
-                return self._hand_out(snapshot, plan.events)
+                return self._hand_out(snapshot, plan)
             if plan.needs_move:
                 goal, move = snapshot.goal, None
                 try:
@@ -86,10 +86,11 @@ class Dispatcher:
 
         return self.handle.write(decide), plans[0]
 
-    def _hand_out(self, snapshot: Snapshot, events: list[Event]) -> tuple[Trial, str]:
-        for dropped in (event["trial"] for event in events if event["kind"] == "dropped"):
-            discard_checkpoints(snapshot.trials[dropped].dir)
-        number = events[-1]["trial"]
+    def _hand_out(self, snapshot: Snapshot, plan: planning.Plan) -> tuple[Trial, str]:
+        number = plan.events[-1]["trial"]
+        dropped = [event["trial"] for event in plan.events if event["kind"] == "dropped"]
+        for cleared in [*dropped, number] if plan.starts_over else dropped:
+            discard_checkpoints(snapshot.trials[cleared].dir)
         trial, entry = snapshot.trials[number], snapshot.record.entries[number]
         trial.dir.mkdir(parents=True, exist_ok=True)
         self.refresh_forecasts()

@@ -10,6 +10,7 @@ from archsift.spaces import Array
 from archsift.strategies import History
 from archsift.strategies.stopping import Curves, Outlook, at_rungs, rungs_for
 from archsift.study.snapshot import Snapshot
+from archsift.study.standings import BLAMELESS
 
 
 def teachers(snapshot: Snapshot) -> list[Trial]:
@@ -43,6 +44,7 @@ class Forecasts:
             rungs,
             np.reshape([_losses(snapshot, trial, rungs) for trial in trials], shape),
             np.reshape([_seen_at(snapshot, trial.number, rungs) for trial in trials], shape),
+            np.array([snapshot.record.entries[n].is_dropped for n in self.numbers], bool),
         )
         history = history_of(snapshot, trials, planned)
         self.outlook = Outlook(snapshot.goal.allowed, history, curves)
@@ -59,8 +61,8 @@ class Forecasts:
 
 def _losses(snapshot: Snapshot, trial: Trial, rungs: Array) -> Array:
     sign = snapshot.goal.sign
-    counts = trial.curve and trial.state != "failed"
-    finite = [point for point in trial.curve if math.isfinite(point[1])] if counts else []
+    curve_counts = trial.cause not in BLAMELESS
+    finite = [point for point in trial.curve if math.isfinite(point[1])] if curve_counts else []
     curve = -sign * np.array([score for _, score in finite])
     if snapshot.settings.score == "best":
         curve = np.minimum.accumulate(curve)

@@ -5,6 +5,7 @@ again, as a control. If that fails too, the streak was an outage, and its budget
 """
 
 from archsift.runners import Trial
+from archsift.study import changes
 from archsift.study.goal import Goal
 from archsift.study.record import Event, event
 from archsift.study.snapshot import Snapshot
@@ -35,7 +36,9 @@ def control(snapshot: Snapshot) -> Trial | None:
         return None
     goal = snapshot.goal
     # Another run of the best is not wasted: it makes the winner surer.
-    usable = [trial for trial in successes if not trial.ruled_out and proves_script(trial, goal)]
+    furthest = max(failure.step for failure in recent)
+    passed = [trial for trial in successes if trial.state == "complete" or trial.step > furthest]
+    usable = [trial for trial in passed if not trial.ruled_out and proves_script(trial, goal)]
     return max(usable, key=lambda trial: (trial.step, goal.sign * (trial.value or 0)), default=None)
 
 
@@ -55,5 +58,5 @@ def refund(snapshot: Snapshot) -> list[Event]:
     victims = [trial for trial in streak(snapshot) if trial.origin != "control"]
     return [
         *(event("forgotten", trial.number) for trial in controls),
-        *(event("retried", trial.number) for trial in victims),
+        *(changes.retried(snapshot, trial) for trial in victims),
     ]

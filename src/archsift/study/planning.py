@@ -21,6 +21,8 @@ class Plan(NamedTuple):
     events: list[Event]
     """They may end with the start of a trial."""
     needs_move: bool = False
+    starts_over: bool = False
+    """Whether that trial was retried from step 0, and must not find its old checkpoint."""
 
 
 def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | None) -> Plan:
@@ -29,13 +31,13 @@ def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | Non
     for trial in owners.interrupted(snapshot) if owner else ():
         if trial.ruled_out:
             return Plan([ended(trial.number, Outcome(cause=Cause.STOPPED))])
-        return Plan([_again(snapshot, trial.number, owner)])
+        return _again(snapshot, trial.number, owner)
     if owner and (control := _control(snapshot)) and allowance.fits(control.until or snapshot.full):
         return Plan(_make(snapshot, control, owner))
     for trial in snapshot.in_state("waiting"):
         stretch = snapshot.record.entries[trial.number].stretch
         if not trial.ruled_out and allowance.fits((stretch.until or snapshot.full) - stretch.step):
-            return Plan([_again(snapshot, trial.number, owner)])
+            return _again(snapshot, trial.number, owner)
     if end:
         return Plan(_confirmation(snapshot, request, end) if allowance.fits(snapshot.full) else [])
     allowance = Allowance(snapshot, request, kept=request.confirm)
@@ -95,11 +97,13 @@ def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
     return [*events, changes.started(snapshot, number, owner, uuid.uuid4().hex, **steps)]
 
 
-def _again(snapshot: Snapshot, number: int, owner: str | None) -> Event:
+def _again(snapshot: Snapshot, number: int, owner: str | None) -> Plan:
     """With its earlier token, so that the runner adopts whatever is left of that training."""
     entry = snapshot.record.entries[number]
     steps = {"step": entry.stretch.step, "until": entry.stretch.until, "stop_at": entry.stop_at}
-    return changes.started(snapshot, number, owner, entry.token or uuid.uuid4().hex, **steps)
+    started = changes.started(snapshot, number, owner, entry.token or uuid.uuid4().hex, **steps)
+    is_afresh = not entry.token and not entry.stretch.step
+    return Plan([started], starts_over=is_afresh and snapshot.settings.resumable)
 
 
 def _control(snapshot: Snapshot) -> Move | None:

@@ -16,6 +16,10 @@ class Progress(NamedTuple):
     """Each step that has a score, in rising order, with its metrics."""
     fault: str | None = None
     """How its reports contradict the steps that it was asked for."""
+    has_ended_itself: bool = False
+    """Whether its own early stopping ended it short of a pause, so that it had no more to train."""
+    counted: int = 0
+    """How many reports its last stretch gave, if they had no steps of their own."""
 
     @property
     def step(self) -> int:
@@ -28,7 +32,7 @@ NO_PROGRESS = Progress()
 def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> Progress:
     """A full training has `steps`. `names` are the goal's metrics, with the score first."""
     points: dict[int, Metrics] = {}
-    fault = None
+    fault, fell_short, has_ended_itself = None, False, False
     for stretch in (*entry.earlier, entry.stretch):
         until, own = stretch.until or steps, _numbered(stretch, names)
         points |= {step: metrics for step, metrics in own if stretch.step < step <= until}
@@ -36,7 +40,16 @@ def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> Progress:
             fault = fault or _fault(stretch, until, [step for step, _ in own], names[0])
             last = respelled(named(stretch.outcome.metrics, names[0]), names)
             points |= {until: last} if names[0] in last else {}
-    return Progress(tuple(sorted(points.items())), fault)
+            is_silent = not own and names[0] not in (*last, *stretch.outcome.unreadable)
+            has_ended_itself = fell_short and is_silent
+            fell_short = bool(own) and own[-1][0] < until
+    counted = len(own) if _is_counted(entry.stretch) else 0
+    return Progress(tuple(sorted(points.items())), fault, has_ended_itself, counted)
+
+
+def _is_counted(stretch: Stretch) -> bool:
+    form = stretch.form
+    return all(report.step is None for report in stretch.reports if report.form == form)
 
 
 def _numbered(stretch: Stretch, names: Sequence[str]) -> list[tuple[int, Metrics]]:
@@ -50,7 +63,7 @@ def _numbered(stretch: Stretch, names: Sequence[str]) -> list[tuple[int, Metrics
 
 def _fault(stretch: Stretch, until: int, reported: list[int], score: str) -> str | None:
     asked = f"It was asked for steps {stretch.step + 1} to {until}"
-    is_counted = all(r.step is None for r in stretch.reports if r.form == stretch.form)
+    is_counted = _is_counted(stretch)
     remedy = (
         "Have it go on from its checkpoint in {dir}, and end at {until}."
         if stretch.step or stretch.until

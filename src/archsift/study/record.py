@@ -78,6 +78,8 @@ class Entry(NamedTuple):
     """The search that runs it. A trial from `ask` has none."""
     required: Sequence[str] = ()
     """The metrics that the goal needed when it started, beside the score."""
+    counts_steps: bool = False
+    """Whether the study had `steps` when it started."""
     stop_at: int | None = None
     """A step at which it ends whatever its curve. With None, the model decides."""
     earlier: tuple[Stretch, ...] = ()
@@ -158,14 +160,9 @@ def _after_trial_event(entry: Entry, new: Event, place: int, trials: int) -> Ent
         case "started":
             # A training that is adopted passes on its reports from the first again.
             started = stretch.started if entry.is_running else new["time"]
-            fresh = Stretch(new.get("step", 0), new.get("until"), started)
-            earlier = (*entry.earlier, stretch) if fresh.step > stretch.step else entry.earlier
-            attempt: dict[str, Any] = {
-                name: new.get(name) for name in ("token", "owner", "stop_at")
-            }
-            return entry._replace(
-                **attempt, required=new["required"], earlier=earlier, stretch=fresh
-            )
+            attempt: dict[str, Any] = {name: new[name] for name in ("token", "owner", "required")}
+            counts_steps = new.get("counts_steps", False)
+            return _at_stretch(entry, new, started)._replace(**attempt, counts_steps=counts_steps)
         case "ended":
             details = {name: new[name] for name in _OUTCOME_FIELDS if name in new}
             details["cause"] = new["cause"] and Cause(new["cause"])
@@ -180,7 +177,14 @@ def _after_trial_event(entry: Entry, new: Event, place: int, trials: int) -> Ent
         case "forgotten":
             return entry._replace(is_forgotten=True)
         case "retried":
-            return Entry(
-                entry.config, entry.seed, entry.origin, entry.predicted, entry.facts, entry.allowed
+            return _at_stretch(entry, new, None)._replace(
+                token=None, times_lost=0, amendments={}, is_forgotten=False, is_dropped=False
             )
     raise ValueError(f"unknown kind of event: {new['kind']!r}")
+
+
+def _at_stretch(entry: Entry, new: Event, started: float | None) -> Entry:
+    """With the stretch that `new` names as its present one, and those that led up to it."""
+    stretch = Stretch(new.get("step", 0), new.get("until"), started)
+    earlier = tuple(own for own in (*entry.earlier, entry.stretch) if own.step < stretch.step)
+    return entry._replace(earlier=earlier, stretch=stretch, stop_at=new.get("stop_at"))

@@ -27,6 +27,8 @@ MOST_PAUSED = 32
 _TRIALS_A_TRAINING = 5
 # One stretch that is this much longer than the others tells a step's time from that of starting up.
 _TIMING_FACTOR = 4
+# By this share of the budget, one result should be safe.
+_SECURING_SHARE = 0.4
 _LEADERS = 3
 
 
@@ -104,6 +106,12 @@ def _with_pauses(
             return move
         _check_fits(snapshot, allowance)
         first_stretch = snapshot.full
+    elif allowance.share_spent >= _SECURING_SHARE and _lacks_winner(snapshot):
+        # Failures and limits may show only at the end, so train in full until there is a winner.
+        for row in outlook.best_first(paused)[:1].tolist():
+            if outlook.seems_allowed(row):
+                return Move(number=int(numbers[row]))
+        first_stretch = snapshot.full
 
     field = min(
         _FIRST_FIELD, _FIRST_FIELD_SHARE * (allowance.steps + snapshot.spent_steps) / first_stretch
@@ -124,6 +132,12 @@ def _with_pauses(
             return move._replace(until=until, dropped=tuple(numbers[hopeless].tolist()))
     trial = snapshot.trials[numbers[deserving[0]]]
     return Move(number=trial.number, until=_next_pause(snapshot, allowance, trial.step))
+
+
+def _lacks_winner(snapshot: Snapshot) -> bool:
+    """Whether no result meets the limits, and no training is on its way to the end."""
+    is_coming = any(trial.until == snapshot.full for trial in snapshot.in_state("running"))
+    return not is_coming and all(map(snapshot.goal.shortfall, snapshot.in_state("complete")))
 
 
 def _finishing(snapshot: Snapshot, allowance: Allowance, forecasts: Forecasts) -> Move | None:
@@ -164,8 +178,9 @@ def _proposed(snapshot: Snapshot, strategy: Strategy, history: History) -> Move:
 def _first_pause(snapshot: Snapshot, allowance: Allowance, usual: int) -> int | None:
     """Where a new trial pauses. The study's first may have more to tell."""
     if all(trial.origin == "added" for trial in snapshot.trials):
-        if snapshot.trials:
-            return None  # only a whole curve shows how forecasts compare with added results
+        # Only a whole training shows how forecasts compare with added results, and what it costs.
+        if snapshot.trials or snapshot.goal.measured:
+            return None
         if allowance.is_timed:
             usual = usual * _TIMING_FACTOR
     return usual if usual < snapshot.full else None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from archsift.errors import ArchError
-from archsift.runners import Trial
+from archsift.runners import Cause, Trial
 from archsift.runners.trial import UNNAMED
 from archsift.spaces import Genes, Space, space_from_description
 from archsift.spaces.base import check_space
@@ -132,7 +132,8 @@ class Snapshot:
             return 0
         if trial.state == "waiting":
             return stretch.step
-        if entry.is_running or stretch.has_ended_well:
+        # Nobody knows how far a training had come when it hung.
+        if entry.is_running or stretch.has_ended_well or trial.cause == Cause.TIMEOUT:
             return stretch.until or self.full
         return max(trial.step, stretch.step + 1)
 
@@ -152,7 +153,9 @@ class Snapshot:
     def _trial(self, number: int, known: Known) -> Trial:
         entry, goal, score = self.record.entries[number], self.goal, self.settings.metric or UNNAMED
         steps = self.settings.steps
-        progress = progress_of(entry, steps, [score, *goal.measured]) if steps else NO_PROGRESS
+        progress = NO_PROGRESS
+        if steps and entry.counts_steps:
+            progress = progress_of(entry, steps, [score, *goal.measured])
         verdict = judge(entry, self.settings, goal.measured, self.record.first_metric, progress)
         facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
         finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}

@@ -14,7 +14,7 @@ from archsift.study.goal import Goal
 from archsift.study.snapshot import Snapshot
 
 # These failures say nothing about an architecture.
-_BLAMELESS = (Cause.UNREPORTED, Cause.LOST, Cause.STEPS)
+BLAMELESS = (Cause.UNREPORTED, Cause.LOST, Cause.STEPS)
 
 
 def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
@@ -73,7 +73,7 @@ def next_to_confirm(snapshot: Snapshot, confirm: int) -> Trial | None:
 def _failure_share(runs: list[Trial]) -> float:
     if len(runs) == 1:
         return 0
-    trained = [run for run in runs if run.origin != "added" and run.cause not in _BLAMELESS]
+    trained = [run for run in runs if run.origin != "added" and run.cause not in BLAMELESS]
     # One failed training beside an added result is how a user supplies a score by hand.
     return statistics.mean(run.state == "failed" for run in trained) if len(trained) > 1 else 0
 

@@ -252,9 +252,7 @@ class Study:
             events.extend(changes.retry(latest, None if trials is None else _listed(trials)))
             return events
 
-        snapshot = self._handle.write(decide)
-        for event in events if snapshot.settings.resumable else ():
-            discard_checkpoints(snapshot.trials[event["trial"]].dir)  # it starts from step 0
+        self._handle.write(decide)
         return [event["trial"] for event in events]
 
     def forget(self, trials: Trials) -> None:
@@ -322,7 +320,7 @@ class Study:
         settings = given(budget=budget, metric=metric)
         objective_settings(self._objectives, settings)  # refuses another metric than the first
         self._handle.configure(**settings)
-        request = Request(budget, None, confirm, deadline, runner.workers)
+        request = Request(budget, None, confirm, deadline, seconds, runner.workers)
         self._stopping.clear()
         announce = callback or (lambda _: None)
         Loop(self._dispatcher, runner, request, same_task, announce, self._stopping).run()

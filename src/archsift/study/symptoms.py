@@ -5,14 +5,18 @@ from collections.abc import Sequence
 
 from archsift.errors import InputError, TrialsFailing
 from archsift.runners import Cause, Trial
+from archsift.runners.trial import UNNAMED
 from archsift.strategies.base import BROKEN_AFTER
 from archsift.study import outages
 from archsift.study.allowance import Allowance, Request
+from archsift.study.progress import progress_of
 from archsift.study.snapshot import Snapshot
 
 # A resumed training has started afresh if its score is back within this share of its whole gain.
 # Noise does that one time in ten at most, so it must happen to the first three that are resumed.
 _RELAPSE, _RELAPSES_TO_TELL = 0.1, 3
+_TOO_FEW = 0.6
+"""The share of the steps at or below which reports cannot be one a step."""
 
 
 def check(snapshot: Snapshot, ended: Sequence[Trial], request: Request) -> None:
@@ -28,6 +32,9 @@ def check(snapshot: Snapshot, ended: Sequence[Trial], request: Request) -> None:
             raise TrialsFailing(f"The steps cannot be counted. {explain(trial)}")
     if snapshot.settings.resumable:
         _check_checkpoints(snapshot, ended)
+        _check_pauses(snapshot, ended)
+    elif snapshot.settings.steps:
+        _check_count(snapshot, ended)
     if ended and all(trial.state == "failed" for trial in ended):
         _check_first_failures(snapshot, ended, request)
 
@@ -55,6 +62,33 @@ def _check_first_failures(snapshot: Snapshot, failures: Sequence[Trial], request
         raise TrialsFailing(
             f"The first {len(failures)} trials all failed. Once the cause is mended, `retry` gives "
             f"their budget back.\n{explain(failures[-1])}"
+        )
+
+
+def _check_count(snapshot: Snapshot, ended: Sequence[Trial]) -> None:
+    """A script that prints every fifth epoch would be charged a fifth of what it trains."""
+    entries, names = snapshot.record.entries, [snapshot.settings.metric or UNNAMED]
+    whole = itertools.islice((trial for trial in ended if trial.state == "complete"), 2)
+    counts = [progress_of(entries[trial.number], snapshot.full, names).counted for trial in whole]
+    # With its own early stopping, a script would not always end after the same number.
+    if len(counts) == 2 and 1 < counts[0] == counts[1] <= snapshot.full * _TOO_FEW:
+        raise TrialsFailing(
+            f"A full training has {snapshot.full} steps, but reports its score {counts[0]} times, "
+            f"and each report counts as one step. Start a new study with --steps {counts[0]}, or "
+            "give each report its step with archsift.log."
+        )
+
+
+def _check_pauses(snapshot: Snapshot, ended: Sequence[Trial]) -> None:
+    """A script that trains in full each time, and reports only at its end, repeats its score."""
+    entries = snapshot.record.entries
+    resumed = (t for t in ended if t.curve and entries[t.number].earlier and len(t.curve) == 2)
+    first = [[score for _, score in t.curve] for t in itertools.islice(resumed, _RELAPSES_TO_TELL)]
+    has_ties = len({scores[0] for scores in first}) < _RELAPSES_TO_TELL
+    if not has_ties and all(before == after for before, after in first):
+        raise TrialsFailing(
+            "Each training that was resumed gave the very score that it had before, so it does not "
+            "end at `until`. Pass it {until}, or leave out `resumable`. Then start a new study."
         )
 
 

@@ -40,9 +40,10 @@ def judge(
     names = [score, *measured]
     amended = respelled(named(entry.amendments, bare_name), names)
     reported = respelled(named(outcome.metrics, bare_name), names)
-    if outcome.cause in (Cause.PRUNED, Cause.STOPPED):
-        reported = so_far  # what it printed after it was told to stop was not judged
-    elif settings.score == "best" and score in reported:
+    # What it printed after it was told to stop was not judged.
+    if outcome.cause in (Cause.PRUNED, Cause.STOPPED) or progress.has_ended_itself:
+        reported = so_far
+    if not outcome.cause and settings.score == "best" and score in reported:
         reported = reported | {
             score: _best(reported[score], outcome, progress, settings, bare_name)
         }
@@ -67,12 +68,17 @@ def _by_ending(
     if progress.fault:
         return Verdict("failed", metrics, Cause.STEPS, progress.fault)
     score, *measured = names
-    is_at_end = outcome.cause is None and entry.stretch.until is None
+    is_at_end = not outcome.cause and (entry.stretch.until is None or progress.has_ended_itself)
     # A limit that came after the training began does not fail it.
     required = [name for name in measured if name in entry.required] if is_at_end else []
     for name in (score, *required):
         if name not in metrics and outcome.cause is None:
-            return Verdict("failed", metrics, Cause.UNREPORTED, _unreported(name, outcome))
+            when = (
+                ""
+                if is_at_end
+                else f" It is needed at each pause: here step {entry.stretch.until}."
+            )
+            return Verdict("failed", metrics, Cause.UNREPORTED, _unreported(name, outcome) + when)
         if not math.isfinite(metrics.get(name, 0)):
             reason = f"{name or 'The result'} was {metrics[name]}."
             return Verdict("failed", metrics, Cause.NOT_FINITE, reason)
