@@ -204,6 +204,13 @@ def test_checkpoints_of_hopeless_trials_go_and_their_logs_stay():
     assert all((trial.dir / "history.csv").exists() for trial in study.trials)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_flat_and_noisy_curves_are_not_taken_for_a_lost_checkpoint(seed):
+    rng, study = np.random.default_rng(seed), archsift.Study(SPACE, steps=STEPS, resumable=True)
+    study.optimize(Replay(lambda config, step: 0.5 + rng.integers(3) / 1000), budget=5)
+    assert study.spent > 4
+
+
 def ignores_until(trial):
     for step in range(trial.step + 1, STEPS + 1):
         trial.report(honest(trial.config, step))

@@ -12,9 +12,11 @@ from archsift.study.allowance import Allowance, Request
 from archsift.study.progress import progress_of
 from archsift.study.snapshot import Snapshot
 
-# A resumed training has started afresh if its score is back within this share of its whole gain.
-# Noise does that one time in ten at most, so it must happen to the first three that are resumed.
+# A training has started afresh if it retraces its stretch before, within this share of that
+# stretch's gain. Noise can do that too, so it must happen to the first three that gained clearly.
 _RELAPSE, _RELAPSES_TO_TELL = 0.1, 3
+# As a share of the range of all trials' scores.
+_CLEAR_GAIN = 0.02
 _TOO_FEW = 0.6
 """The share of the steps at or below which reports cannot be one a step."""
 
@@ -105,13 +107,19 @@ def _check_checkpoints(snapshot: Snapshot, ended: Sequence[Trial]) -> None:
 
 
 def _has_relapsed(snapshot: Snapshot, trial: Trial) -> bool | None:
-    """At the pause before the stretch that ended. None where the curve cannot tell."""
+    """Whether its last stretch began as the one before did, and as the first. None if unclear."""
     earlier = snapshot.record.entries[trial.number].earlier
-    # After a stretch of one step, a training that starts afresh has nothing to fall back from.
-    pauses = [own.until for own in earlier if own.until and own.until > own.step + 1]
-    pause = max((step for step in pauses if step < trial.step), default=0)
-    before = [score for step, score in trial.curve if step <= pause]
-    after = [score for step, score in trial.curve if step > pause]
-    if len(before) < 2 or not after or before[0] == before[-1]:
+    paused = [own for own in earlier if own.until and own.until < trial.step]
+    if not paused:
         return None
-    return abs(after[0] - before[0]) < _RELAPSE * abs(before[-1] - before[0])
+    start, pause = paused[-1].step, paused[-1].until or 0
+    before = [score for step, score in trial.curve if start < step <= pause]
+    after = [score for step, score in trial.curve if step > pause]
+    if len(before) < 2 or len(after) < 2:
+        return None
+    scores = [own.curve[-1][1] for own in snapshot.trained if own.curve]
+    gain = snapshot.goal.sign * (before[-1] - before[0])
+    if not scores or not gain > _CLEAR_GAIN * (max(scores) - min(scores)):
+        return None
+    pairs = [(trial.curve[0][1], after[0]), *zip(before, after, strict=False)]
+    return all(abs(old - new) < _RELAPSE * gain for old, new in pairs)
