@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         ProductSpace,
         Range,
         RealSpace,
+        Repeat,
         Space,
         load_space,
     )
@@ -48,6 +49,7 @@ __all__ = [
     "Range",
     "Ray",
     "RealSpace",
+    "Repeat",
     "Result",
     "Space",
     "SpaceExhausted",

@@ -15,6 +15,8 @@ from archsift.benchmarks.summaries import Row
 from archsift.errors import import_extra
 from archsift.optimizers import RegularizedEvolution
 from archsift.spaces import ChoiceSpace, Genes, Space
+from archsift.spaces.dimensions import Dimension
+from archsift.spaces.flat import fields_of
 
 # A peer that only repeats itself is stopped after `patience` asks for each training in the budget.
 _EVOLUTIONS_PATIENCE = 2000
@@ -41,9 +43,15 @@ def regularized_evolution(oracle: Oracle, seed: int, distinct: bool = False) -> 
 
 def _encoding(space: Space) -> Space:
     """The bare genes, as the papers search them: a draw may be invalid, and a change silent."""
-    if isinstance(space, ChoiceSpace):
+    if _choices(space):
         return space
     return ChoiceSpace({f"gene{i}": list(map(str, range(n))) for i, n in enumerate(space.sizes)})
+
+
+def _choices(space: Space) -> list[Dimension]:
+    """Each gene's choice, or nothing if the space is more than plain choices."""
+    choices = [field.choice for field in fields_of(space).values() if field.choice]
+    return choices if len(choices) == len(space.sizes) else []
 
 
 def local_search(oracle: Oracle, seed: int, distinct: bool = False) -> None:
@@ -99,13 +107,11 @@ def optuna_search(sampler: str, patience: int) -> Callable[[Oracle, int], None]:
 
 def suggest_genes(trial: Any, space: Space) -> list[int]:
     """Ordered choices are offered as whole numbers, and all else as categories."""
-    genes = []
+    genes, choices = [], _choices(space)
     for column, size in enumerate(space.sizes.tolist()):
-        if isinstance(space, ChoiceSpace):
-            levels = list(space.choices.values())[column].levels(np.arange(size))
-            if levels is not None:
-                genes.append(int(np.argsort(levels)[trial.suggest_int(f"{column}", 0, size - 1)]))
-                continue
+        if choices and (levels := choices[column].levels(np.arange(size))) is not None:
+            genes.append(int(np.argsort(levels)[trial.suggest_int(f"{column}", 0, size - 1)]))
+            continue
         genes.append(trial.suggest_categorical(f"{column}", list(range(size))))
     return genes
 

@@ -57,7 +57,9 @@ def export(run: Path, out: Path | None, optuna: str | None, **sizes: int | None)
         for name in ("number", "arch", "config", "value", "metrics", "runs")
     }
     files[0].write_text(json.dumps(winner, indent=2))
-    if not isinstance(study.space, archsift.ChoiceSpace):
+    from archsift.spaces.flat import has_network
+
+    if has_network(study.space) or given(**sizes):
         try:
             from archsift.nets.winner import export_network
 

@@ -19,13 +19,13 @@ from archsift.nets.operations import (
 )
 from archsift.spaces import (
     ChainSpace,
-    ChoiceSpace,
     Config,
     EdgeCellSpace,
     Genes,
     NodeCellSpace,
     Space,
 )
+from archsift.spaces.flat import fields_of, flatten
 from archsift.spaces.nasbench import nasbench101, node_widths
 from archsift.spaces.node_cell_text import MAX_NODES
 
@@ -117,11 +117,11 @@ def network_part(space: Space, arch: str) -> tuple[NodeCellSpace | EdgeCellSpace
 
 def chosen_settings(space: Space, genes: Genes) -> list[Config]:
     """For each architecture, the active choices of all its parts, by their own names."""
-    rows: list[Config] = [{} for _ in genes]
-    for _, part, own in space.split(genes):
-        if isinstance(part, ChoiceSpace):
-            rows = [row | config for row, config in zip(rows, part.configs(own), strict=True)]
-    return rows
+    names = {name: field.path[-1] for name, field in fields_of(space).items() if field.choice}
+    return [
+        {names[name]: value for name, value in row.items() if name in names}
+        for row in flatten(space, genes)
+    ]
 
 
 def _space_of(arch: str) -> NodeCellSpace | EdgeCellSpace | ChainSpace:

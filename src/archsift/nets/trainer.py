@@ -21,7 +21,7 @@ from archsift.nets.saving import Checkpoint, load_checkpoint, save_checkpoint, s
 from archsift.nets.sizes import SIZES, ParameterFacts
 from archsift.runners import Trial
 from archsift.spaces import NodeCellSpace, Space
-from archsift.spaces.flat import columns_of
+from archsift.spaces.flat import fields_of
 
 WEIGHTS_FILE = "weights.safetensors"
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -56,7 +56,7 @@ class Trainer:
         self._train, self._valid, self._space, self._ops = data.train, data.valid, space, ops
         self._classes, self._mirrors = data.classes, data.mirrors
         settable = [field.name for field in dataclasses.fields(Recipe)]
-        searched = [choice for _, choice in columns_of(space).values() if choice]
+        searched = [field.path[-1] for field in fields_of(space).values() if not field.space]
         for name in (*recipe, *searched):
             check_option("training setting", name, settable)
         if device is not None:
@@ -181,7 +181,7 @@ class Trainer:
         archs = self._space.format(self._space.sample(200, np.random.default_rng(0)))
         part = network_part(self._space, archs[0])[0]
         for name in part.ops:
-            if name != getattr(part, "zero", None):
+            if name != part.zero:
                 operation(part, name, self._ops)
         narrowest = min(self._recipe_for(arch).width for arch in archs)
         if isinstance(part, NodeCellSpace):

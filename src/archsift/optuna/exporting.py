@@ -17,7 +17,7 @@ from archsift.errors import InputError
 from archsift.runners import Trial
 from archsift.spaces import Range
 from archsift.spaces.dimensions import write_value
-from archsift.spaces.flat import columns_of, dimension_of, traits
+from archsift.spaces.flat import fields_of, flatten, traits
 from archsift.spaces.values import CONTAINERS
 from archsift.study import Study
 
@@ -26,6 +26,8 @@ _PRUNED = ("stopped", "paused")
 
 def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") -> optuna.Study:
     """Copy the space's trials to a new Optuna study. Cells show as operation counts.
+
+    A choice in a repeat shows as its list, and as a mean or as counts.
 
     Stopped and paused trials become pruned ones, and curves become intermediate values.
 
@@ -41,9 +43,12 @@ def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") 
         for trial, known in zip(snapshot.trials, snapshot.known, strict=True)
         if trial.state in ("complete", "failed", *_PRUNED) and known.inside
     ]
+    genes = space.parse(trial.config for trial in trials)
+    choices = {name for name, field in fields_of(space).items() if field.choice}
     rows = [
-        {k: write_value(v) if isinstance(v, CONTAINERS) else v for k, v in row.items()}
-        for row in traits(space, space.parse(trial.config for trial in trials))
+        {k: _as_parameter(v) for k, v in flat.items() if k in choices}
+        | {k: _as_parameter(v) for k, v in summary.items()}
+        for flat, summary in zip(flatten(space, genes), traits(space, genes), strict=True)
     ]
     directions: list[Any] = [settings.direction, *settings.other_objectives.values()]
     try:
@@ -79,6 +84,10 @@ def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") 
     return exported
 
 
+def _as_parameter(value: Any) -> Any:
+    return write_value(value) if isinstance(value, CONTAINERS) else value
+
+
 def _result(study: Study, trial: Trial) -> tuple[TrialState, list[float] | None]:
     """As in Optuna's own studies, a pruned trial's value is its last report."""
     is_pruned = trial.state in _PRUNED
@@ -91,7 +100,14 @@ def _result(study: Study, trial: Trial) -> tuple[TrialState, list[float] | None]
 
 def _distribution(study: Study, name: str, rows: list[dict[str, Any]]) -> BaseDistribution:
     values = list(dict.fromkeys(row[name] for row in rows if name in row))
-    dimension = dimension_of(study.space, *columns_of(study.space).get(name, (None, None)))
-    if isinstance(dimension, Range):
-        return FloatDistribution(dimension.low, dimension.high, dimension.log)
-    return CategoricalDistribution(values) if dimension else IntDistribution(0, max(values))
+    field = fields_of(study.space).get(name)
+    if field is None:  # a count or a mean
+        is_count = all(isinstance(value, int) for value in values)
+        return (
+            IntDistribution(0, max(values))
+            if is_count
+            else FloatDistribution(min(values), max(values))
+        )
+    if isinstance(field.choice, Range) and not field.repeats:
+        return FloatDistribution(field.choice.low, field.choice.high, field.choice.log)
+    return CategoricalDistribution(values)

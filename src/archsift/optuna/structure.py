@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial
 
 from archsift.errors import InputError
-from archsift.spaces import Arch, ChainSpace, ChoiceSpace, Config, EdgeCellSpace, Space
+from archsift.spaces import Arch, Config, Space
+from archsift.spaces.flat import fields_of
 from archsift.spaces.values import value_key
 
 ARCH = "arch"
@@ -22,32 +22,34 @@ class Structure:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self._ops = space.ops if isinstance(space, EdgeCellSpace | ChainSpace) else ()
-        genes = space.sample(1, np.random.default_rng(0))
-        (self._example,) = space.configs(genes)
-        self.parts = {name or _WHOLE: part for name, part, _ in space.split(genes)}
-        """The space as parts of a product, which cannot hold another product."""
+        self._choices = {
+            name
+            for name, field in fields_of(space).items()
+            if field.choice and field.key == (name,)
+        }
+        self.parts = {_WHOLE: space}
+        """The space as a part of a product."""
 
     def to_parts(self, config: Config) -> Config:
-        return {_WHOLE: config} if _WHOLE in self.parts else config
+        return {_WHOLE: config}
 
     def from_parts(self, config: Config) -> Config:
-        return config[_WHOLE] if _WHOLE in config else {name: config[name] for name in self.parts}
+        return config[_WHOLE]
 
     def covers(self, name: str, distribution: BaseDistribution) -> bool:
-        if isinstance(self.space, ChoiceSpace):
-            return name in self.space.choices
-        if not isinstance(distribution, CategoricalDistribution):
+        if name in self._choices:
+            return True
+        if not isinstance(distribution, CategoricalDistribution) or not self.space.slots:
             return False
-        return set(map(value_key, distribution.choices)) == set(self._ops)
+        return set(map(value_key, distribution.choices)) == set(self.space.ops)
 
     def value(self, config: Config, name: str, place: int) -> Any:
         """What `config` has for the covered call number `place`; else a `LookupError`."""
-        if isinstance(self.space, ChainSpace) and self.space.min_length < self.space.max_length:
-            raise InputError("For a chain of varying length, use archsift.optuna.suggest(trial).")
-        if isinstance(self.space, ChoiceSpace):
+        if name in self._choices:
             return config[name]
-        return config["edges"][place][2] if "edges" in config else config["ops"][place]
+        if len(self.space.slots) > 1:
+            raise InputError("For a chain of varying length, use archsift.optuna.suggest(trial).")
+        return self.space.used_ops(config)[place]
 
     def given(self, trial: FrozenTrial) -> Config | None:
         """The architecture that was enqueued or recorded for a trial, if the space holds it."""
@@ -65,14 +67,9 @@ class Structure:
 
     def _spelling(self, trial: FrozenTrial) -> Config | None:
         own = {k: v for k, v in trial.params.items() if self.covers(k, trial.distributions[k])}
-        if not own or isinstance(self.space, ChoiceSpace):
+        if not own or self._choices:
             return own or None
-        if isinstance(self.space, ChainSpace):
-            return {"ops": list(own.values())}
-        pairs = [edge[:2] for edge in self._example["edges"]]
-        if len(own) != len(pairs):
-            return None
-        return {"edges": [[*pair, op] for pair, op in zip(pairs, own.values(), strict=True)]}
+        return self.space.config_of(list(own.values())) if len(own) in self.space.slots else None
 
 
 def given_arch(trial: FrozenTrial) -> Arch | None:

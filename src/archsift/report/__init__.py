@@ -11,8 +11,7 @@ from plotly.offline import get_plotlyjs
 from archsift.errors import InputError
 from archsift.report import charts
 from archsift.report.drawing import drawings
-from archsift.spaces import ChoiceSpace
-from archsift.spaces.flat import columns_of, flatten
+from archsift.spaces.flat import fields_of, flatten, has_network
 from archsift.study import Study
 from archsift.study.analysis import Analysis
 
@@ -29,6 +28,7 @@ def write_report(study: Study, path: str | os.PathLike[str] | None = None) -> Pa
     reported = (name for trial in analysis.trials for name in trial.metrics)
     others = dict.fromkeys([*settings.other_objectives, *study.required_metrics, *reported])
     chosen = flatten(space, space.parse([best.arch]))[0] if best else {}
+    choices = {name for name, field in fields_of(space).items() if field.choice}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("archsift.report", "."),
         autoescape=True,
@@ -46,9 +46,9 @@ def write_report(study: Study, path: str | os.PathLike[str] | None = None) -> Pa
         metric=metric,
         others=[name for name in others if name != metric][:_MOST_METRICS],
         best=best,
-        choices={name: value for name, value in chosen.items() if columns_of(space)[name][1]},
+        choices={name: value for name, value in chosen.items() if name in choices},
         drawings=drawings(space, best.arch) if best else [],
-        is_network=not isinstance(space, ChoiceSpace),
+        is_network=has_network(space),
         interrupted={trial.number for trial in study.interrupted},
         charts=charts.figures(analysis, metric),
         plotly=get_plotlyjs(),

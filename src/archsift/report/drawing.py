@@ -5,7 +5,7 @@ import itertools
 import statistics
 from typing import Any, NamedTuple
 
-from archsift.spaces import ChainSpace, Config, EdgeCellSpace, NodeCellSpace, Space
+from archsift.spaces import Space
 
 _ROW, _GAP, _LETTER = 48, 40, 7.4
 
@@ -32,31 +32,9 @@ def drawings(space: Space, arch: str) -> list[Drawing]:
     genes = space.canonical(space.parse([arch]))
     found = []
     for name, part, own in space.split(genes):
-        if isinstance(part, NodeCellSpace | EdgeCellSpace | ChainSpace):
-            found.append(_lay_out(name, part.ops, *_graph(part, part.configs(own)[0])))
+        if part.ops:
+            found.append(_lay_out(name, part.ops, *part.graph(part.configs(own)[0])))
     return found
-
-
-def _graph(space: Space, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
-    """Labels in a topological order, and the edges between them."""
-    if "matrix" in config:
-        return config["ops"], [
-            (i, j) for i, row in enumerate(config["matrix"]) for j, on in enumerate(row) if on
-        ]
-    if not isinstance(space, EdgeCellSpace):
-        labels = ["input", *config["ops"], "output"]
-        return labels, [(i, i + 1) for i in range(len(labels) - 1)]
-    labels, edges, places = ["input"], [], {0: 0}
-    for node in range(1, space.nodes):
-        arriving = [(i, op) for i, j, op in config["edges"] if j == node and op != space.zero]
-        ops = range(len(labels), len(labels) + len(arriving))
-        labels += [op for _, op in arriving]
-        edges += [(places[source], op) for (source, _), op in zip(arriving, ops, strict=True)]
-        if len(arriving) > 1 or node == space.nodes - 1:
-            edges += [(op, len(labels)) for op in ops]
-            labels.append("output" if node == space.nodes - 1 else "+")
-        places[node] = len(labels) - 1
-    return labels, edges
 
 
 def _lay_out(

@@ -8,8 +8,8 @@ from typing import Any
 from archsift.errors import InputError
 from archsift.runners import hydra
 from archsift.spaces import Options, Space
-from archsift.spaces.choices import NAME
-from archsift.spaces.flat import columns_of, dimension_of
+from archsift.spaces.flat import fields_of
+from archsift.spaces.nodes import NAME
 
 _NAME = NAME.pattern
 # `${...}` is Hydra's and the shell's, and `{{name}}` stands for a literal `{name}`.
@@ -59,9 +59,9 @@ def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
 
 def check_overrides(command: Sequence[str], space: Space) -> None:
     """Refuse now, and not in the midst of a search, a value that Hydra cannot be given."""
-    columns = columns_of(space)
+    choices = {name: field.choice for name, field in fields_of(space).items()}
     for override in filter(None, map(_OVERRIDE.fullmatch, command)):
-        choice = dimension_of(space, *columns.get(override["name"], (None, None)))
+        choice = choices.get(override["name"])
         for value in choice.options if isinstance(choice, Options) else ():
             _fill_override(override, value)
 

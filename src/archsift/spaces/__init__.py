@@ -8,6 +8,7 @@ from archsift.spaces.edge_cell import EdgeCellSpace
 from archsift.spaces.files import load_space, space_from_description
 from archsift.spaces.nasbench import nasbench101_hashes
 from archsift.spaces.node_cell import NodeCellSpace
+from archsift.spaces.nodes import Repeat
 from archsift.spaces.product import ProductSpace
 from archsift.spaces.vectors import BitSpace, RealSpace
 
@@ -25,6 +26,7 @@ __all__ = [
     "ProductSpace",
     "Range",
     "RealSpace",
+    "Repeat",
     "Space",
     "load_space",
     "nasbench101_hashes",

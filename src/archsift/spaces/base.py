@@ -5,14 +5,16 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from archsift.errors import ArchError, InputError, quoted
+from archsift.errors import ArchError, InputError, import_extra, quoted
 from archsift.spaces.facts import FactSource, PerArchFacts
+from archsift.spaces.rules import Rule
+from archsift.spaces.variables import Variable
 
 Array = NDArray[Any]
 Genes = NDArray[np.integer[Any]]
@@ -49,6 +51,17 @@ class Space(ABC):
     dtype: type[np.integer[Any]] = np.uint8
     fact_sources: tuple[FactSource, ...] = ()
     built_in: str | None = None
+    ops: tuple[str, ...] = ()
+    """The operations of a cell or chain. Other spaces have none."""
+    zero: str | None = None
+    """The operation that means no edge."""
+    identity: str | None = None
+    """The operation that changes nothing."""
+    slots: range = range(0)
+    """Where a list of operations is a whole architecture: how long that list may be."""
+    rules: tuple[Rule, ...] = ()
+    """The space's own rules. See `with_rules`."""
+    _restrict: ClassVar[Callable[["Space", Sequence[str]], "Space"]]
 
     # What a new kind of space must define.
 
@@ -99,8 +112,28 @@ class Space(ABC):
         return self.format(genes)
 
     def split(self, genes: Genes) -> Iterator[tuple[str, "Space", Genes]]:
-        """Each part's name, space and genes. A space with no parts is its own, unnamed one."""
+        """The name, space and genes of each cell, chain or vector that is not in a repeat.
+
+        Such a space is its own, unnamed one.
+        """
         yield "", self, genes
+
+    def used_ops(self, config: Config) -> list[str]:
+        """The operations that a cell's or chain's config has, in turn."""
+        return list(config.get("ops", ()))
+
+    def config_of(self, ops: Sequence[str]) -> Config:
+        """The inverse of `used_ops`, for a space that has `slots`."""
+        return {"ops": list(ops)}
+
+    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
+        """A cell or chain to draw: labels in a topological order, and the edges between them."""
+        labels = ["input", *self.used_ops(config), "output"]
+        return labels, [(i, i + 1) for i in range(len(labels) - 1)]
+
+    def variables(self, genes: Genes) -> Mapping[str, Variable]:
+        """The values of each choice, by its flat name. Each is computed when it is asked for."""
+        return {}
 
     def is_valid(self, genes: Genes) -> Array:
         """Which architectures may be proposed."""
@@ -114,6 +147,17 @@ class Space(ABC):
         """Another value for each of the given genes."""
         sizes = self.sizes[columns]
         return (values + 1 + (rng.random(len(values)) * (sizes - 1)).astype(int)) % sizes
+
+    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        """One small change to each architecture, at the gene in `columns` or at a drawn one.
+
+        The result may be invalid, or the same architecture. `mutate` steps until it is neither.
+        """
+        if columns is None:
+            columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
+        children, places = genes.copy(), np.arange(0, genes.size, len(self.sizes)) + columns
+        children.put(places, self.redraw(children.take(places), columns, rng))
+        return children
 
     def list_all(self, limit: int) -> Genes | None:
         """Every distinct valid architecture, or None if there are too many to list."""
@@ -186,7 +230,7 @@ class Space(ABC):
         for _ in range(_REPAIR_ROUNDS):
             if not len(waiting):
                 break
-            walkers, columns = self._change_one_gene(walkers, rng, columns), None
+            walkers, columns = self.step(walkers, rng, columns), None
             valid = self.is_valid(walkers)
             done = valid & (self.keys(walkers) != parent_keys[waiting])
             children[waiting[done]] = walkers[done]
@@ -226,6 +270,23 @@ class Space(ABC):
 
         return self._until_valid(attempt, fallback=mothers)
 
+    def with_rules(self, rules: Sequence[str]) -> "Space":
+        """A copy of the space that holds only the architectures which meet these rules too.
+
+        Args:
+            rules: Conditions on the choices, such as `"d % layers.heads == 0"`. They are stored
+                with the space, and all that draws from it obeys them.
+
+        Raises:
+            InputError: A rule cannot be read, or nothing meets the rules.
+        """
+        return Space._restrict(self, rules)
+
+    @property
+    def without_rules(self) -> "Space":
+        """The space as it was before `with_rules`."""
+        return self
+
     def with_facts(self, facts: Callable[[Any], Mapping[str, Any]], *, batch: bool = False) -> Self:
         """A copy of the space that also knows cheap facts, such as a parameter count.
 
@@ -236,6 +297,28 @@ class Space(ABC):
         source = facts if batch else PerArchFacts(facts, self.configs)
         extended.fact_sources = (*self.fact_sources, source)
         return extended
+
+    def with_model(self, build: Callable[[Config], Any], example_input: Any) -> Self:
+        """A copy of the space that knows the facts `params` and `flops` of your PyTorch model.
+
+        A config whose model fails to build, or to run on the example, is never trained.
+
+        Args:
+            build: Takes a config and returns a `torch.nn.Module`.
+            example_input: What the model is called with: a tensor, a tuple of arguments or a dict
+                of keyword arguments, or a function of the config that gives one of those. `flops`
+                are for one forward pass on it, with a multiply-add counted as two.
+
+        Example:
+            space.with_model(lambda config: Net(**config), torch.zeros(1, 3, 32, 32))
+        """
+        import_extra("torch", "torch", "Counting a model")
+        from archsift.spaces.models import ModelCounter
+
+        if not callable(build):
+            raise InputError(f"build must be a function of a config, not {quoted(build)}.")
+        source = PerArchFacts(ModelCounter(build, example_input), self.configs, ("params", "flops"))
+        return self.with_facts(source, batch=True)
 
     def facts(self, genes: Genes) -> dict[str, Array]:
         """The cheap facts of canonical genes, by name."""
@@ -273,13 +356,6 @@ class Space(ABC):
             genes[configs] = read_rows(archs, configs, self._parse_configs)
         return genes
 
-    def _change_one_gene(self, genes: Genes, rng: Generator, columns: Array | None) -> Genes:
-        if columns is None:
-            columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
-        children, places = genes.copy(), np.arange(0, genes.size, len(self.sizes)) + columns
-        children.put(places, self.redraw(children.take(places), columns, rng))
-        return children
-
     def _until_valid(self, attempt: Callable[[Array | slice], Genes], fallback: Genes) -> Genes:
         children = attempt(slice(None))
         broken = np.flatnonzero(~self.is_valid(children))
@@ -303,7 +379,7 @@ def carry_from(space: Space, configs: Configs, earlier: Sequence[Space]) -> Carr
         kinds = [next(iter(own._describe())) for own in (before, space)]
         if kinds[0] != kinds[1]:
             raise InputError(f"its kind was [{kinds[0]}] and is [{kinds[1]}].")
-    return space._carry(configs, earlier)
+    return space._carry(configs, [before.without_rules for before in earlier])
 
 
 def spellings(genes: Genes) -> NDArray[np.bytes_]:

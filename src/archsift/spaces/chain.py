@@ -39,6 +39,7 @@ class ChainSpace(Space):
             raise InputError(f"length must be a number or [least, most], not {quoted(length)}.")
         self.min_length = check_count("length", bounds[0], 1, MAX_LENGTH)
         self.max_length = check_count("The greatest length", bounds[1], self.min_length, MAX_LENGTH)
+        self.slots = range(self.min_length, self.max_length + 1)
         self._varies = self.min_length < self.max_length
         lengths = [self.max_length - self.min_length + 1] if self._varies else []
         self.sizes = np.array([len(self.ops)] * self.max_length + lengths)

@@ -41,8 +41,8 @@ UNSET = Unset.UNSET
 class Dimension(ABC):
     size: int
     is_numeric = True
-    when: dict[str, list[Any]]
-    """The choice exists only where each of these others has one of the listed values."""
+    when: dict[str, list[Any]] | str
+    """The choice exists only where each of these others has a listed value, or this rule holds."""
     default: Any = UNSET
     """The value of an architecture that does not give one."""
 
@@ -74,6 +74,14 @@ class Dimension(ABC):
     def levels(self, genes: Array) -> Array | None:
         """Where ordered values lie, from 0 to 1."""
 
+    def array(self, genes: Array) -> Array:
+        """The values in the shape of `genes`: floats for a numeric choice, or else objects."""
+        distinct, chosen = np.unique(genes, return_inverse=True)
+        values = self.values(distinct)
+        if self.is_numeric:
+            return np.array([v if is_number(v) else np.nan for v in values], float)[chosen]
+        return np.fromiter(values, object, len(values))[chosen]
+
     def levels_with(self, genes: Array, others: Array) -> tuple[Array, Array]:
         """For a numeric choice: the levels of `genes` and of other numbers, on one scale."""
         raise NotImplementedError
@@ -101,13 +109,18 @@ class Options(Dimension):
     Args:
         values: The values to choose from: text, finite numbers, booleans, None, and lists, tuples
             and dicts of those. A config holds each as it is written here.
-        when: Other choices, each with the value or values under which this one exists.
+        when: Other choices, each with the value or values under which this one exists; or an
+            expression such as `"depth > 4"`.
         default: The value that earlier trials had, before this choice existed. An architecture
             that gives no value gets it. It need not be among `values`.
     """
 
     def __init__(
-        self, values: Iterable[Any], when: Mapping[str, Any] | None = None, *, default: Any = UNSET
+        self,
+        values: Iterable[Any],
+        when: Mapping[str, Any] | str | None = None,
+        *,
+        default: Any = UNSET,
     ) -> None:
         if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
             raise InputError(f"expected a list of values, not {quoted(values)}.")
@@ -115,7 +128,7 @@ class Options(Dimension):
         if not 1 <= len(listed) <= MAX_OPTIONS:
             raise InputError(f"list 1 to {MAX_OPTIONS:,} values, or give a range.")
         self.options = plain_value(listed)
-        self.size, self.when, self.default = len(listed), _conditions(when), _default(default)
+        self.size, self.when, self.default = len(listed), read_when(when), _default(default)
         self._by_text: dict[str, int] = {}
         self._by_value: dict[Hashable, int] = {}
         for index, value in enumerate(self.options):
@@ -137,6 +150,10 @@ class Options(Dimension):
     def values(self, genes: Array) -> list[Any]:
         chosen = [self.options[gene] for gene in genes.tolist()]
         return [copy.deepcopy(v) if isinstance(v, CONTAINERS) else v for v in chosen]
+
+    def array(self, genes: Array) -> Array:
+        options = np.fromiter(self.options, float if self.is_numeric else object, self.size)
+        return options[genes]
 
     def read(self, text: str) -> int:
         if text in self._by_text:
@@ -197,7 +214,8 @@ class Range(Dimension):
         high: The greatest value.
         log: Whether to spread the values evenly over their logarithm.
         step: The distance between values. Without it, any real or any whole number.
-        when: Other choices, each with the value or values under which this one exists.
+        when: Other choices, each with the value or values under which this one exists; or an
+            expression such as `"depth > 4"`.
         default: The value that earlier trials had, before this choice existed. An architecture
             that gives no value gets it. It need not lie in the range.
     """
@@ -209,7 +227,7 @@ class Range(Dimension):
         *,
         log: bool = False,
         step: float | None = None,
-        when: Mapping[str, Any] | None = None,
+        when: Mapping[str, Any] | str | None = None,
         default: Any = UNSET,
     ) -> None:
         given = [low, high, *([] if step is None else [step])]
@@ -219,7 +237,7 @@ class Range(Dimension):
             raise InputError(f"log is true or false, and needs low above 0. Got {log!r} and {low}.")
         self._whole = all(isinstance(value, numbers.Integral) for value in given)
         kind = int if self._whole else float
-        self.low, self.high, self.log, self.when = kind(low), kind(high), log, _conditions(when)
+        self.low, self.high, self.log, self.when = kind(low), kind(high), log, read_when(when)
         self.default = _default(default)
         self.step = (1 if self._whole else None) if step is None else kind(step)
         if self.step is not None and not (high - low) / 1e12 < self.step <= high - low:
@@ -347,9 +365,14 @@ def _default(value: Any) -> Any:
     return UNSET if value is UNSET else plain_value(value)
 
 
-def _conditions(when: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+def read_when(when: Mapping[str, Any] | str | None) -> dict[str, list[Any]] | str:
+    if isinstance(when, str):
+        return when
     if when is not None and not isinstance(when, Mapping):
-        raise InputError(f"when must map other choices to their values, unlike {quoted(when)}.")
+        raise InputError(
+            "when must map other choices to their values, or be an expression such as "
+            f'"depth > 4", unlike {quoted(when)}.'
+        )
     conditions = {}
     for name, values in (when or {}).items():
         is_one = isinstance(values, str | Mapping) or not isinstance(values, Iterable)

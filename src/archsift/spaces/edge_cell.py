@@ -55,6 +55,7 @@ class EdgeCellSpace(Space):
                 f"{zero!r} means no edge, so it cannot be the identity or the only op."
             )
         self.sizes = np.full(self.nodes * (self.nodes - 1) // 2, len(self.ops))
+        self.slots = range(len(self.sizes), len(self.sizes) + 1)
         # In a graph, an edge is labelled with its operation plus one, and no edge with zero.
         self._labels = np.array([(op != zero) * (i + 1) for i, op in enumerate(self.ops)], np.uint8)
         self._genes = np.array([self._labels.argmin(), *range(len(self.ops))], np.uint8)
@@ -119,6 +120,26 @@ class EdgeCellSpace(Space):
             {"edges": [[*pair, self.ops[op]] for pair, op in zip(ends, row, strict=True)]}
             for row in genes.tolist()
         ]
+
+    def used_ops(self, config: Config) -> list[str]:
+        return [op for *_, op in config["edges"]]
+
+    def config_of(self, ops: Sequence[str]) -> Config:
+        (example,) = self.configs(np.zeros((1, len(self.sizes)), self.dtype))
+        return {"edges": [[i, j, op] for (i, j, _), op in zip(example["edges"], ops, strict=True)]}
+
+    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
+        labels, edges, places = ["input"], [], {0: 0}
+        for node in range(1, self.nodes):
+            arriving = [(i, op) for i, j, op in config["edges"] if j == node and op != self.zero]
+            ops = range(len(labels), len(labels) + len(arriving))
+            labels += [op for _, op in arriving]
+            edges += [(places[source], op) for (source, _), op in zip(arriving, ops, strict=True)]
+            if len(arriving) > 1 or node == self.nodes - 1:
+                edges += [(op, len(labels)) for op in ops]
+                labels.append("output" if node == self.nodes - 1 else "+")
+            places[node] = len(labels) - 1
+        return labels, edges
 
     def format(self, genes: Genes) -> list[str]:
         nodes = ("|".join(f"%s~{source}" for source in range(j)) for j in range(1, self.nodes))

@@ -1,22 +1,32 @@
 """Spaces from names, from TOML files and from plain data."""
 
+import contextlib
 import os
+import re
+import runpy
+import sys
 import tomllib
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from archsift.errors import InputError, call_with, check_option, located, quoted, suggest
 from archsift.spaces.base import Space
 from archsift.spaces.chain import ChainSpace
 from archsift.spaces.choices import ChoiceSpace
 from archsift.spaces.edge_cell import EdgeCellSpace
+from archsift.spaces.limited import checked, ruled
 from archsift.spaces.nasbench import nasbench101, nasbench201
 from archsift.spaces.node_cell import NodeCellSpace
+from archsift.spaces.nodes import MAX_DEPTH, read_group
 from archsift.spaces.product import ProductSpace
 from archsift.spaces.vectors import BitSpace, RealSpace
 
 MAX_FILE_BYTES = 2**20
+_IN_PYTHON = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
 BUILT_IN: dict[str, Callable[[], Space]] = {"nasbench101": nasbench101, "nasbench201": nasbench201}
 
 
@@ -25,20 +35,35 @@ def _built_in(name: str) -> Space:
     return BUILT_IN[name]()
 
 
+def _choices(table: Any) -> Mapping[str, Any]:
+    return read_group(table, _inner_space).children
+
+
+def _inner_space(table: Mapping[str, Any]) -> Space | None:
+    """A choice may be called `bits` or `chain`, but then it holds a list or a choice's keys."""
+    kind, arguments = next(iter(table.items()), (None, None))
+    if kind == "built_in" and isinstance(arguments, str):
+        return space_from_description(table)
+    if kind not in KINDS or not isinstance(arguments, Mapping):
+        return None
+    is_choice = "values" in arguments or ("low" in arguments and kind != "reals")
+    return None if is_choice and kind != "choices" else space_from_description(table)
+
+
 def _parts(parts: Any) -> Space:
     if not isinstance(parts, Mapping):
         raise InputError(f"expected tables such as [parts.cell.edge_cell], not {quoted(parts)}.")
-    built = {}
+    built: dict[str, Space | Mapping[str, Any]] = {}
     for name, part in parts.items():
         with located(f"Part {name!r}"):
-            if isinstance(part, Mapping) and "parts" in part:
-                raise InputError("parts do not nest. List them side by side.")
-            built[name] = space_from_description(part)
+            # Choices are left to the whole, since their conditions may name those of other parts.
+            is_choices = isinstance(part, Mapping) and part.keys() == {"choices"}
+            built[name] = _choices(part["choices"]) if is_choices else space_from_description(part)
     return ProductSpace(built)
 
 
 KINDS: dict[str, Callable[[Any], Space]] = {
-    "choices": ChoiceSpace,
+    "choices": lambda table: ChoiceSpace(_choices(table)),
     "chain": lambda table: call_with(ChainSpace, table),
     "edge_cell": lambda table: call_with(EdgeCellSpace, table),
     "node_cell": lambda table: call_with(NodeCellSpace, table),
@@ -50,9 +75,14 @@ KINDS: dict[str, Callable[[Any], Space]] = {
 
 
 def load_space(source: str | os.PathLike[str]) -> Space:
-    """`"nasbench101"`, `"nasbench201"`, or the path of a TOML file."""
+    """`"nasbench101"`, `"nasbench201"`, the path of a TOML file, or `"model.py:name"`.
+
+    The last runs that file as an import would, and takes the space of that name from it.
+    """
     if str(source).lower() in BUILT_IN:
         return _built_in(str(source).lower())
+    if match := _IN_PYTHON.fullmatch(str(source)):
+        return _from_python(Path(match["file"]), match["name"] or "space")
     if not Path(source).is_file():
         raise InputError(
             f"The space {str(source)!r} is neither a file nor built in. {suggest(source, BUILT_IN)}"
@@ -64,16 +94,46 @@ def load_space(source: str | os.PathLike[str]) -> Space:
             description = tomllib.loads(Path(source).read_text("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise InputError(f"this is not TOML in UTF-8: {error}.") from None
-        return space_from_description(description)
+        space = space_from_description(description)
+        return checked(space) if space.rules else space
+
+
+def _from_python(file: Path, name: str) -> Space:
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. Give it as FILE.py:NAME.")
+    # As for `python FILE`, so that it finds its neighbours, and later so does its `build`.
+    sys.path.insert(0, str(file.resolve().parent))
+    arguments, sys.argv = sys.argv, [str(file)]
+    try:
+        # What it prints must not end up among a command's results.
+        with contextlib.redirect_stdout(sys.stderr):
+            names = runpy.run_path(str(file), run_name=file.stem)
+    except (Exception, SystemExit) as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+        place = f"{file}, line {lines[-1]}" if lines else file
+        raise InputError(
+            f"{place}: {type(error).__name__}: {error}\nThe file is run to get its space. Keep any "
+            'training under `if __name__ == "__main__":`.'
+        ) from error
+    finally:
+        sys.argv = arguments
+    spaces = {own: value for own, value in names.items() if isinstance(value, Space)}
+    if name not in spaces:
+        hint = suggest(name, spaces) if spaces else "Define one at its top level."
+        raise InputError(f"{file} has no space called {name!r}. {hint}")
+    return spaces[name]
 
 
 def space_from_description(description: Any) -> Space:
     """The inverse of `Space.describe`. Several kinds side by side are parts named by their kind."""
     if not isinstance(description, Mapping) or not description:
         raise InputError(f"expected one of these tables: {', '.join(KINDS)}.")
+    if "rules" in description:
+        tables = {kind: table for kind, table in description.items() if kind != "rules"}
+        return ruled(space_from_description(tables), description["rules"])
     spaces = {}
     for kind, table in description.items():
-        check_option("key", kind, KINDS)
+        check_option("key", kind, [*KINDS, "rules"])
         with located(f"[{kind}]"):
             spaces[kind] = KINDS[kind](table)
     return ProductSpace(spaces) if len(spaces) > 1 else spaces[kind]

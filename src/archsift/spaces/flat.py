@@ -1,78 +1,91 @@
-"""An architecture as a flat row: one value for each choice, and one text for each other part."""
+"""An architecture as a flat row: a value for each choice, and a text for each cell or chain."""
 
 import collections
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from archsift.spaces.base import Genes, Space
 from archsift.spaces.choices import ChoiceSpace
-from archsift.spaces.dimensions import Dimension
-from archsift.spaces.product import ProductSpace
-
-_Columns = dict[str, tuple[str | None, str | None]]
+from archsift.spaces.dimensions import write_value
+from archsift.spaces.fields import Field
 
 
-def columns_of(space: Space) -> _Columns:
-    """Each column's (part, choice). A name that two parts share becomes `part.choice`."""
-    space = space.declared
-    if isinstance(space, ChoiceSpace):
-        return {choice: (None, choice) for choice in space.choices}
-    places: list[tuple[str, str | None]] = []
-    for name, part in space.parts.items() if isinstance(space, ProductSpace) else ():
-        places += [(name, c) for c in (part.choices if isinstance(part, ChoiceSpace) else [None])]
-    uses = collections.Counter(choice or part for part, choice in places)
-    return {
-        f"{part}.{choice}" if choice and uses[choice] > 1 else choice or part: (part, choice)
-        for part, choice in places
-    }
+def fields_of(space: Space) -> Mapping[str, Field]:
+    """What stands behind each flat name."""
+    declared = space.declared
+    return declared.fields if isinstance(declared, ChoiceSpace) else {}
 
 
-def dimension_of(space: Space, part: str | None, choice: str | None) -> Dimension | None:
-    space = space.declared
-    owner = space.parts[part] if part and isinstance(space, ProductSpace) else space
-    return owner.choices[choice] if choice and isinstance(owner, ChoiceSpace) else None
+def columns_of(space: Space) -> dict[str, tuple[str, ...]]:
+    """Each flat name's path in the config. A name that two parts share becomes `part.choice`."""
+    return {name: field.path for name, field in fields_of(space).items()}
 
 
 def numeric_columns(space: Space) -> list[str]:
-    dimensions = {name: dimension_of(space, *place) for name, place in columns_of(space).items()}
-    return [name for name, dimension in dimensions.items() if dimension and dimension.is_numeric]
-
-
-def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
-    """One row for each architecture. Inactive choices are absent."""
-    columns = columns_of(space)
-    return space.per_row(genes, lambda plain, own: _flatten(plain, own, columns))
-
-
-def _flatten(space: Space, genes: Genes, columns: _Columns) -> list[dict[str, Any]]:
-    values: dict[str | None, list[dict[Any, Any]]] = {
-        name or None: part.configs(own)
-        if isinstance(part, ChoiceSpace)
-        else [{None: text} for text in part.format(own)]
-        for name, part, own in space.split(genes)
-    }
+    """The choices that have one number for each architecture."""
     return [
-        {
-            name: values[part][row][c]
-            for name, (part, c) in columns.items()
-            if c in values[part][row]
-        }
-        for row in range(len(genes))
+        name
+        for name, field in fields_of(space).items()
+        if field.choice and field.choice.is_numeric and not field.repeats
     ]
 
 
+def has_network(space: Space) -> bool:
+    """Whether a space is, or has outside its repeats, a cell or a chain."""
+    no_genes = np.zeros((0, len(space.declared.sizes)), space.declared.dtype)
+    return any(part.ops for _, part, _ in space.declared.split(no_genes))
+
+
+def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
+    """One row for each architecture. Inactive choices are absent, or None within a list."""
+    return space.per_row(genes, _flatten)
+
+
+def _flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
+    return space.flat_rows(genes) if isinstance(space, ChoiceSpace) else [{} for _ in genes]
+
+
 def traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
-    """What a person would compare: each choice's value, and how often each operation is used."""
-    columns = columns_of(space)
-    return space.per_row(genes, lambda plain, own: _traits(plain, own, columns))
+    """What a person would compare.
+
+    That is each choice's value, each repeat's length, the mean of each number in a repeat, and
+    how often each other value in a repeat and each operation is used.
+    """
+    return space.per_row(genes, _traits)
 
 
-def _traits(space: Space, genes: Genes, columns: _Columns) -> list[dict[str, Any]]:
-    rows = _flatten(space, genes, columns)
-    for name, part, own in space.split(genes):
-        if isinstance(part, ChoiceSpace):
-            continue
-        for row, config in zip(rows, part.configs(part.canonical(own)), strict=True):
-            row.pop(name, None)
-            used = config.get("ops") or [op for *_, op in config.get("edges", [])]
-            row |= {f"{name} {op} count".strip(): used.count(op) for op in getattr(part, "ops", ())}
+def _traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
+    single = {
+        name for name, field in fields_of(space).items() if field.choice and not field.repeats
+    }
+    rows = [{k: v for k, v in row.items() if k in single} for row in _flatten(space, genes)]
+    for name, values in _summaries(space, genes):
+        for row, value in zip(rows, values, strict=True):
+            if value is not None:
+                row[name] = value
     return rows
+
+
+def _summaries(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
+    for name, part, own in space.split(genes):
+        counts = [collections.Counter(part.used_ops(c)) for c in part.configs(part.canonical(own))]
+        for op in part.ops:
+            yield f"{name} {op} count".strip(), [count[op] for count in counts]
+    variables = space.variables(genes)
+    for name, field in fields_of(space).items():
+        if not field.repeat and not field.repeats:
+            continue
+        variable = variables[name]
+        used = [own[on] for own, on in zip(variable.values, variable.present, strict=True)]
+        if field.repeat:
+            yield f"{name} count", [int(own.sum()) for own in used]
+        elif field.choice and field.choice.is_numeric:
+            yield f"{name} mean", [float(np.mean(own)) if len(own) else None for own in used]
+        elif field.choice:
+            counts = [collections.Counter(map(write_value, own)) for own in used]
+            for value in sorted(set().union(*counts)):
+                yield f"{name} {value} count", [count[value] for count in counts]
+        if len(field.repeats) == 1 and field.key[-1] is None:
+            yield f"{name} count", [len(own) for own in used]

@@ -130,6 +130,9 @@ class NodeCellSpace(Space):
             for cell, kept, cell_ops in zip(linked.transpose(2, 0, 1), live.T, ops.T, strict=True)
         ]
 
+    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
+        return config["ops"], [(i, j) for i, j in np.argwhere(config["matrix"]).tolist()]
+
     def format(self, genes: Genes) -> list[str]:
         return node_cell_text.write(*self.unpack(self.canonical(genes)), self.ops)
 

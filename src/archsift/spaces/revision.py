@@ -20,6 +20,7 @@ from archsift.spaces.base import (
     read_rows,
 )
 from archsift.spaces.files import space_from_description
+from archsift.spaces.variables import LazyVariables, Variable
 
 _Row = TypeVar("_Row")
 
@@ -122,16 +123,19 @@ class RevisedSpace(Space):
         return self.per_row(genes, lambda space, own: space.configs(own))
 
     def features(self, genes: Genes) -> Features:
-        tags = genes[:, -1]
-        covered = self._in_cover[np.maximum(tags - 1, 0)]
-        if (inside := tags == 0).any():
-            covered[inside] = self._cover._translate(self._present, self._untagged(genes[inside]))
-        return self._cover.features(self._cover.canonical(covered))
+        return self._cover.features(self._cover.canonical(self._covered(genes)))
 
     def facts(self, genes: Genes) -> dict[str, Array]:
         """NaN outside the space, for which the user's function was not written."""
         facts = self._present.facts(self._untagged(genes))
         return {name: np.where(genes[:, -1] == 0, own, np.nan) for name, own in facts.items()}
+
+    def variables(self, genes: Genes) -> Mapping[str, Variable]:
+        """With a row from outside, a repeat may have more places, and no value has a gene."""
+        if not genes[:, -1].any():
+            return self._present.variables(self._untagged(genes))
+        covered = self._cover.variables(self._covered(genes))
+        return LazyVariables(covered, lambda name: covered[name]._replace(columns=None))
 
     def canonical(self, genes: Genes) -> Genes:
         return np.column_stack([self._present.canonical(self._untagged(genes)), genes[:, -1]])
@@ -147,6 +151,10 @@ class RevisedSpace(Space):
         before = values[own].astype(self._present.dtype)
         redrawn[own] = self._present.redraw(before, columns[own], rng)
         return redrawn
+
+    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        own = None if columns is None else columns % len(self._present.sizes)
+        return self.from_present(self._present.step(self._untagged(genes), rng, own))
 
     def list_all(self, limit: int) -> Genes | None:
         listing = self._present.list_all(limit)
@@ -178,6 +186,13 @@ class RevisedSpace(Space):
             middle = len(archs) // 2
             return self._tags_of(archs[:middle]) + self._tags_of(archs[middle:])
         return [self._tags.get(key, 0) for key in keys.tolist()]
+
+    def _covered(self, genes: Genes) -> Genes:
+        tags = genes[:, -1]
+        covered = self._in_cover[np.maximum(tags - 1, 0)]
+        if (inside := tags == 0).any():
+            covered[inside] = self._cover._translate(self._present, self._untagged(genes[inside]))
+        return covered
 
     def _untagged(self, genes: Genes) -> Genes:
         return genes[:, :-1].astype(self._present.dtype)

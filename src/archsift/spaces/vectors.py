@@ -49,7 +49,7 @@ class BitSpace(Space):
         return values ^ 1
 
     def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        return self._change_one_gene(genes, rng, columns)
+        return self.step(genes, rng, columns)
 
     def features(self, genes: Genes) -> Features:
         return {"positions": genes.T, "counts": genes.sum(1)[None]}
@@ -121,7 +121,7 @@ class RealSpace(Space):
         return np.where(moved == values, values - steps, moved)
 
     def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        return self._change_one_gene(genes, rng, columns)
+        return self.step(genes, rng, columns)
 
     def features(self, genes: Genes) -> Features:
         return {"levels": genes.T / self._top}

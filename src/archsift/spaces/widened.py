@@ -20,8 +20,14 @@ ABSENT = 0x7FF8 << 48
 class Widened(Dimension):
     """The values of `choice` keep their genes. Those of `tried` and `default` are added."""
 
-    def __init__(self, choice: Dimension, tried: Iterable[Any], default: Any) -> None:
-        self.choice, self.default, self.when = choice, default, {}
+    def __init__(
+        self,
+        choice: Dimension,
+        tried: Iterable[Any],
+        default: Any,
+        when: dict[str, list[Any]] | str,
+    ) -> None:
+        self.choice, self.default, self.when = choice, default, when
         values = [value for value in (*tried, default) if value is not UNSET]
         others = {value_key(value): value for value in values if choice.find(value) is None}
         self._others = sorted(others.values(), key=write_value)

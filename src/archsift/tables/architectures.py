@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import json
 import math
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -13,7 +15,9 @@ from archsift.errors import ArchError, InputError, suggest
 from archsift.spaces import Config, Genes, Space
 from archsift.spaces.base import Arch, is_number
 from archsift.spaces.dimensions import UNSET, Dimension, Options, escape
-from archsift.spaces.flat import columns_of, dimension_of
+from archsift.spaces.fields import Field, Key
+from archsift.spaces.flat import columns_of, fields_of
+from archsift.spaces.tree_text import read_list
 from archsift.tables.numbers import read_numbers
 from archsift.tables.sheets import Sheet, fold
 
@@ -82,27 +86,87 @@ def _holds_text_forms(texts: Sequence[str], space: Space) -> bool:
 
 def _lacking_columns(sheet: Sheet, space: Space) -> list[str]:
     """A choice with a condition or a default needs no column, as long as some choice has one."""
-    columns = columns_of(space)
-    absent = [name for name in columns if sheet.find(name) is None]
-    dimensions = {name: dimension_of(space, *columns[name]) for name in absent}
+    fields = fields_of(space)
+    given = [field for name, field in fields.items() if sheet.find(name) is not None]
+    absent = {
+        name: field for name, field in fields.items() if not field.repeat and field not in given
+    }
+    whole_lists = {field for field in given if field.repeat and not field.repeats}
     needed = [
-        n for n, d in dimensions.items() if d is None or not (d.when or d.default is not UNSET)
+        name
+        for name, field in absent.items()
+        if not whole_lists.intersection(field.repeats) and not _is_optional(field)
     ]
-    return needed or (absent if len(absent) == len(columns) else [])
+    return needed or ([] if given else list(absent))
+
+
+def _is_optional(field: Field) -> bool:
+    nodes = [own.choice or own.repeat for own in (*field.repeats, field)]
+    return any(node and (node.when or node.default is not UNSET) for node in nodes)
 
 
 def _configs(sheet: Sheet, space: Space) -> list[Config]:
+    """A repeat is read from its choices' lists, or else from its own column of JSON."""
     configs: list[Config] = [{} for _ in sheet.rows]
-    for name, (part, choice) in columns_of(space).items():
-        if sheet.find(name) is None:
+    fields = {name: own for name, own in fields_of(space).items() if sheet.find(name) is not None}
+    for name, field in fields.items():
+        if field.repeat and field.repeats:
             continue
-        dimension = dimension_of(space, part, choice)
-        values = _values(sheet, name, dimension) if dimension else sheet.column(name)
+        if field.repeat:
+            values = list(map(_json, sheet.column(name)))
+        elif field.repeats:
+            values = [_lists(cell, field) for cell in sheet.column(name)]
+        else:
+            values = _values(sheet, name, field.choice) if field.choice else sheet.column(name)
         for config, value in zip(configs, values, strict=True):
-            if value is not UNSET:
-                owner = config.setdefault(part, {}) if part and choice else config
-                owner[choice or str(part)] = value
+            _place(config, field.key, value)
     return configs
+
+
+def _json(cell: str) -> Any:
+    """What is not a list stays text, for the space to refuse."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(blocks := json.loads(cell), list):
+            return blocks
+    # Other tools have a column such as `layers` too, with the number of layers.
+    return UNSET if cell.strip().lower() in _NOT_GIVEN or cell.strip().isdigit() else cell
+
+
+def _lists(cell: str, field: Field) -> Any:
+    def values(items: Any) -> Any:
+        if isinstance(items, list):
+            return list(map(values, items))
+        if items is UNSET:
+            return UNSET
+        return _value(unquote(items), field.choice) if field.choice else unquote(items)
+
+    try:
+        return values(read_list(cell, len(field.repeats)))
+    except ArchError:
+        return UNSET if cell.strip().lower() in _NOT_GIVEN else cell
+
+
+def _place(into: Any, key: Key, value: Any) -> Any:
+    """`into` with a field's value, or its lists of values, at the end of `key`."""
+    if value is UNSET:
+        return into
+    if not key:
+        return value
+    if key[0] is not None:
+        owner = {} if into is UNSET else into
+        if isinstance(owner, dict):
+            owner[key[0]] = _place(owner.get(key[0], UNSET), key[1:], value)
+        return owner
+    if not isinstance(value, list):
+        return value
+    # A block whose choices are all absent is still there.
+    empty = [{} if key[1:2] and key[1] else UNSET for _ in value]
+    blocks = empty if into is UNSET else into
+    if not isinstance(blocks, list):
+        return blocks
+    if len(blocks) != len(value):
+        return "lists of different lengths"
+    return [_place(block, key[1:], own) for block, own in zip(blocks, value, strict=True)]
 
 
 def _values(sheet: Sheet, name: str, dimension: Dimension) -> list[Any]:
