@@ -203,6 +203,29 @@ def optuna_sampler(tables, folder, seeds=30):
         print(f"{name}: best at 50 and at 100, and repeats: {np.mean(runs, 0).round(3)}")
 
 
+def proposals_under_rules(tables, folder):
+    """48 layers of 6 choices, under rules that no random draw meets."""
+    block = {
+        "heads": [2, 3, 4, 5, 6, 8],
+        "ffn": [128, 256, 512, 1024],
+        "kernel": [1, 3, 5],
+        "dropout": [0.0, 0.1, 0.2],
+        "act": ["relu", "gelu"],
+        "norm": ["pre", "post"],
+    }
+    space = archsift.ChoiceSpace({"d": [192, 256, 320, 384], "layers": archsift.Repeat(block, 48)})
+    rules = ["d % layers.heads == 0", "never_shrinks(layers.ffn)", "sum(layers.ffn) <= 16k"]
+    study, times = archsift.Study(space, limits=rules), []
+    for _ in range(50):
+        times.append(seconds(study.ask))
+        trial = study.trials[-1]
+        study.tell(trial, sum(own["ffn"] ** 0.5 * own["kernel"] for own in trial.config["layers"]))
+    print(
+        f"48 layers under three rules: first proposal {times[0]:.2f} s, "
+        f"median from the tenth {np.median(times[9:]):.3f} s, slowest {max(times):.2f} s"
+    )
+
+
 BENCHMARKS = [
     conversion,
     optuna_sampler,
@@ -210,6 +233,7 @@ BENCHMARKS = [
     predict_from_many,
     late_proposals,
     proposals,
+    proposals_under_rules,
     stored_ask_and_tell,
     status_of_many_reports,
     decisions,

@@ -20,8 +20,8 @@ from archsift import (
 from archsift.errors import ArchError, InputError
 from archsift.predictors import encoder_for
 from archsift.spaces import space_from_description
-from archsift.spaces.limited import LimitedSpace
-from archsift.spaces.limits import Limit, known_names, known_values
+from archsift.spaces.limited import within
+from archsift.spaces.limits import known_names, known_values
 from archsift.spaces.revision import carry_over
 from archsift.strategies import STRATEGIES, History
 
@@ -262,9 +262,7 @@ def test_limits_work_and_the_users_code_sees_only_the_present_space():
     values = known_values(space, genes, known_names(space))
     np.testing.assert_array_equal(values["w"], [np.nan, 5, 6, 16, 64])
     np.testing.assert_array_equal(values["net.params"], [np.nan, 50, 60, 160, np.nan])
-    limited = LimitedSpace(
-        space, [Limit.parse("net.params<=100")], [lambda c: facts(c["net"])["params"] != 60]
-    )
+    limited = within(space, ["net.params<=100", lambda c: facts(c["net"])["params"] != 60])
     assert limited.is_valid(genes).tolist() == [False, True, False, False, False]
     assert (limited.excess(genes) > 0).tolist() == [True, False, True, True, True]
     history = history_of(limited, np.tile(genes, (2, 1)), range(10))

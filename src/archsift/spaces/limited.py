@@ -1,52 +1,158 @@
-"""The part of a space that meets limits which are known before training."""
+"""The part of a space that meets rules and predicates which are known before training."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from archsift.errors import InputError, suggest
-from archsift.spaces.base import LISTABLE, Array, Config, Configs, Features, Genes, Space
+from archsift.errors import InputError, quoted
+from archsift.spaces.base import LISTABLE, Array, Genes, Space
 from archsift.spaces.facts import PerArchFacts
-from archsift.spaces.limits import Limit, Predicate, known_names, known_values, split_limits
+from archsift.spaces.limits import (
+    Predicate,
+    check_rules,
+    choice_names,
+    rules_among,
+    split_limits,
+    with_fact_values,
+)
+from archsift.spaces.repair import Repair
+from archsift.spaces.rules import Rule, Variables
+from archsift.spaces.wrapper import Wrapper
 
+OuterLayer = Callable[[Space, Sequence[Rule]], Space]
+"""Puts a space under rules on its facts."""
+MAX_RULES = 100
 _FIRST_DRAWS, _MOST_DRAWS = 2000, 50_000
 # Where a smaller share of random draws fits, drawing alone is too slow.
 _RARE = 0.05
 _LISTABLE_FOR_PYTHON = 20_000
 _WALKERS, _WALK_STEPS = 256, 400
+# Where repair has failed, a long walk rarely succeeds, and would delay the refusal.
+_WALK_STEPS_AFTER_REPAIR = 40
+# A draw may be far from what fits. A mutant is near it, and `mutate` tries again if need be.
+_DRAW_EFFORT = {"passes": 6, "steps": 24}
+_MUTANT_EFFORT = {"passes": 1, "steps": 6}
+_STAND_INS = 256
+_LONGEST_SHOWN = 300
 
 
-class LimitedSpace(Space):
-    """Like `whole`, but what breaks a limit is invalid, and is never sampled."""
+def under_fact_rules(space: Space, rules: Sequence[Rule]) -> Space:
+    return LimitedSpace(space, rules) if rules else space
+
+
+def limited(
+    space: Space,
+    rules: Iterable[Rule],
+    predicates: Sequence[Predicate] = (),
+    outer: OuterLayer = under_fact_rules,
+) -> Space:
+    """`space` under its own rules and these, as two layers that each see what passed before.
+
+    The inner layer has the rules on choices and then the predicates. The outer one has the
+    rules that need facts. A layer with nothing to do is left out.
+    """
+    rules = [rule for rule in rules if rule not in space.rules]
+    choices = set(choice_names(space) if rules else ())
+    on_choices = [rule for rule in rules if choices.issuperset(rule.names)]
+    on_facts = [rule for rule in rules if rule not in on_choices]
+    inner = space
+    if on_choices or predicates:
+        # The space's own rules join the layer, so that all are mended together.
+        inner = LimitedSpace(space.without_rules, [*space.rules, *on_choices], predicates)
+        inner.rules = space.rules
+    return outer(inner, on_facts)
+
+
+def within(
+    space: Space, limits: Iterable[str | Predicate], outer: OuterLayer = under_fact_rules
+) -> Space:
+    """`space` under limits on what is known of it. One that nothing meets is refused."""
+    texts, predicates = split_limits(limits)
+    if not texts and not predicates:
+        return space
+    facts = fact_names_under(space, texts, predicates) if texts else []
+    known = [*choice_names(space), *facts]
+    rules = [Rule.parse(text, known) for text in texts]
+    check_rules(rules, space, facts)
+    return checked(limited(space, rules, predicates, outer))
+
+
+def fact_names_under(
+    space: Space, texts: Sequence[str], predicates: Sequence[Predicate]
+) -> list[str]:
+    """The names of the facts, from an architecture that the limits on choices allow."""
+    rules = list(rules_among(texts, choice_names(space)).values()) if texts else []
+    if space.all_fact_sources:
+        check_rules(rules, space)
+    return limited(space, rules, predicates).fact_names
+
+
+def ruled(space: Space, texts: Iterable[str]) -> Space:
+    """`space` with more rules of its own. Whether anything meets them is not yet asked."""
+    listed = list(texts) if isinstance(texts, list | tuple) else [texts]
+    known = choice_names(space)
+    rules = tuple(dict.fromkeys([*space.rules, *(Rule.parse(text, known) for text in listed)]))
+    if len(rules) > MAX_RULES:
+        raise InputError(f"A space has {MAX_RULES} rules at most, not {len(rules):,}.")
+    try:
+        check_rules(rules, space)
+    except InputError as error:
+        if all(set(known).issuperset(rule.names) for rule in rules):
+            raise
+        raise InputError(
+            f"{error} A space's own rules name only its choices: give a rule on facts as a limit."
+        ) from None
+    return RuledSpace(space.without_rules, rules) if rules else space
+
+
+def checked(space: Space) -> Space:
+    """Raises now, before any training, if nothing meets the space's rules and limits."""
+    space.sample(1, np.random.default_rng(0))
+    return space
+
+
+class _Survey(NamedTuple):
+    share: float
+    """Of the draws that fit."""
+    pool: Genes
+    """Some architectures that fit."""
+    is_whole: bool
+    """Whether those are all."""
+    repairs: bool
+    """Whether draws and mutants are repaired before they are judged."""
+
+
+class LimitedSpace(Wrapper):
+    """Like `whole`, but what breaks a rule or a predicate is invalid, and is never sampled.
+
+    Make one with `limited`, which puts the rules in their order.
+    """
 
     def __init__(
-        self, whole: Space, limits: Sequence[Limit], predicates: Sequence[Predicate]
+        self, whole: Space, rules: Sequence[Rule], predicates: Sequence[Predicate] = ()
     ) -> None:
-        self.whole, self.sizes, self.dtype = whole, whole.sizes, whole.dtype
-        self._limits = limits
+        super().__init__(whole)
+        self._rules = rules
         self._verdicts = [_as_fact(predicate, whole) for predicate in predicates]
-
-    def checked(self) -> Self:
-        """Raises now, before any training, if nothing meets the limits."""
-        _ = self._survey
-        return self
+        choices = set(choice_names(whole) if rules else ())
+        self._needs_facts = any(not choices.issuperset(rule.names) for rule in rules)
 
     def excess(self, genes: Genes) -> Array:
-        """Zero where every limit is met, and more the further past them.
+        """For what is valid in `whole`: zero where all is met, and more the further past that.
 
-        It is infinite for an architecture outside the space, on which no predicate is called.
+        It is infinite for an architecture outside the space. No predicate is called on that, nor
+        on one that breaks a rule.
         """
-        canonical = self.whole.canonical(genes)
-        values = known_values(self.whole, canonical, [limit.name for limit in self._limits])
         total = np.where(self.whole.is_inside(genes), 0, np.inf)
-        for limit in self._limits:
-            total += np.fmax(limit.excess(values[limit.name]), 0)
+        if self._rules and len(genes):
+            variables = self._variables(genes)
+            total += sum(rule.excess(variables) for rule in self._rules)
         for verdict in self._verdicts:
             if (open_ := total == 0).any():
-                total[open_] = verdict(canonical[open_])["broken"]
+                total[open_] = verdict(self.whole.canonical(genes[open_]))["broken"]
         return total
 
     def is_valid(self, genes: Genes) -> Array:
@@ -56,47 +162,126 @@ class LimitedSpace(Space):
         return valid
 
     def sample(self, n: int, rng: Generator) -> Genes:
-        share, pool, is_whole = self._survey
+        share, pool, is_whole, repairs = self._survey
         if is_whole:
             return pool[rng.integers(len(pool), size=n)]
-        found = self._fitting(
-            self.whole.sample(
-                min(int(1.3 * n / max(share, 1e-4)) + 16, 40 * n + 2000, 200_000 + n), rng
-            )
-        )
+        draws = min(int(1.3 * n / max(share, 1e-4)) + 16, 40 * n + 2000, 200_000 + n)
+        if repairs and not self._verdicts:
+            draws = int(n / max(share, 0.5)) + 4  # a repair costs more than the walk below
+        found = self._fitting(self._draw(draws, rng, repairs))
         walkers = pool[rng.integers(len(pool), size=max(n - len(found), 0))]
         for _ in range(4 * bool(len(walkers))):
             walkers = self._walk(walkers, rng)
         return np.concatenate([found, walkers])[:n]
 
     def list_all(self, limit: int) -> Genes | None:
-        _, pool, is_whole = self._survey
+        _, pool, is_whole, _ = self._survey
         if is_whole:
             return pool if len(pool) <= limit else None
         listing = self.whole.list_all(limit)
         return None if listing is None else self._fitting(listing)
 
+    def facts(self, genes: Genes) -> dict[str, Array]:
+        """NaN for what a rule on choices or a predicate rejects: it may be no network at all."""
+        if not self._guards_facts or (valid := self.is_valid(genes)).all():
+            return self.whole.facts(genes)
+        facts = {name: np.full(len(genes), np.nan) for name in self.fact_names}
+        if valid.any():
+            for name, values in self.whole.facts(genes[valid]).items():
+                facts[name][valid] = values
+        return facts
+
+    @property
+    def fact_names(self) -> list[str]:
+        if not self._guards_facts:
+            return self.whole.fact_names
+        return list(self.whole.facts(self.canonical(self._survey.pool[:1])))
+
+    def nearest(self, genes: Genes) -> Genes:
+        """What has no facts is replaced too, by the one with most genes in common of a pool."""
+        genes = self.whole.nearest(genes)
+        if not self._guards_facts or (valid := self.is_valid(genes)).all():
+            return genes
+        pool, genes = self._survey.pool[:_STAND_INS], genes.copy()
+        genes[~valid] = pool[[(pool == row).sum(1).argmax() for row in genes[~valid]]]
+        return genes
+
+    def describe(self) -> dict[str, Any]:
+        rules = {"rules": [rule.text for rule in self.rules]} if self.rules else {}
+        return self.whole.describe() | rules
+
+    @property
+    def _guards_facts(self) -> bool:
+        return not self._needs_facts and bool(self.whole.all_fact_sources)
+
+    def _variables(self, genes: Genes) -> Variables:
+        choices = self.whole.variables(genes)
+        if not self._needs_facts:
+            return choices
+        return with_fact_values(choices, self.whole.facts(self.whole.canonical(genes)))
+
+    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        mutants = self.whole.step(genes, rng, columns)
+        is_repaired = self._can_repair and self._survey.repairs
+        return self._repair(mutants, rng, **_MUTANT_EFFORT) if is_repaired else mutants
+
+    def _draw(self, n: int, rng: Generator, repairs: bool) -> Genes:
+        """Architectures that are valid in `whole`."""
+        drawn = self.whole.sample(n, rng)
+        if not repairs:
+            return drawn
+        mended = self._repair(drawn, rng, **_DRAW_EFFORT)
+        return np.where(self.whole.is_valid(mended)[:, None], mended, drawn)
+
+    @property
+    def _can_repair(self) -> bool:
+        return bool(self._rules) and not self._needs_facts
+
     @functools.cached_property
-    def _survey(self) -> tuple[float, Genes, bool]:
-        """The share of draws that fit, some architectures that do, and whether those are all."""
+    def _repair(self) -> Repair:
+        return Repair(self.whole, self._rules)
+
+    @functools.cached_property
+    def _survey(self) -> _Survey:
+        """Tries the ways to find what fits, cheapest first: draw, list, repair, walk."""
         rng = np.random.default_rng(0)
-        met = self.whole.sample(_FIRST_DRAWS, rng)
+        # Rejection would favour short repeats, which have fewer elements that can offend.
+        repairs = self._can_repair and self._looks_into_repeats()
+        met = self._draw(_WALKERS if repairs else _FIRST_DRAWS, rng, repairs)
         if len(found := self._fitting(met)) > _RARE * len(met):
-            return len(found) / len(met), found, False
-        sources = self._verdicts or self.whole.fact_sources
+            return _Survey(len(found) / len(met), found, False, repairs)
+
+        sources = self._verdicts or (self.whole.all_fact_sources if self._needs_facts else ())
         is_slow = any(isinstance(source, PerArchFacts) for source in sources)
         listing = self.whole.list_all(_LISTABLE_FOR_PYTHON if is_slow else LISTABLE)
-        met = self.whole.sample(_MOST_DRAWS, rng) if listing is None else listing
+        if listing is not None:
+            if not len(found := self._fitting(listing)):
+                raise InputError(self._nothing_fits(listing, is_certain=True))
+            return _Survey(len(found) / len(listing), found, True, False)
+
+        if self._can_repair and not repairs and self._meet_rules(met).mean() <= _RARE:
+            repairs, met = True, self._draw(_FIRST_DRAWS, rng, True)
+        if not repairs or (self._verdicts and self._meet_rules(met).any()):
+            met = self._draw(_MOST_DRAWS, rng, repairs)
         share = len(found := self._fitting(met)) / len(met)
-        if listing is None and not len(found):
+        if not len(found):
             met = met[np.argsort(self.excess(met), kind="stable")[:_WALKERS]]
-            for _ in range(_WALK_STEPS * bool(self._limits)):
+            steps = _WALK_STEPS_AFTER_REPAIR if repairs else _WALK_STEPS
+            for _ in range(steps * bool(self._rules)):
                 met = self._walk(met, rng)
                 if len(found := self._fitting(met)) > _WALKERS / 2:
                     break
         if not len(found):
-            raise InputError(self._nothing_fits(met, is_certain=listing is not None))
-        return share, found, listing is not None
+            raise InputError(self._nothing_fits(met, is_certain=False))
+        return _Survey(share, found, False, repairs)
+
+    def _looks_into_repeats(self) -> bool:
+        variables = self.whole.variables(self.whole.sample(1, np.random.default_rng(0)))
+        return any(variables[name].repeats for rule in self._rules for name in rule.names)
+
+    def _meet_rules(self, genes: Genes) -> Array:
+        variables = self._variables(genes)
+        return np.all([rule.excess(variables) == 0 for rule in self._rules], axis=0)
 
     def _fitting(self, valid: Genes) -> Genes:
         chunks = np.array_split(valid, len(valid) // 8192 + 1)
@@ -107,61 +292,44 @@ class LimitedSpace(Space):
         moved = self.whole.mutate(genes, rng)
         return np.where((self.excess(moved) <= self.excess(genes))[:, None], moved, genes)
 
+    def _is_met_alone(self, rule: Rule) -> bool:
+        rng = np.random.default_rng(0)
+        mended = Repair(self.whole, [rule])(self.whole.sample(_WALKERS, rng), rng, **_DRAW_EFFORT)
+        return not rule.excess(self.whole.variables(mended)).all()
+
     def _nothing_fits(self, met: Genes, is_certain: bool) -> str:
-        rules = [limit.text for limit in self._limits] + ["the predicate"] * len(self._verdicts)
-        nearest = self.whole.canonical(met[[self.excess(met).argmin()]])
-        values = known_values(self.whole, nearest, [limit.name for limit in self._limits])
-        shown = ", ".join(f"{name}={value[0]:g}" for name, value in values.items())
-        scope = "" if is_certain else f" of {_MOST_DRAWS:,} drawn, nor any found near them,"
-        hint = f" The nearest is {self.format(nearest)[0]}, with {shown}." if shown else ""
-        return f"No architecture{scope} meets {' and '.join(rules)}.{hint} Loosen the limit."
+        """Names the rules that nothing meets on their own, or else all of them."""
+        variables, best = self._variables(met), self.excess(met).argmin()
+        unmet = [rule for rule in self._rules if rule.excess(variables).all()]
+        if self._can_repair and not is_certain:
+            unmet = [rule for rule in unmet if not self._is_met_alone(rule)]
+        texts = [rule.text for rule in unmet or self._rules]
+        texts += ["the predicate"] * (0 if unmet else len(self._verdicts))
+        names = dict.fromkeys(name for rule in unmet or self._rules for name in rule.names)
+        values = {n: variables[n].values[best] for n in names if not variables[n].repeats}
+        shown = ", ".join(f"{n}={v:g}" for n, v in values.items() if isinstance(v, float))
+        (arch,) = self.format(self.canonical(met[[best]]))
+        arch = arch if len(arch) <= _LONGEST_SHOWN else quoted(arch)
+        hint = f" The nearest is {arch}, with {shown}." if shown else ""
+        scope = "" if is_certain else " that was drawn, nor any found near those,"
+        return f"No architecture{scope} meets {' and '.join(texts)}.{hint} Loosen the limit."
 
-    def _describe(self) -> dict[str, Any]:
-        return self.whole.describe()
 
-    def format(self, genes: Genes) -> list[str]:
-        return self.whole.format(genes)
+class RuledSpace(LimitedSpace):
+    """A space with rules of its own, which are stored with it. See `Space.with_rules`."""
 
-    def configs(self, genes: Genes) -> list[Config]:
-        return self.whole.configs(genes)
-
-    def features(self, genes: Genes) -> Features:
-        return self.whole.features(genes)
-
-    def facts(self, genes: Genes) -> dict[str, Array]:
-        return self.whole.facts(genes)
-
-    def canonical(self, genes: Genes) -> Genes:
-        return self.whole.canonical(genes)
-
-    def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
-        return self.whole.redraw(values, columns, rng)
-
-    def _parse(self, texts: Sequence[str]) -> Genes:
-        return self.whole._parse(texts)
-
-    def _parse_configs(self, configs: Configs) -> Genes:
-        return self.whole._parse_configs(configs)
+    def __init__(self, whole: Space, rules: tuple[Rule, ...]) -> None:
+        super().__init__(whole, rules)
+        self.rules = rules
 
     @property
-    def outside(self) -> Genes:
-        return self.whole.outside
-
-    def nearest(self, genes: Genes) -> Genes:
-        return self.whole.nearest(genes)
-
-
-def within(space: Space, limits: Iterable[str | Predicate]) -> Space:
-    """`space` under limits on what is known of it. One that nothing meets is refused."""
-    parsed, predicates = split_limits(limits)
-    for limit in parsed:
-        if limit.name not in (names := known_names(space)):
-            known = suggest(limit.name, names) if names else "This space has no facts."
-            raise InputError(f"{limit.name!r} is not known before training. {known}")
-    if not parsed and not predicates:
-        return space
-    return LimitedSpace(space, parsed, predicates).checked()
+    def without_rules(self) -> Space:
+        return self.whole
 
 
 def _as_fact(predicate: Predicate, space: Space) -> PerArchFacts:
     return PerArchFacts(lambda config: {"broken": float(not predicate(config))}, space.configs)
+
+
+# A space that obeys rules derives from `Space`, so `Space` cannot import it.
+Space._restrict = staticmethod(lambda space, texts: checked(ruled(space, texts)))

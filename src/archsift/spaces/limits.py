@@ -1,28 +1,33 @@
-"""Limits such as `params<=5e6`. They are parsed, never evaluated."""
+"""Limits such as `params<=5e6` and `d % heads == 0`, and what is known before training."""
 
+import collections
+import contextlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from archsift.errors import InputError, quoted
 from archsift.spaces.base import Array, Config, Genes, Space, is_number
+from archsift.spaces.dimensions import MAX_OPTIONS
 from archsift.spaces.flat import flatten, numeric_columns
+from archsift.spaces.rule_syntax import LONG_NAME, NUMBER, number_in
+from archsift.spaces.rules import Rule, Variables
+from archsift.spaces.variables import Variable
 
 Predicate = Callable[[Config], object]
-_LIMIT = re.compile(
-    r"\s*+([^\W\d][\w./@-]*+)\s*+(<=|>=|<|>)\s*+"
-    r"([-+]?(?:[0-9](?:_?[0-9])*+\.?[0-9]*+|\.[0-9]++))([eE][-+]?[0-9]{1,4})?\s*+([kKMG]?)\s*+"
-)
-_POWERS = {"": 0, "k": 3, "K": 3, "M": 6, "G": 9}
+_LIMIT = re.compile(rf"\s*+(?P<name>{LONG_NAME})\s*+(?P<way>[<>]=?)\s*+(?P<sign>[-+]?){NUMBER}\s*+")
 
 
 @dataclass(frozen=True)
 class Limit:
+    """A simple limit: a name and a bound. It is the only kind that a measured metric may have."""
+
     text: str
     name: str
     sign: int
@@ -32,18 +37,24 @@ class Limit:
 
     @classmethod
     def parse(cls, text: object) -> "Limit":
-        match = _LIMIT.fullmatch(text) if isinstance(text, str) else None
-        # One conversion, since 4.1 * 1e6 falls short of 4.1e6.
-        power = int((match[4] or "e0")[1:]) + _POWERS[match[5]] if match else 0
-        if not match or not math.isfinite(bound := float(f"{match[3]}e{power}")):
+        if (limit := cls.find(text)) is None:
             raise InputError(
                 f"Cannot read the limit {quoted(text)}. Write a name, one of <= < >= > and a "
                 'number, such as "params<=5e6". The number may end in k, M or G, and has no other '
-                "unit and no comma. Give each bound as a limit of its own, in quotes in a shell."
+                "unit and no comma."
             )
-        sign = 1 if match[2].startswith("<") else -1
-        bound = bound if "=" in match[2] else math.nextafter(bound, -sign * math.inf)
-        return cls("".join(match.groups("")), match[1], sign, bound)
+        return limit
+
+    @classmethod
+    def find(cls, text: object) -> "Limit | None":
+        """None if the text is not a simple limit."""
+        match = _LIMIT.fullmatch(text) if isinstance(text, str) else None
+        if not match or not math.isfinite(bound := number_in(match)):
+            return None
+        bound = -bound if match["sign"] == "-" else bound
+        sign = 1 if match["way"].startswith("<") else -1
+        bound = bound if "=" in match["way"] else math.nextafter(bound, -sign * math.inf)
+        return cls("".join(match.groups("")), match["name"], sign, bound)
 
     def excess(self, values: ArrayLike) -> Array:
         """How far past the limit, as a share of it. Zero or less meets it."""
@@ -53,15 +64,70 @@ class Limit:
 
 def split_limits(
     limits: Iterable[str | Predicate] | str | Predicate,
-) -> tuple[list[Limit], list[Predicate]]:
+) -> tuple[list[str], list[Predicate]]:
+    """The texts, as a study stores them, and the predicates."""
     listed = (
         list(limits) if isinstance(limits, Iterable) and not isinstance(limits, str) else [limits]
     )
-    parsed = [Limit.parse(limit) for limit in listed if not callable(limit)]
-    for upper, lower in itertools.permutations(parsed, 2):
+    texts = [_as_stored(limit) for limit in listed if not callable(limit)]
+    for upper, lower in itertools.permutations(filter(None, map(Limit.find, texts)), 2):
         if upper.name == lower.name and upper.sign > lower.sign and upper.bound < lower.bound:
             raise InputError(f"No architecture meets {upper.text} and {lower.text}. Loosen one.")
-    return parsed, [limit for limit in listed if callable(limit)]
+    return texts, [limit for limit in listed if callable(limit)]
+
+
+def _as_stored(text: object) -> str:
+    if isinstance(text, str) and not Limit.find(text):
+        return text.strip()
+    return Limit.parse(text).text
+
+
+def rules_among(texts: Iterable[str], known: Collection[str]) -> dict[str, Rule]:
+    """By its text, each limit that reads only known names.
+
+    `a/b<=2` bounds a quotient if `a` and `b` are known, and otherwise a metric of that name.
+    """
+    rules = {}
+    for text in texts:
+        with contextlib.suppress(InputError):
+            rule = Rule.parse(text, known)
+            if all(name in known for name in rule.names):
+                rules[text] = rule
+    return rules
+
+
+def choice_names(space: Space) -> list[str]:
+    return list(space.variables(np.zeros((0, len(space.sizes)), space.dtype)))
+
+
+def with_fact_values(choices: Variables, facts: Mapping[str, ArrayLike]) -> Variables:
+    """A fact that is NaN is undefined, and breaks any rule on it."""
+    columns = {name: np.asarray(own, float) for name, own in facts.items() if name not in choices}
+    variables = {name: Variable(own, np.ones(len(own), bool)) for name, own in columns.items()}
+    return collections.ChainMap(variables, choices)  # type: ignore[arg-type]
+
+
+def check_rules(rules: Sequence[Rule], space: Space, fact_names: Iterable[str] = ()) -> None:
+    """Refuse rules that do not suit the space. No fact is computed."""
+    if not rules:
+        return
+    example = space.without_rules.sample(1, np.random.default_rng(0))
+    choices = space.variables(example)
+    variables = with_fact_values(choices, {name: [1.0] for name in fact_names})
+    for rule in rules:
+        named = (name for name in rule.names if name in choices)
+        rule.check(variables, {name: _offered(space, example, name) for name in named})
+
+
+def _offered(space: Space, example: Genes, name: str) -> list[Any] | None:
+    """A choice's values, read off one architecture for each. None if it has too many."""
+    columns = space.variables(example)[name].columns
+    if columns is None or (size := space.sizes[column := np.ravel(columns)[0]]) > MAX_OPTIONS:
+        return None
+    genes = np.repeat(example, size, axis=0)
+    genes[:, column] = np.arange(size)
+    values = space.variables(genes)[name].values.reshape(size, -1)[:, 0].tolist()
+    return [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
 
 
 def known_names(space: Space) -> list[str]:
@@ -70,11 +136,11 @@ def known_names(space: Space) -> list[str]:
 
 
 def known_values(space: Space, canonical: Genes, names: Iterable[str]) -> dict[str, Array]:
-    """NaN for a choice that is inactive or has no number, and for a fact outside the space."""
+    """NaN for a choice that is inactive or has no number, and for a fact that is not computed."""
     choices = [name for name in names if name in numeric_columns(space)]
     values = space.facts(canonical) if set(names) - set(choices) else {}
     rows = flatten(space, canonical) if choices else []
     for name in choices:
         given = [row.get(name) for row in rows]
         values[name] = np.array([value if is_number(value) else np.nan for value in given], float)
-    return {name: values[name] for name in names}
+    return {name: values.get(name, np.full(len(canonical), np.nan)) for name in names}

@@ -82,6 +82,10 @@ def evaluate(node: ast.expr, variables: Mapping[str, Variable]) -> Truth:
         return _Evaluator(variables).truth(node)
 
 
+def has_members(name: str, variables: Mapping[str, Variable]) -> bool:
+    return any(other.startswith(f"{name}.") for other in variables)
+
+
 def as_number(value: object) -> float:
     """True and false count as 1 and 0. Anything else that is no number gives NaN."""
     return float(value) if isinstance(value, int | float) else np.nan
@@ -161,26 +165,35 @@ class _Evaluator:
         if function == "sum":
             return Term(np.where(term.present, term.values, 0).sum(axes), _ALWAYS)
         values = extreme.reduce(np.where(term.present, term.values, neutral), axes)
-        return Term(values, term.present.any(axes))
+        return Term(values, np.asarray(term.present.any(axes)))
 
     def _length(self, node: ast.Call) -> Term:
         """Of the innermost repeat, so a repeat within another has a length for each place."""
         term, named = self.term(node.args[0]), node.args[0]
         while isinstance(named, ast.Subscript):
             named = named.value
-        if isinstance(named, ast.Name) and any(
-            name.startswith(f"{named.id}.") for name in self._variables
-        ):
-            return term  # the name of a repeat of groups stands for its length already
+        if isinstance(named, ast.Name) and self._is_length(named.id, node):
+            return term
         _axes(term.repeats, node)
-        exists = term.exists.any(-1) if len(term.repeats) > 1 else _ALWAYS
+        exists = np.asarray(term.exists.any(-1)) if len(term.repeats) > 1 else _ALWAYS
         return Term(term.present.sum(-1).astype(float), exists, exists, term.repeats[:-1])
+
+    def _is_length(self, name: str, node: ast.Call) -> bool:
+        """The name of a repeat of groups stands for its length already."""
+        repeats = self._variables[name].repeats
+        if not repeats or has_members(name, self._variables):
+            return True
+        if repeats[-1] in self._variables or repeats[-1].rstrip("[]").endswith(name):
+            return False
+        # A condition is given only the variables that it names, and those do not tell.
+        raise InputError(f"for {shown(node)}, write the repeat's own name: that is its length.")
 
     def _read(self, node: ast.expr) -> Term:
         """A name, with an index for each of its outer repeats."""
         whole, indices = node, list[Any]()
         while isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-            node, indices = node.value, [node.slice.value, *indices]
+            indices.insert(0, node.slice.value)
+            node = node.value
         assert isinstance(node, ast.Name)
         variable = self._variables[node.id]
         if len(indices) > len(variable.repeats):

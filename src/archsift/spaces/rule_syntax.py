@@ -138,9 +138,9 @@ def _read_token(match: re.Match[str], known: Collection[str]) -> tuple[str | _Le
         return match["sign"], match.end()
     name = _first_name(match["name"], known)
     end = match.start("name") + len(name)
-    if name in _KEYWORDS:
-        return name, end
-    return ast.Constant(_CONSTANTS[name]) if name in _CONSTANTS else ast.Name(name), end
+    if name in known or name not in (*_KEYWORDS, *_CONSTANTS):
+        return ast.Name(name), end
+    return name if name in _KEYWORDS else ast.Constant(_CONSTANTS[name]), end
 
 
 def _first_name(run: str, known: Collection[str]) -> str:

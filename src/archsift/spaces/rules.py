@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from archsift.errors import InputError, located, quoted, suggest
-from archsift.spaces.rule_evaluation import Array, Truth, as_number, evaluate, padded
+from archsift.spaces.rule_evaluation import Array, Truth, as_number, evaluate, has_members, padded
 from archsift.spaces.rule_syntax import (
     ORDERINGS,
     function_of,
@@ -22,7 +22,7 @@ from archsift.spaces.rule_syntax import (
 from archsift.spaces.variables import Variable
 
 Variables = Mapping[str, Variable]
-Offers = Mapping[str, Sequence[Any]]
+Offers = Mapping[str, Sequence[Any] | None]
 """The values of each choice that lists them."""
 
 
@@ -64,6 +64,7 @@ class Rule:
             _check_switch(self.tree, offers)
             for node in ast.walk(self.tree):
                 _check_values(node, offers)
+                _check_length(node, variables, offers)
 
     def holds(self, variables: Variables, repeats: Sequence[str] = ()) -> Array:
         """Where the rule is true, as the condition of a choice inside `repeats`.
@@ -159,6 +160,13 @@ def _check_values(node: ast.AST, offers: Offers) -> None:
             _check_numbers([left, right], node, offers)
 
 
+def _check_length(node: ast.AST, variables: Variables, offers: Offers) -> None:
+    match node:
+        case ast.Call(args=[ast.Name(id=name)]) if function_of(node) == "len" and name in offers:
+            if not variables[name].repeats and not has_members(name, variables):
+                raise InputError(f"{shown(node)} needs a repeat, and {name!r} is a single choice.")
+
+
 def _values_of(node: ast.expr, offers: Offers) -> Sequence[Any] | None:
     """None for what is computed, and for a choice from a range. Either is a number."""
     while isinstance(node, ast.Subscript):
@@ -172,8 +180,13 @@ def _check_numbers(operands: Sequence[ast.expr], node: ast.AST, offers: Offers) 
     for operand in operands:
         values = _values_of(operand, offers)
         if values and all(np.isnan(as_number(value)) for value in values):
+            kind = (
+                "no number"
+                if isinstance(operand, ast.Constant)
+                else "a choice that is not a number"
+            )
             raise InputError(
-                f"{shown(node)} needs numbers, and {shown(operand)} is not a number. "
+                f"{shown(node)} needs numbers, and {quoted(ast.unparse(operand))} is {kind}. "
                 "Compare it with ==, != or in."
             )
 

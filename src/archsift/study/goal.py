@@ -3,19 +3,31 @@
 import functools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from archsift.errors import InputError, did_you_mean
 from archsift.predictors.model import DIRECTIONS
+from archsift.predictors.screening import screened
 from archsift.runners import Trial
 from archsift.runners.trial import Metrics
 from archsift.spaces import Array, Config, Genes, Space
-from archsift.spaces.flat import columns_of
-from archsift.spaces.limited import LimitedSpace
-from archsift.spaces.limits import Limit, Predicate, known_names, known_values
+from archsift.spaces.flat import columns_of, numeric_columns
+from archsift.spaces.limited import checked, limited
+from archsift.spaces.limits import (
+    Limit,
+    Predicate,
+    check_rules,
+    choice_names,
+    known_values,
+    rules_among,
+    with_fact_values,
+)
+from archsift.spaces.rules import Rule
+from archsift.strategies.base import check_some_confirmed
 from archsift.study.settings import Settings
 from archsift.tables.sheets import fold
 
@@ -32,48 +44,72 @@ class Known(NamedTuple):
     facts: Metrics
     """The facts and numeric choices that the goal names."""
     allowed: bool
-    """Whether it passes the predicates."""
+    """Whether it passes the rules on choices, and the predicates."""
+    genes: list[int]
+    """In the cover, if a rule has to be judged from recorded facts."""
 
 
 class Goal:
     """`cover` holds `space`, and whatever was tried before that was narrowed."""
 
     def __init__(
-        self, space: Space, cover: Space, settings: Settings, predicates: Sequence[Predicate]
+        self,
+        space: Space,
+        cover: Space,
+        settings: Settings,
+        predicates: Sequence[Predicate],
+        facts_file: Path | None = None,
     ) -> None:
         self.space, self.cover, self._stored_facts = space, cover, settings.facts
         self.predicates = predicates if settings.has_predicates else ()
         self.lacks_predicates = settings.has_predicates and not predicates
         self.sign = DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
-        self.limits = [Limit.parse(text) for text in settings.limits]
+        choices = choice_names(space) if settings.limits else []
+        self._on_choices = [*space.rules, *rules_among(settings.limits, choices).values()]
+        self._by_choices = limited(cover, self._on_choices, self.predicates)
+        """It computes no fact for a result that a rule on choices or a predicate rejects."""
+        facts = self.fact_names if settings.limits or self._others else []
+        known = [*choices, *facts, *settings.facts]
+        rules = rules_among(settings.limits, known)
+        self.limits = _simple_limits(settings.limits, rules, space, known)
+        """Those that are a name and a bound. Only they may be on measured metrics."""
+        simple = {limit.text for limit in self.limits}
+        self._rules = [rule for text, rule in rules.items() if text not in simple]
+        """The other limits."""
+        self._on_facts = [rule for rule in self._rules if not set(choices).issuperset(rule.names)]
+
         self._named = list(dict.fromkeys([*self._others, *(limit.name for limit in self.limits)]))
-        at_hand = known_names(space) if self._named else []
-        self._at_hand = [name for name in self._named if name in at_hand]
-        self.known_names = [n for n in self._named if n in at_hand or n in settings.facts]
+        in_rules = (name for rule in self._on_facts for name in rule.names if name not in choices)
+        self._facts_in_rules = list(dict.fromkeys(in_rules))
+        self._named += [name for name in self._facts_in_rules if name not in self._named]
+        self._numbers = [*facts, *numeric_columns(space)] if self._named else []
+        self._at_hand = [name for name in self._named if name in self._numbers]
+        self.known_names = [n for n in self._named if n in self._at_hand or n in settings.facts]
         """What the goal names that is known before training."""
         self.measured = [name for name in self._named if name not in self.known_names]
         """The metrics that every training must report, beside its score."""
         self.is_whole = not self.lacks_predicates and self._at_hand == self.known_names
         """False when the study was opened without the Python code that its limits need."""
         self._measured_limits = [limit for limit in self.limits if limit.name in self.measured]
-        self._known_limits = [limit for limit in self.limits if limit.name in self._at_hand]
-        self.allowed = self.limited(cover)
+        self._enforced = list(rules_among(settings.limits, [*choices, *facts]).values())
+        on_facts = [rule for rule in self._enforced if rule not in self._on_choices]
+        self.allowed = screened(self._by_choices, on_facts, facts_file)
         """What a strategy may propose."""
 
     def limited(self, space: Space) -> Space:
         """`space` under the limits that are known before training."""
-        is_limited = self._known_limits or self.predicates
-        return LimitedSpace(space, self._known_limits, self.predicates) if is_limited else space
+        return limited(space, [*self.space.rules, *self._enforced], self.predicates)
 
     def check(self) -> None:
         """Refuse a limit that nothing meets, and a name that is surely a slip."""
         if not self.is_whole:
             self.check_python()
-        if self.allowed is not self.cover:
-            self.allowed.sample(1, np.random.default_rng(0))
         for name in self.measured:
-            _check_measured_name(name, self.space)
+            _check_measured_name(name, self.space, self._numbers)
+        check_rules(self._enforced, self.space, self.fact_names)
+        if self.allowed is not self.cover:
+            check_some_confirmed(checked(self.allowed))
 
     def check_python(self) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
@@ -90,15 +126,15 @@ class Goal:
 
     @functools.cached_property
     def fact_names(self) -> list[str]:
-        return self.space.fact_names
+        return self._by_choices.fact_names
 
     def known(self, genes: Genes, inside: Sequence[bool]) -> list[Known]:
-        canonical = self.cover.canonical(genes) if self._at_hand or self.predicates else genes
-        columns = known_values(self.cover, canonical, self._at_hand).items()
+        canonical = self.cover.canonical(genes) if self._at_hand else genes
+        columns = known_values(self._by_choices, canonical, self._at_hand).items()
         archs, configs = self.cover.format(genes), self.cover.configs(genes)
         allowed = np.ones(len(genes), bool)
-        if self.predicates and any(inside):
-            allowed[inside] = LimitedSpace(self.cover, [], self.predicates).is_valid(genes[inside])
+        if (self._on_choices or self.predicates) and any(inside):
+            allowed[inside] = self._by_choices.is_valid(genes[inside])
         return [
             Known(
                 archs[row],
@@ -106,9 +142,19 @@ class Goal:
                 inside[row],
                 {name: float(own[row]) for name, own in columns if math.isfinite(own[row])},
                 bool(allowed[row]),
+                genes[row].tolist() if self._on_facts else [],
             )
             for row in range(len(genes))
         ]
+
+    def breaks_a_rule(self, known: Known, facts: Metrics) -> bool:
+        """Of the rules that need facts, which may be recorded ones. One that lacks any is open."""
+        if not self._on_facts or not known.inside:
+            return False
+        choices = self.cover.variables(np.array([known.genes], self.cover.dtype))
+        variables = with_fact_values(choices, {name: [value] for name, value in facts.items()})
+        judged = [rule for rule in self._on_facts if all(n in variables for n in rule.names)]
+        return any(rule.excess(variables).any() for rule in judged)
 
     def breaks_a_limit(self, facts: Metrics) -> bool:
         return any(lim.name in facts and lim.excess(facts[lim.name]) > 0 for lim in self.limits)
@@ -126,26 +172,46 @@ class Goal:
 
     def lacking(self, trial: Trial) -> list[str]:
         """The metrics that a result would need to be judged."""
-        return [n for n in self._named if n not in trial.metrics and n not in self._at_hand]
+        # What is ruled out needs no facts, and may have none.
+        settled = self.known_names if trial.ruled_out else self._at_hand
+        return [n for n in self._named if n not in trial.metrics and n not in settled]
 
     def shortfall(self, trial: Trial) -> float:
         """Zero if a trial meets every limit, and more the further past them it is."""
+        bounded = {*self._facts_in_rules, *(limit.name for limit in self.limits)}
+        if bounded.intersection(self.lacking(trial)):
+            return math.inf
         total = 0.0
         for limit in self.limits:
             if limit.name in trial.metrics:
                 total += max(float(limit.excess(trial.metrics[limit.name])), 0)
-            elif limit.name not in self._at_hand:
-                return math.inf
         return total or float(trial.ruled_out)
 
 
-def _check_measured_name(name: str, space: Space) -> None:
+def _simple_limits(
+    texts: Sequence[str], rules: Mapping[str, Rule], space: Space, known: Sequence[str]
+) -> list[Limit]:
+    """The limits on one number a trial. Refuses any other that is not among `rules`."""
+    if not texts:
+        return []
+    choices = space.variables(space.without_rules.sample(1, np.random.default_rng(0)))
+    numbers, limits = numeric_columns(space), []
+    others = {name for name in choices if name not in numbers or choices[name].repeats}
+    for text in texts:
+        limit, rule = Limit.find(text), rules.get(text)
+        if not limit and not rule:
+            check_rules([Rule.parse(text, known)], space, known)
+        elif limit and (not rule or (rule.names == (limit.name,) and limit.name not in others)):
+            limits.append(limit)
+    return limits
+
+
+def _check_measured_name(name: str, space: Space, known: Sequence[str]) -> None:
     if name in columns_of(space):
         raise InputError(
             f"{name!r} is a choice that is not a number, so it cannot be a limit or an objective. "
             "To rule out some of its values, take them out of the space."
         )
-    known = known_names(space)
     for other in known:
         if fold(other) == fold(name):
             raise InputError(

@@ -10,6 +10,7 @@ from typing import Any
 
 from archsift.errors import InputError
 from archsift.spaces import Space
+from archsift.spaces.limited import fact_names_under
 from archsift.spaces.limits import Predicate
 from archsift.study import changes, scales
 from archsift.study.record import Event, Record
@@ -38,8 +39,10 @@ class Handle:
         folder = path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if path is None:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        limits = {**record.settings, **settings}.get("limits", [])
+        facts = fact_names_under(space, limits, predicates) if space else []
         # A space with only some of the stored facts is one that lacks its Python code.
-        if space and set(facts := space.fact_names) - set(record.settings.get("facts", ())):
+        if set(facts) - set(record.settings.get("facts", ())):
             settings = {**settings, "facts": facts}
         # The settings are tried out first, so that bad ones leave nothing behind.
         events = changes.configure(record.settings, settings)

@@ -47,8 +47,10 @@ class Snapshot:
         settings = Settings(**record.settings)
         if space is None or as_stored(space) != settings.space:
             space = space_from_description(settings.space)
-        revision = carry_over(space, record.earlier_spaces, [e.config for e in record.entries])
-        goal = Goal(space, revision.space, settings, predicates)
+        # The goal applies the space's rules, so a result that breaks one keeps its own genes.
+        configs = [entry.config for entry in record.entries]
+        revision = carry_over(space.without_rules, record.earlier_spaces, configs)
+        goal = Goal(space, revision.space, settings, predicates, folder / "facts.json")
         empty = cls(folder, record, settings, goal, revision.genes[:0])
         return empty._with_new(revision.genes, revision.inside.tolist())
 
@@ -159,7 +161,8 @@ class Snapshot:
         verdict = judge(entry, self.settings, goal.measured, self.record.first_metric, progress)
         facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
         finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}
-        is_unwanted = not entry.allowed if goal.lacks_predicates else not known.allowed
+        is_unwanted = not known.allowed or (goal.lacks_predicates and not entry.allowed)
+        is_unwanted = is_unwanted or goal.breaks_a_rule(known, facts | known.facts)
         return Trial(
             number,
             known.arch,

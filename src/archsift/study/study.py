@@ -78,9 +78,9 @@ class Study:
         settings |= objective_settings(objectives, settings)
         if space is not None or path is None:
             settings["space"] = as_stored(space)
-        parsed, predicates = split_limits(limits or [])
+        texts, predicates = split_limits(limits or [])
         if limits is not None:
-            settings["limits"] = [limit.text for limit in parsed]
+            settings["limits"] = texts
         if predicates or limits == []:
             settings["has_predicates"] = bool(predicates)
         self._handle = Handle(self.path, space, predicates, settings)
