@@ -240,7 +240,7 @@ def test_all_that_draws_from_a_space_obeys_its_rules():
 
 def test_a_wrapper_forwards_all_that_a_space_may_redefine():
     derived = {"parse", "keys", "key", "distinct", "mutate", "mutate_each_gene", "cross"}
-    derived |= {"with_rules", "without_rules", "with_model", "slow_sources", "confirmed"}
+    derived |= {"with_rules", "without_rules", "with_model", "slow_sources", "confirmed", "kind"}
     public = {name for name in vars(Space) if not name.startswith("_")}
     assert public - derived <= {*vars(Wrapper), *vars(Wrapper(FLAT))}
 

@@ -129,7 +129,7 @@ def _unknown(name: str, known: Collection[str]) -> str:
     in_full = [other for other in known if other.endswith(f".{name}")]
     hint = f"Did you mean {in_full[0]!r}?" if in_full else suggest(name, known)
     return (
-        f"{name!r} is not known before training. {hint if known else 'This space has no facts.'} "
+        f"{name!r} is not known before training. {hint if known else 'Nothing here has a name.'} "
         "Text goes in quotes, and a measured metric stands only in a limit such as latency<=5."
     )
 
