@@ -144,7 +144,7 @@ def test_the_trainer_takes_settings_from_the_space_and_refuses_a_narrow_width():
         "net": archsift.ChainSpace(["conv"], 1),
         "fit": archsift.ChoiceSpace({"width": [4, 8]}),
     }
-    study = archsift.Study(archsift.ProductSpace(parts), metric="parameters")
+    study = archsift.Study(archsift.ProductSpace(parts), metric="params")
     study.optimize(Trainer(data, study.space, epochs=1), 2)
     assert [leader.config["fit"]["width"] for leader in study.leaders] == [8, 4]
     with pytest.raises(archsift.InputError, match="too narrow"):
@@ -174,19 +174,19 @@ def test_the_trainers_facts_count_the_networks_that_it_builds(space):
         sizes = config.get("fit", {"width": 7, "depth": 2})
         network = build(arch, channels=1, ops=ops, space=space, **sizes)
         counts.append(sum(parameter.numel() for parameter in network.parameters()))
-    assert known.facts(genes)["parameters"].tolist() == counts
+    assert known.facts(genes)["params"].tolist() == counts
 
 
 def test_a_limit_on_size_holds_for_the_network_as_trained(cli):
     search = "search --space nasbench201 --train glyphs --examples 20 --epochs 1 --budget 10"
     # Every network of the benchmark itself has over 73,000 parameters.
-    assert cli(f"{search} --width 4 --limit params<=6k --out run").rows
-    assert all(int(row["parameters"]) <= 6000 for row in cli("trials run").rows)
+    assert cli(f"{search} --width 4 --limit parameters<=6k --out run").rows
+    assert all(int(row["params"]) <= 6000 for row in cli("trials run").rows)
     assert cli("report run").code == 0
     arch = "|nor_conv_3x3~0|+|nor_conv_3x3~0|nor_conv_3x3~1|+|none~0|none~1|nor_conv_3x3~2|"
     Path("r.csv").write_text(f"arch,accuracy\n{arch},0.99\n")
     cli("import run r.csv")
-    assert archsift.Study.load("run").unmeasured == {10: ["parameters"]}
+    assert archsift.Study.load("run").unmeasured == {10: ["params"]}
     assert cli(f"{search} --width 4 --out run").rows[0]["arch"] != arch
 
 
@@ -194,7 +194,7 @@ def test_a_trained_network_is_not_judged_by_the_benchmarks_smaller_one():
     study = archsift.Study(NASBENCH201, metric="accuracy", limits=["params<=100k"])
     study.optimize(Trainer(load_data("glyphs", examples=20), NASBENCH201, width=32, epochs=1), 1)
     assert study.best is None
-    assert study.nearest.metrics["params"] == study.nearest.metrics["parameters"] > 100_000
+    assert study.nearest.metrics["params"] > 100_000
 
 
 NOISY_CHAIN = archsift.ChainSpace(["conv3x3", "dropout"], 2)

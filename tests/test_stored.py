@@ -61,7 +61,12 @@ def test_a_stored_study_reads_and_goes_on_as_where_it_was_written(name, tmp_path
     assert version(tmp_path) == 2
     study = SAMPLES[name.partition("_")[2]][1](tmp_path)
     assert reading(study) == known
-    assert next_trials(study) == following
+    numbers, archs, seeds = zip(*next_trials(study), strict=True)
+    assert (numbers, seeds) == tuple(zip(*following, strict=True))[::2]
+    # The queued one comes first. What is proposed after it may improve from release to release.
+    assert archs[0] == following[0][1]
+    assert not set(archs[1:]) & {t["arch"] for t in known["trials"] if t["state"] == "complete"}
+    assert not any(trial.ruled_out for trial in study.trials[-len(archs) :])
 
 
 def test_the_first_study_of_format_1_opens_whole_and_goes_on(tmp_path):

@@ -87,6 +87,7 @@ def predict(
     import numpy as np
 
     from archsift.importing import agreed_direction, read_source
+    from archsift.predictors.screening import screened
     from archsift.spaces.limited import within
     from archsift.strategies.ranking import best_untrained
     from archsift.study.settings import check_direction
@@ -95,7 +96,7 @@ def predict(
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)
-        allowed = within(loaded, limits)
+        allowed = within(loaded, limits, screened)
         known = read_runs(read_source(labels, loaded, name), loaded, metric)
         given = candidates and read_results(candidates, loaded)
         for note in known.notes:
@@ -104,7 +105,8 @@ def predict(
         if (direction := agreed_direction(known, direction)) is None:
             check_direction(metric)
         model = archsift.fit(
-            loaded,
+            # Under its rules, no fact is computed for a config that may be no network.
+            allowed if loaded.slow_sources else loaded,
             loaded.format(known.genes),
             known.scores,
             predictor=predictor,
@@ -113,7 +115,7 @@ def predict(
         )
         genes = given.genes if given else best_untrained(model, allowed, top or 10, seed)
         if given and limits:
-            genes = genes[allowed.is_valid(genes)]
+            genes = genes[(allowed.confirmed if allowed.slow_sources else allowed.is_valid)(genes)]
             _log.info("%d of %d candidates meet the limits.", len(genes), len(given.genes))
         predicted = model.predict_genes(genes)
         order = np.argsort(-model.sign * predicted, kind="stable")[:top]

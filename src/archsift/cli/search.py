@@ -150,8 +150,8 @@ def search(
         out,
         source.metric,
         minimize,
-        [*map(source.respell, objectives)],
-        [*map(source.respell, limits)],
+        objectives,
+        limits,
     )
     if steps and resumable is None:
         resumable = source.resumable

@@ -1,8 +1,6 @@
 """Where a search's scores come from: a table, the built-in trainer, or the user's command."""
 
-import functools
 import logging
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,8 +23,6 @@ class Source(NamedTuple):
     """Refuses metrics that the source is known to lack."""
     space: Space | None = None
     """The space with facts that only the source knows."""
-    respell: Callable[[str], str] = str
-    """A limit or an objective, in the source's names."""
     resumable: bool | None = None
     """Whether its trainings can pause. None where only the user knows."""
 
@@ -78,8 +74,4 @@ def from_trainer(source: str, space: Space, metric: str | None, recipe: dict[str
         for name in metrics:
             check_option("metric of the trainer", name, METRICS)
 
-    # The fact `params` of a built-in space is for the benchmark's network, not the trained one.
-    respell = functools.partial(
-        re.compile(r"(?<![\w./-])(?:[\w./-]+\.)?params\b").sub, "parameters"
-    )
-    return Source(trainer, metric, verdict, check, trainer.space, respell, resumable=True)
+    return Source(trainer, metric, verdict, check, trainer.space, resumable=True)

@@ -13,6 +13,8 @@ from archsift.errors import check_count
 from archsift.nets.data import Images
 from archsift.spaces import Array
 
+_EVALUATION_BATCH = 128
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -158,12 +160,24 @@ class Fitting:
 
 
 @torch.no_grad()
-def evaluate(network: nn.Module, images: Images) -> tuple[float, float]:
-    """The accuracy, from 0 to 1, and the cross-entropy."""
+def evaluate(network: nn.Module, images: Images, is_final: bool = True) -> tuple[float, float]:
+    """The accuracy, from 0 to 1, and the cross-entropy.
+
+    Until a training is final, batch norm's running statistics lag far behind the weights, and
+    would make every network look like chance. Each batch is then normalized by its own.
+    """
     device = next(network.eval().parameters()).device
-    batches = torch.split(_shared(images.x), 128)
-    scores = torch.cat([network(_as_floats(batch.to(device))).cpu() for batch in batches])
-    y = torch.tensor(images.y)
+    norms = [] if is_final else [m for m in network.modules() if isinstance(m, nn.BatchNorm2d)]
+    count = -(-len(images.y) // _EVALUATION_BATCH)
+    # Each batch takes images from all over, since they may be sorted by class.
+    batches = [torch.arange(start, len(images.y), count) for start in range(count)]
+    x, y = _shared(images.x), torch.tensor(images.y)[torch.cat(batches)]
+    tracked = [norm.track_running_stats for norm in norms]
+    for norm in norms if len(y) > 1 else ():
+        norm.training, norm.track_running_stats = True, False
+    scores = torch.cat([network(_as_floats(x[rows].to(device))).cpu() for rows in batches])
+    for norm, was_tracked in zip(norms, tracked, strict=True):
+        norm.training, norm.track_running_stats = False, was_tracked
     return int((scores.argmax(1) == y).sum()) / len(y), float(
         nn.functional.cross_entropy(scores, y)
     )

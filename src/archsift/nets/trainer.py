@@ -13,20 +13,21 @@ import torch
 from torch import nn
 
 from archsift.errors import ArchsiftError, InputError, check_option
-from archsift.nets.building import build, check_width, chosen_settings, network_part, operation
+from archsift.nets.building import build, chosen_settings, network_part
 from archsift.nets.data import Dataset
+from archsift.nets.families import family_of
 from archsift.nets.fitting import Fitting, Recipe, default_device, evaluate
 from archsift.nets.operations import Operation
 from archsift.nets.saving import Checkpoint, load_checkpoint, save_checkpoint, save_tensors
 from archsift.nets.sizes import SIZES, ParameterFacts
 from archsift.runners import Trial
-from archsift.spaces import NodeCellSpace, Space
+from archsift.spaces import Space
 from archsift.spaces.flat import fields_of
 
 WEIGHTS_FILE = "weights.safetensors"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 NETWORK_FILE = "network.json"
-METRICS = ("accuracy", "loss", "parameters", "seconds")
+METRICS = ("accuracy", "loss", "params", "seconds")
 DEVICES = ("cpu", "gpu")
 _log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Trainer:
 
     @property
     def space(self) -> Space:
-        """The space, with the size of each network as trained here as the fact `parameters`."""
+        """The space, with the size of each network as trained here as the fact `params`."""
         self._is_space_in_use = True
         facts = ParameterFacts(self._space, self._ops, **self._sizes(self.recipe))
         return self._space.with_facts(facts, batch=True)
@@ -111,7 +112,7 @@ class Trainer:
 
         for step in range(trial.step + 1, until + 1):
             fitting.train_to(step, steps)
-            metrics = self._measure(network, trial)
+            metrics = self._measure(network, trial, is_final=step == steps)
             metrics["seconds"] = earlier_seconds + time.perf_counter() - start
             if trial.steps:
                 trial.report(metrics, step)
@@ -141,13 +142,13 @@ class Trainer:
         training = f"{trial.arch} with seed {trial.seed} and {recipe} on data {self._fingerprint}"
         return f"step {step} of {trial.steps} of {training}"
 
-    def _measure(self, network: nn.Module, trial: Trial) -> dict[str, float]:
-        accuracy, loss = evaluate(network, self._valid)
+    def _measure(self, network: nn.Module, trial: Trial, is_final: bool) -> dict[str, float]:
+        accuracy, loss = evaluate(network, self._valid, is_final)
         parameters = sum(parameter.numel() for parameter in network.parameters())
         # A goal that names a built-in space's count is judged by the network that was trained.
         counts = [name for name in trial.metrics if name.rpartition(".")[2] == "params"]
         scores = {"accuracy": accuracy if math.isfinite(loss) else math.nan, "loss": loss}
-        return scores | dict.fromkeys(["parameters", *counts], parameters)
+        return scores | dict.fromkeys(["params", *counts], parameters)
 
     def _save_network(self, network: nn.Module, trial: Trial, recipe: Recipe) -> None:
         save_tensors(network.state_dict(), trial.dir / WEIGHTS_FILE)
@@ -180,9 +181,8 @@ class Trainer:
         """Whatever would fail a trial later is refused now."""
         archs = self._space.format(self._space.sample(200, np.random.default_rng(0)))
         part = network_part(self._space, archs[0])[0]
+        family = family_of(part, self._ops)
         for name in part.ops:
             if name != part.zero:
-                operation(part, name, self._ops)
-        narrowest = min(self._recipe_for(arch).width for arch in archs)
-        if isinstance(part, NodeCellSpace):
-            check_width(narrowest, branches=min(part.max_nodes - 2, part.max_edges // 2))
+                family.operation(name)
+        family.check_width(min(self._recipe_for(arch).width for arch in archs))

@@ -1,11 +1,15 @@
 """A space's features on one scale, learned from unlabelled architectures."""
 
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
 from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
+
+Facts = dict[str, Array]
+FactsOf = Callable[[Genes], Facts]
 
 MAX_FEATURES = 10_000
 _UNLABELLED = 3000
@@ -16,11 +20,21 @@ _CHUNK = 4096
 
 
 class Encoder:
-    """Standardizes and clips features, and drops those that are constant or repeated."""
+    """Standardizes and clips features, and drops those that are constant or repeated.
 
-    def __init__(self, space: Space) -> None:
-        # A proxy, or the cache below would keep every space alive.
+    Args:
+        space: Gives the features, and the architectures that set their scale.
+        facts: Gives the facts of canonical genes. By default the space does.
+        estimates: Stands in for `facts` on long lists, where those are slow.
+    """
+
+    def __init__(
+        self, space: Space, facts: FactsOf | None = None, estimates: FactsOf | None = None
+    ) -> None:
+        # A proxy, or the cache of encoders would keep every space alive.
         self.space: Space = weakref.proxy(space)
+        self._facts = facts or self._own_facts
+        self._estimates, self.has_estimates = estimates or self._facts, estimates is not None
         one = space.canonical(space.sample(1, np.random.default_rng(0)))
         if (count := sum(map(len, space.features(one).values()))) > MAX_FEATURES:
             raise InputError(
@@ -32,11 +46,11 @@ class Encoder:
         # Sizes and costs span orders of magnitude, so they count by their logarithm.
         self._floors = {
             name: values.min() / 10
-            for name, values in space.facts(genes).items()
+            for name, values in self._estimates(genes).items()
             if values.min() > 0
         }
         scaled_on = _with_outside(genes, space.canonical(space.outside))
-        features = self._features(scaled_on)
+        features = self._features(scaled_on, self._estimates)
         raw = np.concatenate(list(features.values()), dtype=float)
         groups = np.repeat(list(features), [len(block) for block in features.values()])
         centre, deviation = raw.mean(1, keepdims=True), raw.std(1, keepdims=True)
@@ -53,23 +67,34 @@ class Encoder:
 
     def __call__(self, genes: Genes) -> Array:
         """Shape (n, features)."""
+        return self._encode(self.space.canonical(genes), self._facts)
+
+    def rough(self, genes: Genes) -> Array:
+        """For long lists: slow facts are estimated."""
         return self.of_canonical(self.space.canonical(genes))
 
     def of_canonical(self, genes: Genes) -> Array:
+        """Like `rough`, for genes that are canonical already."""
+        return self._encode(genes, self._estimates)
+
+    def _own_facts(self, genes: Genes) -> Facts:
+        return self.space.facts(genes)
+
+    def _encode(self, genes: Genes, facts_of: FactsOf) -> Array:
         encoded = np.empty((len(self._kept), len(genes)), np.float32)
         for start in range(0, len(genes), _CHUNK):
-            blocks = list(self._features(genes[start : start + _CHUNK]).values())
+            blocks = list(self._features(genes[start : start + _CHUNK], facts_of).values())
             raw = np.concatenate(blocks, dtype=np.float32)[self._kept]
             raw -= self._centre
             raw *= self._scale
             np.clip(raw, -_CLIP, _CLIP, out=encoded[:, start : start + _CHUNK])
         return encoded.T
 
-    def _features(self, genes: Genes) -> dict[str, Array]:
+    def _features(self, genes: Genes, facts_of: FactsOf) -> dict[str, Array]:
         # An architecture outside the space has no facts, so it borrows those of a similar one.
         facts = [
             np.log(np.maximum(values, self._floors[name])) if name in self._floors else values
-            for name, values in self.space.facts(self.space.nearest(genes)).items()
+            for name, values in facts_of(self.space.nearest(genes)).items()
         ]
         return ({"facts": np.array(facts)} if facts else {}) | self.space.features(genes)
 
@@ -83,12 +108,3 @@ def _with_outside(inside: Genes, outside: Genes) -> Genes:
         return inside
     count = min(max(len(inside), len(outside)), _MOST_OUTSIDE)
     return np.concatenate([own[np.arange(count) * len(own) // count] for own in (inside, outside)])
-
-
-_ENCODERS: weakref.WeakKeyDictionary[Space, Encoder] = weakref.WeakKeyDictionary()
-
-
-def encoder_for(space: Space) -> Encoder:
-    if space not in _ENCODERS:
-        _ENCODERS[space] = Encoder(space)
-    return _ENCODERS[space]

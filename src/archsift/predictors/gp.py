@@ -60,6 +60,10 @@ class GaussianProcess:
             variances.append(np.maximum(variance, 1e-9))
         return np.concatenate(means), np.concatenate(variances)
 
+    def leave_one_out_errors(self) -> Array:
+        """Each label less its prediction by the others (Rasmussen and Williams, equation 5.12)."""
+        return self._weights / np.square(self._root).sum(0)
+
     def _blocks(self, x: Array, dtype: DTypeLike) -> list[Array]:
         rows = max(256, _BLOCK // len(self._points))
         return np.array_split(self.kernel.scale(x, dtype), len(x) // rows + 1)

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from archsift.errors import InputError, check_count, check_option, import_extra
 from archsift.predictors.base import Fitter, Predictor
-from archsift.predictors.encoder import Encoder, encoder_for
+from archsift.predictors.encoder import Encoder
 from archsift.predictors.gp import fit_gp
+from archsift.predictors.screening import encoder_for
 from archsift.predictors.threads import one_thread
 from archsift.predictors.warping import Warp
 from archsift.spaces import Arch, Array, Genes, Space
@@ -86,10 +87,11 @@ class Model:
         targets, predicted, _ = self._cross_validation
         return kendall_tau(targets, predicted)
 
-    def predict_genes(self, genes: Genes) -> Array:
-        return self._to_scores(
-            genes, np.concatenate([self._predictor.mean(x) for x in self._encode(genes)])
-        )
+    def predict_genes(self, genes: Genes, *, roughly: bool = False) -> Array:
+        """`roughly` suits a long list: slow facts are then estimated."""
+        encode = self._encoder.rough if roughly else self._encoder
+        means = [self._predictor.mean(encode(chunk)) for chunk in _chunks(genes)]
+        return self._to_scores(genes, np.concatenate(means))
 
     def predict_features(self, chunks: Iterable[Array]) -> Array:
         """For valid architectures that were encoded before."""

@@ -195,6 +195,11 @@ class Space(ABC):
         """The space as plain data, in the layout of a space file."""
         return {"built_in": self.built_in} if self.built_in else self._describe()
 
+    @property
+    def kind(self) -> str:
+        """The name of its table in a space file, such as `chain`."""
+        return next(iter(self._describe()))
+
     def parse(self, archs: Iterable[Arch]) -> Genes:
         """Read architectures, each given as a config or as any spelling of its text form."""
         if isinstance(archs, str | Mapping):
@@ -329,6 +334,21 @@ class Space(ABC):
         }
 
     @property
+    def slow_sources(self) -> list[PerArchFacts]:
+        """The sources of facts that are called for each architecture, those of parts included."""
+        return [source for source in self.all_fact_sources if isinstance(source, PerArchFacts)]
+
+    @property
+    def all_fact_sources(self) -> list[FactSource]:
+        return list(self.fact_sources)
+
+    def confirmed(self, genes: Genes) -> Array:
+        """Which valid architectures may really be trained. It computes facts, so ask for few."""
+        if not self.slow_sources:
+            return np.ones(len(genes), bool)
+        return np.isfinite(list(self.facts(self.canonical(genes)).values())).all(0)
+
+    @property
     def fact_names(self) -> list[str]:
         return list(self.facts(self.canonical(self.sample(1, np.random.default_rng(0)))))
 
@@ -376,9 +396,8 @@ def check_space(space: object) -> None:
 def carry_from(space: Space, configs: Configs, earlier: Sequence[Space]) -> Carried:
     """Take over configs from earlier spaces, which must be of the same kind as `space`."""
     for before in earlier:
-        kinds = [next(iter(own._describe())) for own in (before, space)]
-        if kinds[0] != kinds[1]:
-            raise InputError(f"its kind was [{kinds[0]}] and is [{kinds[1]}].")
+        if before.kind != space.kind:
+            raise InputError(f"its kind was [{before.kind}] and is [{space.kind}].")
     return space._carry(configs, [before.without_rules for before in earlier])
 
 

@@ -11,8 +11,9 @@ from numpy.random import Generator
 from archsift.spaces import tree_moves
 from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
 from archsift.spaces.conditions import UnknownName
+from archsift.spaces.facts import FactSource
 from archsift.spaces.fields import Field
-from archsift.spaces.nodes import Branching, Group, describe_node, read_group, width_of
+from archsift.spaces.nodes import Branching, Group, describe_node, read_group
 from archsift.spaces.tree import Tree
 from archsift.spaces.tree_changes import Cover
 from archsift.spaces.tree_features import tree_features
@@ -76,15 +77,7 @@ class ChoiceSpace(Branching):
         return self._tree.canonical(genes)
 
     def is_valid(self, genes: Genes) -> Array:
-        valid = np.ones(len(genes), bool)
-        inner = [field for field in self._tree.fields if field.space]
-        presence = self._tree.presence(genes) if inner else {}
-        for field in inner:
-            assert field.space
-            if (present := presence[field]).any():
-                is_sound = field.space.is_valid(field.inner_genes(genes, present))
-                valid[present.nonzero()[0][~is_sound]] = False
-        return valid
+        return self._tree.is_valid(genes)
 
     def decode(self, genes: Genes) -> list[Config]:
         return self.configs(genes)
@@ -109,11 +102,17 @@ class ChoiceSpace(Branching):
 
     def facts(self, genes: Genes) -> dict[str, Array]:
         """A part's facts are called `part.fact`."""
-        return super().facts(genes) | {
-            f"{name}.{fact}": values
-            for name, part, span in _given_spaces(self.root)
-            for fact, values in part.facts(genes[:, span].astype(part.dtype)).items()
-        }
+        facts = super().facts(genes)
+        for part in self._tree.parts:
+            assert part.space
+            own = part.space.facts(genes[:, part.spans].astype(part.space.dtype))
+            facts |= {f"{part.name}.{fact}": values for fact, values in own.items()}
+        return facts
+
+    @property
+    def all_fact_sources(self) -> list[FactSource]:
+        parts = (part.space for part in self._tree.parts if part.space)
+        return [*self.fact_sources, *(own for part in parts for own in part.all_fact_sources)]
 
     def configs(self, genes: Genes) -> list[Config]:
         return Writer(self._tree, genes).configs()
@@ -136,16 +135,3 @@ class ChoiceSpace(Branching):
 
     def _translate(self, source: Self, genes: Genes) -> Genes:
         return self._tree.widened(genes) if isinstance(self._tree, Cover) else genes
-
-
-def _given_spaces(
-    group: Group, prefix: str = "", start: int = 0
-) -> Iterator[tuple[str, Space, slice]]:
-    """The name and genes of each space that was put into a group, outside its repeats."""
-    for name, child in group.children.items():
-        space = child.source if isinstance(child, Group) else child
-        if isinstance(space, Space):
-            yield prefix + name, space, slice(start, start + width_of(child))
-        elif isinstance(child, Group):
-            yield from _given_spaces(child, f"{prefix}{name}.", start)
-        start += width_of(child)

@@ -1,4 +1,4 @@
-"""Cheap facts that a user computes one architecture at a time."""
+"""Facts that a user computes one architecture at a time. They may be slow."""
 
 import math
 import numbers
@@ -15,18 +15,29 @@ FactSource = Callable[[NDArray[Any]], Mapping[str, Any]]
 _REMEMBERED = 200_000
 
 
+class Unbuildable(Exception):
+    """Raised by a facts function for a config that is no network."""
+
+
 class PerArchFacts:
-    """Turns `facts(config)` into a function of a batch, and remembers its answers."""
+    """Turns `facts(config)` into a function of a batch, and remembers its answers.
+
+    Args:
+        facts: The user's function.
+        configs: Gives the configs of genes.
+        names: The facts' names, if they are known without a call.
+    """
 
     def __init__(
         self,
         facts: Callable[[dict[str, Any]], Mapping[str, float]],
         configs: Callable[[NDArray[Any]], list[dict[str, Any]]],
+        names: tuple[str, ...] = (),
     ) -> None:
-        self._facts = facts
-        self._configs = configs
-        self._names: list[str] = []
+        self._facts, self._configs, self._names = facts, configs, list(names)
         self._known: dict[bytes, list[float]] = {}
+        self.last_failure: str | None = None
+        """Why the latest config that could not be built failed. Its facts are NaN."""
 
     def __call__(self, genes: NDArray[Any]) -> dict[str, NDArray[Any]]:
         if len(self._known) > _REMEMBERED:
@@ -40,7 +51,11 @@ class PerArchFacts:
         return dict(zip(self._names, table.T, strict=True))
 
     def _compute(self, config: dict[str, Any]) -> list[float]:
-        answer = self._facts(config)
+        try:
+            answer = self._facts(config)
+        except Unbuildable as failure:
+            self.last_failure = f"{quoted(config)} gave {failure}"
+            return [math.nan] * len(self._names)
         if isinstance(answer, Mapping):
             self._names = self._names or list(answer)
             values = [answer.get(name, math.nan) for name in self._names]

@@ -40,14 +40,18 @@ def _choices(table: Any) -> Mapping[str, Any]:
 
 
 def _inner_space(table: Mapping[str, Any]) -> Space | None:
-    """A choice may be called `bits` or `chain`, but then it holds a list or a choice's keys."""
-    kind, arguments = next(iter(table.items()), (None, None))
-    if kind == "built_in" and isinstance(arguments, str):
-        return space_from_description(table)
-    if kind not in KINDS or not isinstance(arguments, Mapping):
+    """A group's choice may be called `bits` or `chain`, but then it holds a choice's keys."""
+    if not table or not table.keys() <= {*KINDS, "rules"}:
         return None
-    is_choice = "values" in arguments or ("low" in arguments and kind != "reals")
-    return None if is_choice and kind != "choices" else space_from_description(table)
+    for kind, arguments in table.items():
+        if kind == "rules" or (kind == "built_in" and isinstance(arguments, str)):
+            continue
+        if not isinstance(arguments, Mapping):
+            return None
+        of_a_choice = {"values", "repeat", *(() if kind == "reals" else ("low",))}
+        if kind != "choices" and arguments.keys() & of_a_choice:
+            return None
+    return None if table.keys() == {"rules"} else space_from_description(table)
 
 
 def _parts(parts: Any) -> Space:
@@ -94,8 +98,28 @@ def load_space(source: str | os.PathLike[str]) -> Space:
             description = tomllib.loads(Path(source).read_text("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise InputError(f"this is not TOML in UTF-8: {error}.") from None
-        space = space_from_description(description)
-        return checked(space) if space.rules else space
+        try:
+            # A draw also finds a condition that names a part which the file lacks.
+            space = checked(space_from_description(description))
+        except RecursionError:
+            raise InputError(f"parts may nest {MAX_DEPTH} levels deep. Flatten some.") from None
+        return space
+
+
+def has_own_facts(space: Space) -> bool:
+    """Whether it has facts from the user's code, which its description lacks."""
+    sources = space.all_fact_sources
+    return bool(sources) and sources != space_from_description(space.describe()).all_fact_sources
+
+
+def redefined_facts(space: Space) -> list[str]:
+    """The built-in facts to which the user's code gives other values."""
+    plain = space_from_description(space.describe()) if has_own_facts(space) else space
+    if plain is space or not plain.all_fact_sources:
+        return []
+    genes = space.canonical(space.sample(1, np.random.default_rng(0)))
+    own = space.facts(genes)
+    return [name for name, values in plain.facts(genes).items() if own[name] != values]
 
 
 def _from_python(file: Path, name: str) -> Space:
@@ -109,7 +133,9 @@ def _from_python(file: Path, name: str) -> Space:
         with contextlib.redirect_stdout(sys.stderr):
             names = runpy.run_path(str(file), run_name=file.stem)
     except (Exception, SystemExit) as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)
+        ]
         place = f"{file}, line {lines[-1]}" if lines else file
         raise InputError(
             f"{place}: {type(error).__name__}: {error}\nThe file is run to get its space. Keep any "

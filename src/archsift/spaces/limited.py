@@ -73,21 +73,21 @@ def within(
     texts, predicates = split_limits(limits)
     if not texts and not predicates:
         return space
-    facts = fact_names_under(space, texts, predicates) if texts else []
+    facts = limited_by_choices(space, texts, predicates).fact_names if texts else []
     known = [*choice_names(space), *facts]
     rules = [Rule.parse(text, known) for text in texts]
     check_rules(rules, space, facts)
     return checked(limited(space, rules, predicates, outer))
 
 
-def fact_names_under(
+def limited_by_choices(
     space: Space, texts: Sequence[str], predicates: Sequence[Predicate]
-) -> list[str]:
-    """The names of the facts, from an architecture that the limits on choices allow."""
+) -> Space:
+    """`space` under those limits that need no facts. It is safe to ask for its facts."""
     rules = list(rules_among(texts, choice_names(space)).values()) if texts else []
     if space.all_fact_sources:
         check_rules(rules, space)
-    return limited(space, rules, predicates).fact_names
+    return limited(space, rules, predicates)
 
 
 def ruled(space: Space, texts: Iterable[str]) -> Space:
@@ -114,7 +114,7 @@ def checked(space: Space) -> Space:
     return space
 
 
-class _Survey(NamedTuple):
+class Survey(NamedTuple):
     share: float
     """Of the draws that fit."""
     pool: Genes
@@ -242,14 +242,14 @@ class LimitedSpace(Wrapper):
         return Repair(self.whole, self._rules)
 
     @functools.cached_property
-    def _survey(self) -> _Survey:
+    def _survey(self) -> Survey:
         """Tries the ways to find what fits, cheapest first: draw, list, repair, walk."""
         rng = np.random.default_rng(0)
         # Rejection would favour short repeats, which have fewer elements that can offend.
         repairs = self._can_repair and self._looks_into_repeats()
         met = self._draw(_WALKERS if repairs else _FIRST_DRAWS, rng, repairs)
         if len(found := self._fitting(met)) > _RARE * len(met):
-            return _Survey(len(found) / len(met), found, False, repairs)
+            return Survey(len(found) / len(met), found, False, repairs)
 
         sources = self._verdicts or (self.whole.all_fact_sources if self._needs_facts else ())
         is_slow = any(isinstance(source, PerArchFacts) for source in sources)
@@ -257,7 +257,7 @@ class LimitedSpace(Wrapper):
         if listing is not None:
             if not len(found := self._fitting(listing)):
                 raise InputError(self._nothing_fits(listing, is_certain=True))
-            return _Survey(len(found) / len(listing), found, True, False)
+            return Survey(len(found) / len(listing), found, True, False)
 
         if self._can_repair and not repairs and self._meet_rules(met).mean() <= _RARE:
             repairs, met = True, self._draw(_FIRST_DRAWS, rng, True)
@@ -273,7 +273,7 @@ class LimitedSpace(Wrapper):
                     break
         if not len(found):
             raise InputError(self._nothing_fits(met, is_certain=False))
-        return _Survey(share, found, False, repairs)
+        return Survey(share, found, False, repairs)
 
     def _looks_into_repeats(self) -> bool:
         variables = self.whole.variables(self.whole.sample(1, np.random.default_rng(0)))

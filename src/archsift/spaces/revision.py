@@ -19,6 +19,7 @@ from archsift.spaces.base import (
     carry_from,
     read_rows,
 )
+from archsift.spaces.facts import FactSource
 from archsift.spaces.files import space_from_description
 from archsift.spaces.variables import LazyVariables, Variable
 
@@ -124,6 +125,10 @@ class RevisedSpace(Space):
 
     def features(self, genes: Genes) -> Features:
         return self._cover.features(self._cover.canonical(self._covered(genes)))
+
+    @property
+    def all_fact_sources(self) -> list[FactSource]:
+        return self._present.all_fact_sources
 
     def facts(self, genes: Genes) -> dict[str, Array]:
         """NaN outside the space, for which the user's function was not written."""

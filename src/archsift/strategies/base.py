@@ -1,5 +1,6 @@
 """What a strategy sees, and what it answers."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Set
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from archsift.errors import SpaceExhausted
+from archsift.errors import InputError, SpaceExhausted
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import LISTABLE
 
@@ -15,6 +16,10 @@ from archsift.spaces.base import LISTABLE
 DEFAULT_BUDGET = 100
 # This many failures before any success blame the training script, not the architectures.
 BROKEN_AFTER = 5
+# How many candidates get their slow facts computed for one proposal.
+SHORTLIST = 24
+# After so many architectures in a row that fail the exact check, none is taken to be left.
+_MOST_REJECTED = 1000
 
 
 @dataclass(frozen=True)
@@ -77,18 +82,60 @@ class Strategy(ABC):
         new = candidates[is_new(self.space, candidates, history.taken)]
         # A mutation can hand back its parent, which may be a result from outside the limits.
         valid = (genes for genes in new[:, None] if self.space.is_valid(genes)[0])
-        if (genes := next(valid, None)) is None:
-            genes = draw_new(self.space, 1, history.taken, rng)
+        confirmed = (g for g in itertools.islice(valid, SHORTLIST) if self.space.confirmed(g)[0])
+        if (genes := next(confirmed, None)) is None:
+            genes = draw_confirmed(self.space, 1, history.taken, rng)
         return self.space.canonical(genes)  # no dead edge is trained
 
 
 class RandomSearch(Strategy):
     def propose(self, history: History, rng: Generator) -> Proposal:
-        return Proposal(draw_new(self.space, 1, history.taken, rng))
+        return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
 
 
 def is_new(space: Space, genes: Genes, taken: Set[bytes]) -> Array:
     return np.array([key not in taken for key in space.keys(genes).tolist()], bool)
+
+
+def first_confirmed(space: Space, candidates: Genes, n: int) -> Genes:
+    """The first `n` that pass the exact check, which is made for no more than need be."""
+    if not space.slow_sources:
+        return candidates[:n]
+    rows, rejected = [], 0
+    for row in range(len(candidates)):
+        if space.confirmed(candidates[[row]])[0]:
+            rows.append(row)
+            rejected = 0
+        elif (rejected := rejected + 1) == _MOST_REJECTED:
+            break
+        if len(rows) == n:
+            break
+    return candidates[rows]
+
+
+def draw_confirmed(space: Space, n: int, taken: Set[bytes], rng: Generator) -> Genes:
+    """Like `draw_new`, of those that pass the exact check."""
+    if not space.slow_sources:
+        return draw_new(space, n, taken, rng)
+    found = first_confirmed(space, draw_new(space, 2 * n + SHORTLIST, taken, rng), n)
+    if len(found) < n:
+        more = draw_new(space, 20 * n + _MOST_REJECTED, taken, rng)
+        found = first_confirmed(space, space.distinct(np.concatenate([found, more])), n)
+    if not len(found):
+        raise SpaceExhausted(
+            "No untried architecture was found that builds and meets the limits. "
+            "Widen the space or loosen a limit to go on."
+        )
+    return found
+
+
+def check_some_confirmed(space: Space) -> None:
+    """Estimates may let through what no architecture really meets."""
+    try:
+        if space.slow_sources:
+            draw_confirmed(space, 1, set(), np.random.default_rng(0))
+    except SpaceExhausted:
+        raise InputError("No architecture was found that meets the limits. Loosen one.") from None
 
 
 def draw_new(

@@ -21,7 +21,7 @@ def cover(space: Space, n: int, rng: Generator, candidates: int = _CANDIDATES) -
     encoder = encoder_for(space)
     pool = draw_new(space, max(candidates, n), set(), rng, enough=n)
     kernel = KernelPrior(encoder.groups).centre
-    points = kernel.scale(encoder(pool[:candidates]))
+    points = kernel.scale(encoder.rough(pool[:candidates]))
     shared = kernel.between(points, points[:_WITNESSES])
     variances, gains = kernel.variance(points), np.einsum("nw,nw->n", shared, shared)
     # The covariance given the chosen is the prior's less `updates.T @ updates`.

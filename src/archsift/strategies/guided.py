@@ -11,7 +11,7 @@ from archsift.predictors import Encoder, encoder_for
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Array, Genes, Space
 from archsift.strategies.acquisition import Acquisition
-from archsift.strategies.base import History, Proposal, Strategy, is_new
+from archsift.strategies.base import SHORTLIST, History, Proposal, Strategy, is_new
 from archsift.strategies.beliefs import Beliefs
 from archsift.strategies.coverage import cover
 from archsift.strategies.fronts import front
@@ -37,8 +37,21 @@ class GuidedSearch(Strategy):
             else:
                 candidates, merits = self._evolve(acquisition, history, rng)
             best_first = np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]
-            genes = self.first_new(candidates[best_first], history, rng)
+            ranked = candidates[best_first]
+            if self._encoder.has_estimates:
+                ranked = self._reranked(ranked, acquisition, history)
+            genes = self.first_new(ranked, history, rng)
             return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
+
+    def _reranked(self, ranked: Genes, acquisition: Acquisition, history: History) -> Genes:
+        """A shortlist, by its exact facts. It thins out, so that it reaches well within a limit."""
+        new = self.space.distinct(ranked[is_new(self.space, ranked, history.taken)])
+        new = new[self.space.is_valid(new)]
+        places = np.unique(np.geomspace(1, max(len(new), 1), SHORTLIST).astype(int))[: len(new)] - 1
+        shortlist = new[places][self.space.confirmed(new[places])] if len(new) else new
+        if not len(shortlist):
+            return shortlist
+        return shortlist[np.argsort(-acquisition(self._encoder(shortlist)), kind="stable")]
 
     def _evolve(
         self, acquisition: Acquisition, history: History, rng: Generator
@@ -47,7 +60,7 @@ class GuidedSearch(Strategy):
 
         def demerit(genes: Genes) -> Array:
             new = is_new(self.space, genes, history.taken)
-            return np.where(new, -acquisition(self._encoder(genes)), np.inf)
+            return np.where(new, -acquisition(self._encoder.rough(genes)), np.inf)
 
         trained = _best_trials(history, rng)
         leaders = history.genes[trained[rng.integers(len(trained), size=(2, _POPULATION)).min(0)]]
@@ -91,4 +104,4 @@ def _best_trials(history: History, rng: Generator) -> Array:
 @functools.lru_cache(maxsize=2)
 def _listing(space: Space) -> tuple[Genes, Array] | None:
     genes = space.list_all(_LISTED)
-    return None if genes is None else (genes, encoder_for(space)(genes))
+    return None if genes is None else (genes, encoder_for(space).rough(genes))

@@ -5,9 +5,9 @@ from numpy.random import Generator
 
 from archsift.optimizers import RegularizedEvolution, explore
 from archsift.predictors import Model, encoder_for
-from archsift.spaces import Genes, Space
+from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import LISTABLE
-from archsift.strategies.base import is_new
+from archsift.strategies.base import SHORTLIST, first_confirmed, is_new
 
 _FINE_GENE, _TWIN_DISTANCE = 1000, 0.5
 
@@ -20,10 +20,11 @@ def evolve_on(
     evolution = RegularizedEvolution(
         space, evaluations, population=population, sample=10, children=population
     )
-    met = explore(
-        evolution, lambda genes: -model.sign * model.predict_genes(genes), evaluations, rng
-    )
-    return space.distinct(met)
+
+    def loss(genes: Genes) -> Array:
+        return -model.sign * model.predict_genes(genes, roughly=True)
+
+    return space.distinct(explore(evolution, loss, evaluations, rng))
 
 
 def best_untrained(
@@ -40,6 +41,9 @@ def best_untrained(
     elif (spare := len(candidates) - 2 * n - len(tried) - 100) > 0:
         candidates = candidates[np.argpartition(model.screen(candidates), spare)[spare:]]
     candidates = candidates[is_new(space, candidates, set(space.keys(tried).tolist()))]
+    if space.slow_sources:
+        rough = -model.sign * model.predict_genes(candidates, roughly=True)
+        candidates = first_confirmed(space, candidates[np.argsort(rough)], 2 * n + SHORTLIST)
     ranked = candidates[np.argsort(-model.sign * model.predict_genes(candidates), kind="stable")]
     return _without_near_twins(model, ranked, n) if space.sizes.max() > _FINE_GENE else ranked[:n]
 

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from archsift.errors import InputError, check_count, check_option, quoted
+from archsift.predictors.screening import screened
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Genes, Space
 from archsift.spaces.base import check_space
 from archsift.spaces.limited import within
 from archsift.spaces.limits import Predicate
-from archsift.strategies.base import draw_new
+from archsift.strategies.base import draw_confirmed, first_confirmed
 from archsift.strategies.coverage import cover
 from archsift.strategies.similarity_filter import SimilarityFilter
 
@@ -41,7 +42,7 @@ def select(
     `limits` are like "params<=5e6", or functions that tell whether a config is allowed.
     """
     check_space(space)
-    genes, dropped = select_genes(within(space, limits), n, seed, method, threshold)
+    genes, dropped = select_genes(within(space, limits, screened), n, seed, method, threshold)
     return Selection(space.format(genes), dropped)
 
 
@@ -58,11 +59,17 @@ def select_genes(
         )
     if method == "coverage":
         with one_thread():
-            return cover(space, n, rng), 0
+            # Some may fail the exact check of slow facts, so more are chosen.
+            chosen = first_confirmed(
+                space, cover(space, 2 * n if space.slow_sources else n, rng), n
+            )
+        if space.slow_sources and len(chosen) < n:
+            chosen = space.distinct(np.concatenate([chosen, draw_confirmed(space, n, set(), rng)]))
+        return chosen[:n], 0
     if method == "random":
-        return draw_new(space, n, set(), rng), 0
+        return draw_confirmed(space, n, set(), rng), 0
     similar = SimilarityFilter(space, seed)
-    drawn = draw_new(space, 2 * n if threshold is None else n, set(), rng)
+    drawn = draw_confirmed(space, 2 * n if threshold is None else n, set(), rng)
     kept = (
         similar.by_count(drawn, n) if threshold is None else similar.by_threshold(drawn, threshold)
     )

@@ -19,7 +19,7 @@ class SimilarityFilter:
 
     def by_threshold(self, genes: Genes, threshold: float) -> Array:
         """The rows to keep: each that is no more similar than `threshold` to one kept before."""
-        codes = self._similarity.codes(self._encoder(genes))
+        codes = self._similarity.codes(self._encoder.rough(genes))
         kept: list[int] = []
         for start in range(0, len(codes), _BLOCK):
             block = codes[start : start + _BLOCK]

@@ -141,7 +141,9 @@ class Analysis:
             return []
         genes = self.study.space.sample(_SAMPLED, np.random.default_rng(0))
         rows = traits(self.study.space, genes)
-        predicted = self.model.predict(self.study.space.configs(genes))
+        predicted = self.model.predict_genes(
+            self.model.space.parse(self.study.space.configs(genes)), roughly=True
+        )
         ranks, effects = mid_ranks(predicted), []
         for name in dict.fromkeys(name for row in rows for name in row):
             groups = _groups([row.get(name, _ABSENT) for row in rows])

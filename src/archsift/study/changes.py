@@ -162,7 +162,9 @@ def trainable(snapshot: Snapshot, config: Config) -> Genes | None:
         genes = goal.cover.parse(goal.space.configs(goal.space.parse([config])))
     except InputError:
         return None
-    return genes if goal.allowed.is_valid(genes)[0] else None
+    # An estimate of a slow fact must not refuse what the user asks for.
+    is_valid = goal.allowed.confirmed if goal.allowed.slow_sources else goal.allowed.is_valid
+    return genes if is_valid(genes)[0] else None
 
 
 def started(

@@ -15,6 +15,7 @@ from archsift.predictors.screening import screened
 from archsift.runners import Trial
 from archsift.runners.trial import Metrics
 from archsift.spaces import Array, Config, Genes, Space
+from archsift.spaces.files import has_own_facts
 from archsift.spaces.flat import columns_of, numeric_columns
 from archsift.spaces.limited import checked, limited
 from archsift.spaces.limits import (
@@ -61,6 +62,7 @@ class Goal:
         facts_file: Path | None = None,
     ) -> None:
         self.space, self.cover, self._stored_facts = space, cover, settings.facts
+        self._redefined = settings.redefined_facts
         self.predicates = predicates if settings.has_predicates else ()
         self.lacks_predicates = settings.has_predicates and not predicates
         self.sign = DIRECTIONS[settings.direction]
@@ -126,7 +128,9 @@ class Goal:
 
     @functools.cached_property
     def fact_names(self) -> list[str]:
-        return self._by_choices.fact_names
+        """Without the user's code, the built-in facts that it replaces do not count."""
+        hidden = self._redefined if self._redefined and not has_own_facts(self.space) else ()
+        return [name for name in self._by_choices.fact_names if name not in hidden]
 
     def known(self, genes: Genes, inside: Sequence[bool]) -> list[Known]:
         canonical = self.cover.canonical(genes) if self._at_hand else genes

@@ -1,6 +1,7 @@
 """One process's hold on a study: it reads snapshots from the store, and appends to it."""
 
 import logging
+import re
 import shutil
 import tempfile
 import weakref
@@ -10,7 +11,9 @@ from typing import Any
 
 from archsift.errors import InputError
 from archsift.spaces import Space
-from archsift.spaces.limited import fact_names_under
+from archsift.spaces.files import has_own_facts, redefined_facts
+from archsift.spaces.flat import columns_of
+from archsift.spaces.limited import limited_by_choices
 from archsift.spaces.limits import Predicate
 from archsift.study import changes, scales
 from archsift.study.record import Event, Record
@@ -39,11 +42,10 @@ class Handle:
         folder = path or Path(tempfile.mkdtemp(prefix="archsift-"))
         if path is None:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        limits = {**record.settings, **settings}.get("limits", [])
-        facts = fact_names_under(space, limits, predicates) if space else []
-        # A space with only some of the stored facts is one that lacks its Python code.
-        if set(facts) - set(record.settings.get("facts", ())):
-            settings = {**settings, "facts": facts}
+        if space:
+            limits = {**record.settings, **settings}.get("limits", [])
+            allowed = limited_by_choices(space, limits, predicates)
+            settings = _with_facts(settings, allowed, record.settings.get("facts", []))
         # The settings are tried out first, so that bad ones leave nothing behind.
         events = changes.configure(record.settings, settings)
         self.last = Snapshot.of(record.after(events), folder, space, predicates)
@@ -100,3 +102,17 @@ class Handle:
         if not events:
             return snapshot
         return snapshot.after(self._store.append(snapshot.record.length, events))
+
+
+def _with_facts(settings: Mapping[str, Any], space: Space, stored: list[str]) -> dict[str, Any]:
+    revised, names = dict(settings), space.fact_names
+    # A space with only some of the stored facts is one that lacks its Python code.
+    if set(names) - set(stored):
+        revised["facts"] = names
+    if has_own_facts(space):
+        revised["redefined_facts"] = redefined_facts(space)
+        # Spelled out, a model's size would be taken for a metric that each training must report.
+        if "params" in names and "parameters" not in (*names, *columns_of(space)):
+            limits = [re.sub(r"\bparameters\b", "params", t) for t in settings.get("limits", ())]
+            revised |= {"limits": limits} if limits else {}
+    return revised

@@ -23,6 +23,7 @@ Row = dict[str, Any]
 TABLES = ("settings", "trials", "queue")
 
 # The reasons that format 1 gave in a search. Any other was told by the user.
+_TRAINER = "the trainer on "
 _UNREPORTED = "No number was reported for "
 _NOT_FINITE = r".+ was (nan|-?inf)\.$"
 _CAUSES = {
@@ -62,6 +63,8 @@ def read_events(database: sqlite3.Connection, folder: Path) -> list[Event]:
 
 def events_of(stored: Row, trials: list[Row], queue: list[Row], folder: Path) -> list[Event]:
     space = space_from_description(stored["space"])
+    if (stored.get("source") or "").startswith(_TRAINER) and "parameters" in stored["facts"]:
+        stored, trials = _with_params(stored, trials, space)
     settings = dataclasses.replace(Settings(**stored), space=space.describe())
     goal = Goal(space, space, settings, ())
     known = goal.known(space.parse(row["arch"] for row in trials), [True] * len(trials))
@@ -77,6 +80,19 @@ def events_of(stored: Row, trials: list[Row], queue: list[Row], folder: Path) ->
         events.append(event("queued", config=config, repeat=bool(row["repeat"])))
     configured = event("configured", settings=vars(settings))
     return [configured | {"time": events[0]["time"] if trials else 0}, *events]
+
+
+def _with_params(stored: Row, trials: list[Row], space: Space) -> tuple[Row, list[Row]]:
+    """The built-in trainer's count was called `parameters`, beside the benchmark's `params`."""
+
+    def renamed(text: str) -> str:
+        return re.sub(r"\bparameters\b", "params", text)
+
+    names = ("metric", "other_objectives", "limits", "facts")
+    settings = stored | {name: json.loads(renamed(json.dumps(stored[name]))) for name in names}
+    settings["facts"] = list(dict.fromkeys(settings["facts"]))
+    settings["redefined_facts"] = [name for name in space.fact_names if name == "params"]
+    return settings, [row | {"metrics": renamed(row["metrics"])} for row in trials]
 
 
 def saved_outcome(
@@ -138,7 +154,7 @@ def _facts_and_reports(
         # A value past a limit would have ruled the trial out, had it been known beforehand.
         and (row["ruled_out"] or not goal.breaks_a_limit({name: value}))
     }
-    from_trainer = (settings.source or "").startswith("the trainer on ") and row["owner"]
+    from_trainer = (settings.source or "").startswith(_TRAINER) and row["owner"]
     reported = {}
     for name, value in metrics.items():
         is_own_count = from_trainer and name.rpartition(".")[2] == "params"

@@ -37,6 +37,8 @@ class Settings:
     has_predicates: bool = False
     facts: list[str] = dataclasses.field(default_factory=list)
     """The names of the facts that the search has used."""
+    redefined_facts: list[str] = dataclasses.field(default_factory=list)
+    """Facts of a built-in space that the user's code replaces, as `with_model` does `params`."""
     seed: int = 0
     strategy: str = "guided"
     budget: int | None = None
