@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from trees import random_tree
 
 import archsift
 from archsift import ChainSpace, ChoiceSpace, EdgeCellSpace, NodeCellSpace, Options, Range
@@ -39,6 +40,8 @@ SPACES = {
     "parts": archsift.ProductSpace(
         {"cell": archsift.load_space("nasbench101"), "fit": CONDITIONAL}
     ),
+    "repeat": ChoiceSpace({"d": [32, 48], "layers": archsift.Repeat(CONDITIONAL, (1, 4))}),
+    **{f"random tree {seed}": random_tree(seed) for seed in range(4)},
 }
 
 
@@ -124,7 +127,8 @@ def test_a_listing_holds_each_architecture_once(space, rng):
     listing = space.list_all(20_000)
     sampled = set(space.keys(space.sample(3000, rng)).tolist())
     if listing is None:
-        assert len(sampled) > 2800
+        # Short repeats are drawn as often as long ones, so draws may coincide in a large space.
+        assert len(sampled) > 2800 or len(space.distinct(space.sample(100_000, rng))) > 20_000
     else:
         assert len(set(space.keys(listing).tolist())) == len(listing)
         assert sampled <= set(space.keys(listing).tolist())

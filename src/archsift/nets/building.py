@@ -2,20 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 
-import numpy as np
 from torch import nn
 
 from archsift.errors import InputError, check_count, quoted
-from archsift.nets import networks
+from archsift.nets.families import FAMILIES, family_of
 from archsift.nets.operations import (
     ZERO_NAMES,
     Operation,
-    conv_bn_relu,
-    identity,
-    named_operation,
-    relu_conv_bn,
 )
 from archsift.spaces import (
     ChainSpace,
@@ -26,7 +20,7 @@ from archsift.spaces import (
     Space,
 )
 from archsift.spaces.flat import fields_of, flatten
-from archsift.spaces.nasbench import nasbench101, node_widths
+from archsift.spaces.nasbench import nasbench101
 from archsift.spaces.node_cell_text import MAX_NODES
 
 
@@ -48,11 +42,9 @@ def build(
     functions from a number of channels to a layer. Without `space`, the text tells the kind.
     """
     space, arch = network_part(space, arch) if space else (_space_of(arch), arch)
-    is_node_cell, is_chain = isinstance(space, NodeCellSpace), isinstance(space, ChainSpace)
-    width = check_count("width", (128 if is_node_cell else 16) if width is None else width)
-    depth = check_count(
-        "depth", (3 if is_node_cell else 1 if is_chain else 5) if depth is None else depth
-    )
+    family = family_of(space, ops)
+    width = check_count("width", family.width if width is None else width)
+    depth = check_count("depth", family.depth if depth is None else depth)
     stages = check_count("stages", stages, 1, 10)
     sizes = {
         "depth": depth,
@@ -62,53 +54,19 @@ def build(
     genes = space.canonical(space.parse([arch]))
     if not space.is_valid(genes)[0]:
         raise InputError(f"{arch} has no path from input to output, so it cannot be built.")
-    config, layer = space.configs(genes)[0], partial(operation, space, ops=ops)
-    if isinstance(space, NodeCellSpace):
-        linked = np.array(config["matrix"], bool)
-        check_width(width, branches=int(linked[1:, -1].sum()))
-        plan = partial(
-            networks.node_cell_network,
-            ops=[layer(name) for name in config["ops"][1:-1]],
-            sources=[np.flatnonzero(column).tolist() for column in linked.T[1:]],
-            stage_widths=[
-                node_widths(linked[..., None], width << s)[1:, 0].tolist() for s in range(stages)
-            ],
-            **sizes,
-        )
-    elif isinstance(space, EdgeCellSpace):
-        edges = [(i, j, layer(name)) for i, j, name in config["edges"] if name != space.zero]
-        plan = partial(networks.edge_cell_network, edges=edges, width=width, stages=stages, **sizes)
-    else:
-        layers = [layer(name) for name in config["ops"]]
-        plan = partial(networks.chain_network, ops=layers, width=width, stages=stages, **sizes)
+    plan = family.plan(space.configs(genes)[0], width, stages, **sizes)
     # The plan is kept for export: its arguments are plain, so it can be written out as code.
     network = plan()
     vars(network).update(plan=plan, arch=arch)
     return network
 
 
-def operation(space: Space, name: str, ops: Mapping[str, Operation] | None) -> Operation:
-    if ops and name in ops:
-        return ops[name]
-    if isinstance(space, EdgeCellSpace):
-        return identity if name == space.identity else named_operation(name, relu_conv_bn)
-    return named_operation(name, conv_bn_relu)
-
-
-def check_width(width: int, branches: int) -> None:
-    if width < branches:
-        raise InputError(
-            f"A width of {width} is too narrow for a cell whose output joins {branches} nodes, "
-            f"each with a share of it. Use a width of {branches} or more."
-        )
-
-
-def network_part(space: Space, arch: str) -> tuple[NodeCellSpace | EdgeCellSpace | ChainSpace, str]:
+def network_part(space: Space, arch: str) -> tuple[Space, str]:
     """The one cell or chain of a space, and its text within `arch`."""
     found = [
         (part, part.format(own)[0])
         for _, part, own in space.split(space.parse([arch]))
-        if isinstance(part, NodeCellSpace | EdgeCellSpace | ChainSpace)
+        if part.kind in FAMILIES
     ]
     if len(found) != 1:
         raise InputError(f"A network is built from one cell or chain; this space has {len(found)}.")

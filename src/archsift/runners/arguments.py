@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from archsift.errors import InputError
@@ -26,8 +26,21 @@ _FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
 _OWN_KEY = re.compile(r"-|[^{=]*=")
 
 
-def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
-    """The arguments for one trial. A name that `values` lacks is an inactive choice."""
+class Blocks(list[Any]):
+    """A repeat's dicts, which go into one argument as JSON. Other lists take one for each item."""
+
+
+def fill(
+    command: Sequence[str], values: Mapping[str, Any], apart: Collection[str] = ()
+) -> list[str]:
+    """The arguments for one trial.
+
+    Args:
+        command: The arguments, with placeholders.
+        values: By name. A name that it lacks is an inactive choice.
+        apart: The names that are never one of a flag's several values, as `dir` is not in
+            `--lr {lr} {dir}`.
+    """
 
     def substitute(match: re.Match[str]) -> str:
         if match["literal"]:
@@ -35,26 +48,67 @@ def fill(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
         value = values[match["name"]]
         return as_text(value) if match["yes"] is None else match["yes" if value else "no"]
 
-    filled: list[str] = []
-    for previous, argument in zip(["", *command], command, strict=False):
-        alone = _PLACEHOLDER.fullmatch(argument)
-        is_switch = bool(alone and alone["yes"] is not None)
-        is_flags_value = (
-            bool(_FLAG.fullmatch(previous)) and not is_switch and not _OWN_KEY.match(argument)
-        )
+    def fill_one(argument: str) -> list[str]:
         if not names_in(argument) <= values.keys():
-            if is_flags_value:
-                filled.pop()
-            continue
+            return []
         if override := _OVERRIDE.fullmatch(argument):
-            filled.append(_fill_override(override, values[override["name"]]))
-            continue
+            return [_fill_override(override, values[override["name"]])]
         text = _PLACEHOLDER.sub(substitute, argument)
-        if is_flags_value and alone and alone["name"]:
-            filled += _with_flag(filled.pop(), values[alone["name"]])
-        elif text or not is_switch:
-            filled.append(text)
+        return [text] if text or not _is_switch(argument) else []
+
+    filled: list[str] = []
+    for first, *own in _with_their_values(command, apart):
+        active = [argument for argument in own if names_in(argument) <= values.keys()]
+        name = _lone_name(own[0]) if own and own[0] in active else None
+        if not own:
+            filled += fill_one(first)
+        elif name and (len(own) == 1 or isinstance(values[name], bool)):
+            filled += _with_flag(first, values[name])
+            filled += [text for argument in active[1:] for text in fill_one(argument)]
+        elif active:
+            filled.append(first)
+            for argument in active:
+                lone = _lone_name(argument)
+                filled += _items(values[lone]) if lone else fill_one(argument)
     return filled
+
+
+def _with_their_values(command: Sequence[str], apart: Collection[str]) -> list[list[str]]:
+    """Each flag with the arguments that are its values, and each other argument alone.
+
+    After its first value, a flag takes only further choices: plain text may be positional.
+    """
+    groups: list[list[str]] = []
+    for argument in command:
+        last = groups[-1] if groups else [""]
+        is_value = not _is_switch(argument) and not _OWN_KEY.match(argument)
+        goes_on = len(last) == 1 or all(
+            (name := _lone_name(own)) and name not in apart for own in (last[-1], argument)
+        )
+        if _FLAG.fullmatch(last[0]) and is_value and goes_on:
+            last.append(argument)
+        else:
+            groups.append([argument])
+    return groups
+
+
+def _lone_name(argument: str) -> str | None:
+    """The name of the placeholder that is the whole argument, if there is one."""
+    match = _PLACEHOLDER.fullmatch(argument)
+    return match["name"] if match else None
+
+
+def _is_switch(argument: str) -> bool:
+    match = _PLACEHOLDER.fullmatch(argument)
+    return bool(match and match["yes"] is not None)
+
+
+def _items(value: Any) -> list[str]:
+    return list(map(as_text, value)) if _is_spread(value) else [as_text(value)]
+
+
+def _is_spread(value: Any) -> bool:
+    return isinstance(value, list | tuple) and not isinstance(value, Blocks)
 
 
 def check_overrides(command: Sequence[str], space: Space) -> None:
@@ -82,8 +136,8 @@ def _fill_override(override: re.Match[str], value: Any) -> str:
 def _with_flag(flag: str, value: Any) -> list[str]:
     if isinstance(value, bool):
         return [flag] if value else []
-    if isinstance(value, list | tuple):
-        return [flag, *map(as_text, value)]
+    if _is_spread(value):
+        return [flag, *_items(value)]
     text = as_text(value)
     # argparse would take -1e-05 for a flag.
     return [f"{flag}={text}"] if text.startswith("-") and flag.startswith("--") else [flag, text]

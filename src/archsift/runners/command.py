@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, suggest
-from archsift.runners.arguments import as_text, check_overrides, fill, names_in
+from archsift.runners.arguments import Blocks, as_text, check_overrides, fill, names_in
 from archsift.runners.base import Assignment
 from archsift.runners.job import Job, Launch
 from archsift.runners.scripts import Scripts
 from archsift.runners.trial import Trial, as_number
 from archsift.spaces import Space
-from archsift.spaces.flat import columns_of, flatten
+from archsift.spaces.flat import columns_of, fields_of, flatten
 
 _BUILT_IN = ("arch", "config", "seed", "dir", "number")
 # A choice with one of these names keeps it.
@@ -50,7 +50,7 @@ class CommandJobs:
                 f"For literal braces, write {{{{{name}}}}}."
             )
         check_overrides(self._command, space)
-        unused = [name for name in columns or ["arch"] if name not in used]
+        unused = _not_carried(space, used) if columns else ["arch"]
         if unused and not used & {"arch", "config"}:
             _log.warning(
                 "The command has no {%s}, so only ARCHSIFT_* variables carry it.",
@@ -65,7 +65,11 @@ class CommandJobs:
                 "Give --steps N (steps=N): the epochs of a full training."
             )
         (choices,) = flatten(space, space.parse([assignment.trial.arch]))
-        return _CommandJob(self._command, choices, assignment.metric)
+        fields = fields_of(space)
+        choices = {k: Blocks(v) if fields[k].repeat else v for k, v in choices.items()}
+        listed = {name for name, field in fields.items() if field.choice}
+        apart = {*_BUILT_IN, *_OF_STEPS, *fields} - listed
+        return _CommandJob(self._command, choices, apart, assignment.metric)
 
     def scripts(self) -> dict[str, str]:
         return self._scripts.fingerprints()
@@ -75,6 +79,7 @@ class CommandJobs:
 class _CommandJob:
     command: list[str]
     choices: dict[str, Any]
+    apart: set[str]
     metric: str | None
 
     def prepare(self, trial: Trial) -> Launch:
@@ -89,7 +94,19 @@ class _CommandJob:
             for name, value in ({"seed": trial.seed} | self.choices).items()
             if name != self.metric and (number := as_number(value)) is not None
         }
-        return Launch(fill(self.command, values), environment, metric=self.metric, given=given)
+        arguments = fill(self.command, values, self.apart)
+        return Launch(arguments, environment, metric=self.metric, given=given)
+
+
+def _not_carried(space: Space, used: set[str]) -> list[str]:
+    """The choices that are in no placeholder, neither by themselves nor with their repeat."""
+    fields = fields_of(space)
+    carried = {fields[name] for name in used & fields.keys()}
+    return [
+        name
+        for name, field in fields.items()
+        if not field.repeat and carried.isdisjoint([field, *field.repeats])
+    ]
 
 
 def _variable(name: str) -> str:

@@ -41,6 +41,8 @@ UNSET = Unset.UNSET
 class Dimension(ABC):
     size: int
     is_numeric = True
+    least: float = math.nan
+    """The least value of a numeric choice."""
     when: dict[str, list[Any]] | str
     """The choice exists only where each of these others has a listed value, or this rule holds."""
     default: Any = UNSET
@@ -142,6 +144,7 @@ class Options(Dimension):
             if isinstance(value, CONTAINERS)
         }
         self.is_numeric = all(map(is_number, self.options))
+        self.least = min(self.options) if self.is_numeric else math.nan
         self._ranks = np.argsort(np.argsort(self.options)) if self.is_numeric else None
 
     def describe(self) -> dict[str, Any]:
@@ -238,7 +241,7 @@ class Range(Dimension):
         self._whole = all(isinstance(value, numbers.Integral) for value in given)
         kind = int if self._whole else float
         self.low, self.high, self.log, self.when = kind(low), kind(high), log, read_when(when)
-        self.default = _default(default)
+        self.default, self.least = _default(default), self.low
         self.step = (1 if self._whole else None) if step is None else kind(step)
         if self.step is not None and not (high - low) / 1e12 < self.step <= high - low:
             raise InputError(f"a step must fit in the range 1 to 1e12 times, unlike {self.step}.")
@@ -262,6 +265,11 @@ class Range(Dimension):
             return values
         digits = 10 - math.floor(math.log10(self.step))  # 0.30000000000000004 is 0.3
         return [min(max(round(value, digits), self.low), self.high) + 0.0 for value in values]
+
+    def array(self, genes: Array) -> Array:
+        if self._whole or self.step is None:
+            return self._numbers(np.array(genes))
+        return super().array(genes)  # with the rounding of `values`
 
     def read(self, text: str) -> int:
         with contextlib.suppress(ValueError):

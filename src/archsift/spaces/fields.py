@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,17 +78,31 @@ class Field:
         return self.repeat.least + np.minimum(genes[:, self.columns], self.repeat.most)
 
 
-def lay_out(node: Node, key: Key, starts: Array, repeats: tuple[Field, ...]) -> Iterator[Field]:
-    """The fields under a node. A repeat's genes are its length, then one block after another."""
-    if isinstance(node, Group):
-        for name, child in node.children.items():
-            yield from lay_out(child, (*key, name), starts, repeats)
-            starts = np.asarray(starts + width_of(child))
-        return
-    yield (field := Field(key, node, starts, repeats))
-    if isinstance(node, Repeat):
-        blocks = starts[..., None] + 1 + np.arange(node.most) * width_of(node.block)
-        yield from lay_out(node.block, (*key, None), blocks, (*repeats, field))
+class Layout:
+    """Gives each node its genes. A repeat's are its length, and then one block after another.
+
+    Attributes:
+        fields: In the order in which they were declared. Each gene belongs to one.
+        given: The groups that were given as spaces, each as one field. These overlap `fields`.
+    """
+
+    def __init__(self, root: Group) -> None:
+        self.fields: list[Field] = []
+        self.given: list[Field] = []
+        self._add(root, (), np.array(0), ())
+
+    def _add(self, node: Node, key: Key, starts: Array, repeats: tuple[Field, ...]) -> None:
+        if isinstance(node, Group):
+            if node.source is not None:
+                self.given.append(Field(key, node.source, starts, repeats))
+            for name, child in node.children.items():
+                self._add(child, (*key, name), starts, repeats)
+                starts = np.asarray(starts + width_of(child))
+            return
+        self.fields.append(field := Field(key, node, starts, repeats))
+        if isinstance(node, Repeat):
+            blocks = starts[..., None] + 1 + np.arange(node.most) * width_of(node.block)
+            self._add(node.block, (*key, None), blocks, (*repeats, field))
 
 
 def by_full_name(fields: Sequence[Field]) -> dict[str, Field]:

@@ -44,7 +44,8 @@ def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
 
 
 def _flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
-    return space.flat_rows(genes) if isinstance(space, ChoiceSpace) else [{} for _ in genes]
+    plain = space.declared
+    return plain.flat_rows(genes) if isinstance(plain, ChoiceSpace) else [{} for _ in genes]
 
 
 def traits(space: Space, genes: Genes) -> list[dict[str, Any]]:

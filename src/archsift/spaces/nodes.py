@@ -120,8 +120,8 @@ def read_group(choices: Any, read_space: SpaceReader | None = None, depth: int =
 def read_node(given: Any, read_space: SpaceReader | None = None, depth: int = 0) -> Node:
     """The node for whatever may stand under a name: an object, a list or a table."""
     _checked_depth(depth)
-    if isinstance(given, Branching):
-        return Group(given.root.children, given, given.root.has_parts)
+    if isinstance(given, Space) and isinstance(plain := given.without_rules, Branching):
+        return Group(plain.root.children, given, plain.root.has_parts)
     if isinstance(given, Dimension | Group | Repeat | Space):
         return given
     if not isinstance(given, Mapping):

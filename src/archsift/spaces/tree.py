@@ -11,7 +11,7 @@ from archsift.errors import InputError, located
 from archsift.spaces.base import Array, Genes, Space
 from archsift.spaces.conditions import Condition
 from archsift.spaces.dimensions import UNSET, Dimension
-from archsift.spaces.fields import Field, Key, by_full_name, lay_out, without_part_names
+from archsift.spaces.fields import Field, Key, Layout, by_full_name, without_part_names
 from archsift.spaces.nodes import Group, Node, Repeat
 from archsift.spaces.variables import Variable
 
@@ -25,6 +25,8 @@ class Tree:
     Attributes:
         fields: In the order in which they were declared.
         named: Those that have a flat name, by that name.
+        ruled: The groups that have rules of their own.
+        parts: The spaces that were put in, outside the repeats and outside one another.
         owners: For each gene, the index of its field.
         placeholders: For each gene, its value where it is absent.
     """
@@ -34,7 +36,17 @@ class Tree:
 
     def __init__(self, root: Group) -> None:
         self.root = root
-        self.fields = list(lay_out(root, (), np.array(0), ()))
+        layout = Layout(root)
+        self.fields = layout.fields
+        inner = [field for field in self.fields if field.space]
+        self.ruled = [field for field in layout.given if field.space and field.space.rules]
+        self._judges = [*inner, *self.ruled]
+        given = {field.key for field in layout.given}
+        self.parts = [
+            field
+            for field in sorted([*inner, *layout.given], key=lambda own: own.columns.min())
+            if not field.repeats and not any(field.key[:n] in given for n in range(len(field.key)))
+        ]
         self.by_key = {field.key: field for field in self.fields}
         self.by_full_name = by_full_name(self.fields)
         self.named = without_part_names(self.by_full_name) if root.has_parts else self.by_full_name
@@ -150,6 +162,17 @@ class Tree:
                 put(canonical, field, present, own)
         return canonical
 
+    def is_valid(self, genes: Genes) -> Array:
+        """Whether each inner space and each group with rules accepts its share."""
+        valid = np.ones(len(genes), bool)
+        presence = self.presence(genes) if self._judges else {}
+        for field in self._judges:
+            assert field.space
+            if (present := enclosing_blocks(field, genes, presence)).any():
+                is_sound = field.space.is_valid(field.inner_genes(genes, present))
+                valid[present.nonzero()[0][~is_sound]] = False
+        return valid
+
     def list_all(self, limit: int) -> Genes | None:
         if _fewest(self.root, limit) > limit:
             return None
@@ -169,7 +192,7 @@ class Tree:
                     picks = np.arange(len(expanded)) % count
                     expanded[:, span] = picks[:, None] if listing is None else listing[picks]
                     genes = np.concatenate([genes[~active], expanded])
-        return genes
+        return genes[self.is_valid(genes)] if self.ruled else genes
 
     def _repeat_names(self, field: Field) -> tuple[str, ...]:
         return tuple(self._names_of_repeats[length] for length in field.repeats)
@@ -190,6 +213,13 @@ def blocks_of(length: Field, genes: Genes, present: Array) -> Array:
     """Shape (n, *places, blocks): which blocks a repeat has."""
     assert length.repeat
     return present[..., None] & (np.arange(length.repeat.most) < length.lengths(genes)[..., None])
+
+
+def enclosing_blocks(field: Field, genes: Genes, presence: Presence) -> Array:
+    """Shape (n, *places): where there is a block for a field to be in."""
+    if not field.repeats:
+        return np.ones(len(genes), bool)
+    return blocks_of(field.repeats[-1], genes, presence[field.repeats[-1]])
 
 
 def put(genes: Genes, field: Field, where: Array, rows: Genes) -> None:

@@ -12,7 +12,7 @@ from archsift.spaces.conditions import candidates
 from archsift.spaces.dimensions import UNSET, Dimension, Options
 from archsift.spaces.fields import Field, Key
 from archsift.spaces.nodes import Group, Node, Repeat, width_of
-from archsift.spaces.tree import Presence, Tree, blocks_of, put
+from archsift.spaces.tree import Presence, Tree, enclosing_blocks, put
 from archsift.spaces.values import CONTAINERS
 from archsift.spaces.widened import ABSENT, Widened
 
@@ -42,10 +42,8 @@ class Cover(Tree):
         for field in self.fields:
             if field.dimension:
                 present[field] = genes[:, field.columns] != ABSENT
-            elif field.repeats:
-                present[field] = blocks_of(field.repeats[-1], genes, present[field.repeats[-1]])
             else:
-                present[field] = np.ones(len(genes), bool)
+                present[field] = enclosing_blocks(field, genes, present)
         return present
 
     def required(self, genes: Genes) -> Presence:
@@ -218,4 +216,4 @@ def _places_of(field: Field) -> tuple[slice, ...]:
 
 
 def _in_each_row(truths: Array) -> Array:
-    return truths.all(tuple(range(1, truths.ndim)))
+    return np.asarray(truths.all(tuple(range(1, truths.ndim))))

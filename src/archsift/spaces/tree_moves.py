@@ -14,8 +14,10 @@ _COPIED_SHARE = 0.5
 
 def sample(tree: Tree, n: int, rng: Generator) -> Genes:
     """Blocks past the length are drawn too, so that crossover can reveal them."""
+    _ = tree.conditions  # raises if one names a part that is not there
     genes = np.empty((n, len(tree.sizes)), np.int64)
-    for field in tree.fields:
+    # A group with rules comes after all that is inside it, and draws those genes anew.
+    for field in (*tree.fields, *reversed(tree.ruled)):
         source = field.space or field.dimension
         assert source
         drawn = source.sample(n * field.columns.size, rng)

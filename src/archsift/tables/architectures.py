@@ -112,6 +112,7 @@ def _configs(sheet: Sheet, space: Space) -> list[Config]:
     for name, field in fields.items():
         if field.repeat and field.repeats:
             continue
+        values: Sequence[Any]
         if field.repeat:
             values = list(map(_json, sheet.column(name)))
         elif field.repeats:
@@ -160,7 +161,7 @@ def _place(into: Any, key: Key, value: Any) -> Any:
     if not isinstance(value, list):
         return value
     # A block whose choices are all absent is still there.
-    empty = [{} if key[1:2] and key[1] else UNSET for _ in value]
+    empty: list[Any] = [{} if key[1:2] and key[1] else UNSET for _ in value]
     blocks = empty if into is UNSET else into
     if not isinstance(blocks, list):
         return blocks
