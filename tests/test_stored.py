@@ -63,9 +63,11 @@ def test_a_stored_study_reads_and_goes_on_as_where_it_was_written(name, tmp_path
     assert reading(study) == known
     numbers, archs, seeds = zip(*next_trials(study), strict=True)
     assert (numbers, seeds) == tuple(zip(*following, strict=True))[::2]
-    # The queued one comes first. What is proposed after it may improve from release to release.
-    assert archs[0] == following[0][1]
-    assert not set(archs[1:]) & {t["arch"] for t in known["trials"] if t["state"] == "complete"}
+    # The queued ones come first. What is proposed after them may improve from release to release.
+    queued = 2 if name.endswith("cell") else 1
+    assert list(archs[:queued]) == [arch for _, arch, _ in following[:queued]]
+    trained = {trial["arch"] for trial in known["trials"] if trial["state"] == "complete"}
+    assert not trained & set(archs[queued:])
     assert not any(trial.ruled_out for trial in study.trials[-len(archs) :])
 
 

@@ -64,12 +64,11 @@ def _view(study: Study, budget: int | None, deadline: float | None, start: _Star
     left = math.inf if deadline is None else deadline - time.time()
     if budget and trained > start.trained:
         left = min(left, elapsed * (budget - trained) / (trained - start.trained))
-    bar = (budget, trained) if budget else (elapsed + left, elapsed)
+    total, done = (budget, trained) if budget else (elapsed + left, elapsed)
     clock = _clock(left) if left < math.inf else "?"
     heading = Table.grid(padding=(0, 1))
-    heading.add_row(
-        ProgressBar(*bar, width=30), f"{share_of(trained, budget)} trained, {clock} left"
-    )
+    bar = ProgressBar(total, done, width=30)
+    heading.add_row(bar, f"{share_of(trained, budget)} trained, {clock} left")
     lines = [f"Best: {study.settings.metric} {readable(best.value)}  {best.arch}"] if best else []
     lines += filter(None, [what_stopping_saved(study)])
     lines += map(_running_line, study.snapshot().in_state("running")[:_MOST_SHOWN])

@@ -15,6 +15,7 @@ from archsift.predictors.gp import GaussianProcess
 from archsift.predictors.kernel import KernelPrior
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.facts import is_built
 
 Excess = Callable[[Genes, Facts], Array]
 """How far architectures with these facts lie past the limits. Zero meets them."""
@@ -70,7 +71,7 @@ class FactEstimator:
     def best_known(self, genes: Genes) -> Facts:
         """Exact where that is possible, and estimated elsewhere."""
         facts = self.exact(genes)
-        if (unknown := ~_is_built(facts)).any():
+        if (unknown := ~is_built(facts)).any():
             fits = self._fits or self._fit(*self.sample)
             for name, values in self._predict(fits, genes[unknown]).items():
                 facts[name][unknown] = values
@@ -163,8 +164,8 @@ class FactEstimator:
     def _built(self, genes: Genes) -> tuple[Genes, Facts]:
         genes = self._space.distinct(genes)
         facts = self.exact(genes)
-        is_built = _is_built(facts)
-        return genes[is_built], {name: values[is_built] for name, values in facts.items()}
+        built = is_built(facts)
+        return genes[built], {name: values[built] for name, values in facts.items()}
 
     def _fit(self, genes: Genes, facts: Facts) -> dict[str, _Fit]:
         x, prior = self._encoder(genes), KernelPrior(self._encoder.groups)
@@ -217,7 +218,3 @@ def _fit_one(prior: KernelPrior, x: Array, values: Array) -> _Fit:
     unexplained = float(np.sqrt(np.mean(process.leave_one_out_errors() ** 2)))
     typical = 1 if is_logarithmic else float(np.abs(values).mean()) or 1
     return _Fit(process, is_logarithmic, centre, scale, unexplained, unexplained * scale / typical)
-
-
-def _is_built(facts: Facts) -> Array:
-    return np.isfinite(list(facts.values())).all(0)

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from archsift.errors import ArchError, InputError, import_extra, quoted
-from archsift.spaces.facts import FactSource, PerArchFacts
+from archsift.spaces.facts import FactSource, PerArchFacts, is_built
 from archsift.spaces.rules import Rule
 from archsift.spaces.variables import Variable
 
@@ -346,7 +346,7 @@ class Space(ABC):
         """Which valid architectures may really be trained. It computes facts, so ask for few."""
         if not self.slow_sources:
             return np.ones(len(genes), bool)
-        return np.isfinite(list(self.facts(self.canonical(genes)).values())).all(0)
+        return is_built(self.facts(self.canonical(genes)))
 
     @property
     def fact_names(self) -> list[str]:

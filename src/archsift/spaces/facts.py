@@ -19,6 +19,11 @@ class Unbuildable(Exception):
     """Raised by a facts function for a config that is no network."""
 
 
+def is_built(facts: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+    """Which architectures have all their facts. One that could not be built has NaN."""
+    return np.asarray(np.isfinite(list(facts.values())).all(0))
+
+
 class PerArchFacts:
     """Turns `facts(config)` into a function of a batch, and remembers its answers.
 

@@ -164,7 +164,8 @@ class Outlook:
         failures = self._x[self._history.failed & (self.levels >= 0)]
         if len(failures) >= _FAILURES_TO_FLEE and not self._history.complete.any():
             # Nothing has got to the end, and the best have broken off: any result is better.
-            nearest = scipy.spatial.distance.cdist(*map(self._scaled, (self._x[rows], failures)))
+            waiting = self._scaled(self._x[rows])
+            nearest = scipy.spatial.distance.cdist(waiting, self._scaled(failures))
             return rows[np.argsort(-nearest.min(1), kind="stable")]
         return rows[np.argsort(self._places(rows, self._forecast.mean[rows]))]
 
