@@ -21,7 +21,12 @@ _DURATION = re.compile(r"(?:([0-9.]+)d)?(?:([0-9.]+)h)?(?:([0-9.]+)m(?:in)?)?(?:
 _CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5][0-9]):([0-5][0-9])")
 _UNIT_SECONDS = (86_400, 3600, 60, 1)
 
-space = partial(option, "--space", metavar="SPACE", help="A TOML file, FILE.py:NAME, nasbench101 or nasbench201.")
+space = partial(
+    option,
+    "--space",
+    metavar="SPACE",
+    help="A TOML file, FILE.py:NAME, nasbench101 or nasbench201.",
+)
 metric = partial(option, "--metric", metavar="NAME", help="The name of the score.")
 seed = partial(option, "--seed", type=int, help="The same seed gives the same choices.")
 budget = partial(option, "--budget", type=COUNT, help="The study's total of full trainings.")
