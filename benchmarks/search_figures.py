@@ -1,4 +1,4 @@
-"""The manual's search table and pictures, from the curves that search.sh wrote to a folder."""
+"""The manual's search table and picture, from the curves that search.sh wrote to a folder."""
 
 import csv
 import json
@@ -56,11 +56,6 @@ panels = {
     ]
     for name, rows in curves.items()
 }
-for file, names in (
-    ("search", list(panels)),
-    ("headline", ["nasbench101", "nasbench201_cifar100", "nasbench_macro"]),
-):
-    chosen = {name: panels[name] for name in names}
-    plot_lines(
-        FIGURES / f"{file}.png", chosen, "trainings", dict.fromkeys(chosen, "best score"), "method"
-    )
+plot_lines(
+    FIGURES / "search.png", panels, "trainings", dict.fromkeys(panels, "best score"), "method"
+)

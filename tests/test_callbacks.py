@@ -27,7 +27,7 @@ def search(training, metric, folder):
     study.optimize([sys.executable, trainings.__file__, training, str(folder)], budget=1)
     entry = study.snapshot().record.entries[0]
     expected = json.loads((folder / "expected.json").read_text())
-    return study.best, entry.reports, expected
+    return study.best, entry.stretch.reports, expected
 
 
 def curve(reports, name):

@@ -19,6 +19,7 @@ from stored.write import SAMPLES, next_trials, open_parts, reading, size
 
 import archsift
 from archsift.errors import StoreError
+from archsift.nets import Trainer, load_data
 from archsift.study.store import Store
 
 STORED = Path(__file__).parent / "stored"
@@ -69,6 +70,18 @@ def test_a_stored_study_reads_and_goes_on_as_where_it_was_written(name, tmp_path
     trained = {trial["arch"] for trial in known["trials"] if trial["state"] == "complete"}
     assert not trained & set(archs[queued:])
     assert not any(trial.ruled_out for trial in study.trials[-len(archs) :])
+
+
+def test_a_trainers_study_of_format_1_has_its_count_under_the_one_name(tmp_path):
+    stored = load(restore("trainer1", tmp_path)).trials
+    assert [trial.metrics["params"] for trial in stored] == [84218, 78618]
+    assert not any("parameters" in trial.metrics for trial in stored)
+    data, cells = load_data("glyphs", examples=200), archsift.load_space("nasbench201")
+    trainer = Trainer(data, cells, epochs=1, device="cpu")
+    study = archsift.Study(trainer.space, path=tmp_path, limits=["parameters<=100k"])
+    study.optimize(trainer, budget=3)
+    assert [trial.state for trial in study.trials] == ["complete"] * 3
+    assert all(trial.metrics["params"] <= 100_000 for trial in study.trials)
 
 
 def test_the_first_study_of_format_1_opens_whole_and_goes_on(tmp_path):
@@ -161,6 +174,7 @@ def large_old_study(folder, trials):
 # For each folder and count: migrate in a child that is killed after that many of SQLite's steps.
 KILLER = """
 import itertools, os, signal, sqlite3, sys, pathlib, filelock
+from archsift.nets import Trainer, load_data
 from archsift.study.store import Store
 connect, steps = sqlite3.connect, itertools.count(1)
 def step():
