@@ -2,8 +2,8 @@
 
     python examples/keep_layers.py
 
-It needs `transformers`, downloads sentence-transformers/all-MiniLM-L6-v2 (90 MB), and takes a few
-minutes on two cores. Each candidate is briefly distilled from the whole model. Its score is how
+It needs `transformers`, downloads sentence-transformers/all-MiniLM-L6-v2 (90 MB), and takes two
+minutes on one core. Each candidate is briefly distilled from the whole model. Its score is how
 well its similarities between unseen sentences correlate with the whole model's. The sentences
 come from Python's own documentation.
 """

@@ -4,7 +4,7 @@
         --metric accuracy --budget 20 --workers 2 --out runs/transformer \\
         -- python examples/transformer.py {config}
 
-That takes about two minutes on two cores. Add `--steps 8` to stop poor trainings early.
+A training takes a few seconds on one core. Add `--steps 8` to stop poor trainings early.
 """
 
 import json
