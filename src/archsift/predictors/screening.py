@@ -12,6 +12,7 @@ from archsift.errors import InputError
 from archsift.predictors.encoder import Encoder, Facts
 from archsift.predictors.estimates import FactEstimator
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.facts import is_built
 from archsift.spaces.limited import LimitedSpace, Survey, under_fact_rules
 from archsift.spaces.limits import with_fact_values
 from archsift.spaces.rules import Rule, Variables
@@ -40,9 +41,8 @@ def encoder_for(space: Space) -> Encoder:
     """One for each space, since making it takes thousands of samples."""
     if space not in _ENCODERS:
         if space.slow_sources:
-            estimator = _ESTIMATORS.get(space) or FactEstimator(
-                copy.copy(space)
-            )  # a copy, or the cache would keep the space alive
+            # A copy, or the cache would keep the space alive.
+            estimator = _ESTIMATORS.get(space) or FactEstimator(copy.copy(space))
             _ENCODERS[space] = Encoder(space, estimator.best_known, estimator.estimate)
         else:
             _ENCODERS[space] = Encoder(space)
@@ -70,8 +70,7 @@ class _ScreenedSpace(LimitedSpace):
     def confirmed(self, genes: Genes) -> Array:
         canonical = self.canonical(genes)
         facts = self.estimator.exact(canonical)
-        is_built = np.isfinite(list(facts.values())).all(0)
-        return is_built & (self._excess_given(canonical, facts) == 0)
+        return is_built(facts) & (self._excess_given(canonical, facts) == 0)
 
     def sample(self, n: int, rng: np.random.Generator) -> Genes:
         self.estimator.check()
