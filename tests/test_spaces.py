@@ -9,7 +9,7 @@ import pytest
 import archsift
 from archsift import ChainSpace, ChoiceSpace, EdgeCellSpace, Options, Range
 from archsift.spaces import space_from_description
-from archsift.spaces.base import all_combinations
+from archsift.spaces.arrays import all_combinations
 
 
 def plain_key(edges, nodes):

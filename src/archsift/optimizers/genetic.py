@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from archsift.errors import InputError, check_count, check_number, check_option, quoted
 from archsift.optimizers.base import Optimizer, tournament
 from archsift.spaces import Array, Genes, Space
-from archsift.spaces.base import spellings, uniform_masks
+from archsift.spaces.arrays import spellings, uniform_masks
 
 # A population converges in a number of generations that grows with the root of the genes.
 _GENERATIONS_PER_ROOT_GENE = 9

@@ -12,7 +12,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from archsift.errors import ArchError, InputError, import_extra, quoted
+from archsift.spaces.arrays import all_combinations, spellings, uniform_masks
 from archsift.spaces.facts import FactSource, PerArchFacts, is_built
+from archsift.spaces.parsing import read_rows
 from archsift.spaces.rules import Rule
 from archsift.spaces.variables import Variable
 
@@ -29,7 +31,6 @@ MAX_TEXT_LENGTH = 100_000
 # The most architectures that are worth listing whole.
 LISTABLE = 1_000_000
 _REPAIR_ROUNDS = 12
-_Item = TypeVar("_Item")
 _Row = TypeVar("_Row")
 
 
@@ -401,45 +402,6 @@ def carry_from(space: Space, configs: Configs, earlier: Sequence[Space]) -> Carr
     return space._carry(configs, [before.without_rules for before in earlier])
 
 
-def spellings(genes: Genes) -> NDArray[np.bytes_]:
-    """Each row as one byte string, so that rows can be sorted, compared and hashed."""
-    return np.ascontiguousarray(genes).view(f"S{genes.shape[1] * genes.itemsize}")[:, 0]
-
-
-def read_each(items: Iterable[_Item], read: Callable[[_Item], _Row]) -> list[_Row]:
-    """Read items one by one, and note which of them raised an `ArchError`."""
-    rows: list[_Row] = []
-    try:
-        rows.extend(map(read, items))
-    except ArchError as error:
-        raise ArchError(str(error), len(rows)) from None
-    return rows
-
-
-def read_rows(
-    items: Sequence[_Item], rows: Sequence[int], read: Callable[[list[_Item]], Genes]
-) -> Genes:
-    """Read some items as a batch. An `ArchError` gets its index among all the items."""
-    try:
-        return read([items[row] for row in rows])
-    except ArchError as error:
-        raise ArchError(str(error), rows[error.index]) from None
-
-
-def config_lists(config: Mapping[str, Any], *keys: str) -> list[Sequence[Any]]:
-    """The entries of a config that must have exactly these keys, each with a list."""
-    if config.keys() != set(keys):
-        raise ArchError(f"expected the keys {list(keys)}, not {quoted(list(config))}.")
-    return [as_list(config[key], key) for key in keys]
-
-
-def as_list(value: object, what: str) -> Sequence[Any]:
-    listed = value.tolist() if isinstance(value, np.ndarray) else value
-    if not isinstance(listed, list | tuple):
-        raise ArchError(f"{what} must be a list, not {quoted(value)}.")
-    return listed
-
-
 def is_number(value: object) -> bool:
     """Booleans and NaN do not count."""
     # The first test is only for speed: asking an abstract class takes ten times as long.
@@ -447,20 +409,3 @@ def is_number(value: object) -> bool:
         isinstance(value, numbers.Real) and not isinstance(value, bool)
     )
     return is_real and bool(value == value)
-
-
-def all_combinations(sizes: Sequence[int] | Array) -> Array:
-    """Every row whose gene `i` is below `sizes[i]`."""
-    rows = np.arange(math.prod(map(int, sizes)))
-    strides = np.cumprod([1, *sizes[::-1]])[-2::-1]
-    return rows[:, None] // strides % np.asarray(sizes, int)
-
-
-def uniform_masks(rows: int, genes: int, rng: Generator) -> Array:
-    words = rng.bit_generator.random_raw((rows, genes // 64 + 1))
-    return np.unpackbits(words.view(np.uint8), axis=1, count=genes)
-
-
-def one_hot(values: Array, count: int) -> Array:
-    """Shape (..., n) to (..., count, n)."""
-    return values[..., None, :] == np.arange(count, dtype=values.dtype)[:, None]

@@ -6,20 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from archsift.errors import ArchError, InputError, check_count, quoted
-from archsift.spaces.base import (
-    Array,
-    Carried,
-    Config,
-    Configs,
-    Features,
-    Genes,
-    Space,
-    all_combinations,
-    config_lists,
-    one_hot,
-    read_each,
-)
+from archsift.spaces.arrays import all_combinations, one_hot
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
 from archsift.spaces.operations import check_operations, operation_index, removed_operations
+from archsift.spaces.parsing import config_lists, read_each
 
 MAX_LENGTH = 250
 _MAX_POSITION_FEATURES = 2048

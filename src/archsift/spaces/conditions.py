@@ -6,9 +6,10 @@ import numpy as np
 
 from archsift.errors import InputError, located, quoted, suggest
 from archsift.spaces.base import Array, Genes
-from archsift.spaces.dimensions import Options, write_value
+from archsift.spaces.dimensions import Options
 from archsift.spaces.fields import Field
 from archsift.spaces.rules import Rule
+from archsift.spaces.value_text import write_value
 from archsift.spaces.variables import Variable
 
 

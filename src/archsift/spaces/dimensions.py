@@ -4,21 +4,21 @@ import contextlib
 import copy
 import enum
 import itertools
-import json
 import math
 import numbers
-import re
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, quoted, suggest
-from archsift.spaces.base import Array, is_number, one_hot
+from archsift.spaces.arrays import one_hot
+from archsift.spaces.base import Array, is_number
+from archsift.spaces.value_text import loose, write_value
 from archsift.spaces.values import CONTAINERS, json_form, plain_value, value_key
 
 MAX_OPTIONS = 10_000
@@ -26,7 +26,6 @@ ONE_HOT_NUMBERS = 8
 _CONTINUOUS = 2**62
 # A log scale has no place for zero, so it goes this share of the range below all other values.
 _ZERO_GAP = 0.25
-_NEEDS_ESCAPE = re.compile(r"[%|=;\x00-\x1f\x7f]|^\s|\s$")
 
 
 class Unset(enum.Enum):
@@ -165,7 +164,7 @@ class Options(Dimension):
             return self._by_repr[printed]
         with contextlib.suppress(ValueError, KeyError):
             return self._by_value[float(text)]
-        matches = [i for known, i in self._by_text.items() if _loose(known) == _loose(text)]
+        matches = [i for known, i in self._by_text.items() if loose(known) == loose(text)]
         if len(matches) != 1:
             raise ArchError(self.refusal(text))
         return matches[0]
@@ -335,29 +334,6 @@ class Range(Dimension):
         up, down = 10 ** np.maximum(digits, 0), 10 ** np.maximum(-digits, 0)
         rounded = np.rint(values * up / down) * down / up
         return (rounded.clip(self.low, self.high) + 0.0).view(np.int64)
-
-
-def write_value(value: Any) -> str:
-    """JSON, but text goes bare unless it would read as something else. % escapes separators."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    if isinstance(value, str) and value:
-        try:
-            json.loads(value)
-        except (ValueError, RecursionError):
-            text = value
-    return escape(text)
-
-
-def escape(text: str) -> str:
-    return _NEEDS_ESCAPE.sub(lambda match: quote(match[0], safe=""), text)
-
-
-def _loose(text: str) -> str:
-    """What is left of a value's spelling without case, spaces, quotes and kinds of bracket."""
-    bare = re.sub(r"""[\s"']""", "", unquote(text)).casefold()
-    return {"none": "null", "": "null", "yes": "true", "no": "false"}.get(
-        bare, bare.replace("(", "[").replace(")", "]")
-    )
 
 
 def _as_written(value: np.generic) -> Any:

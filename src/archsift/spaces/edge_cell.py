@@ -10,22 +10,11 @@ from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, check_count, check_option, quoted
 from archsift.spaces import graphs
-from archsift.spaces.base import (
-    Array,
-    Carried,
-    Config,
-    Configs,
-    Features,
-    Genes,
-    Space,
-    as_list,
-    config_lists,
-    is_number,
-    one_hot,
-    read_each,
-)
+from archsift.spaces.arrays import one_hot
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space, is_number
 from archsift.spaces.cell_features import cell_features
 from archsift.spaces.operations import check_operations, operation_index, removed_operations
+from archsift.spaces.parsing import as_list, config_lists, read_each
 
 MAX_NODES = 16
 _EDGE = re.compile(r"([^~]*)~\s*([0-9]{1,3})\s*")

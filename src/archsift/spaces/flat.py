@@ -8,8 +8,8 @@ import numpy as np
 
 from archsift.spaces.base import Genes, Space
 from archsift.spaces.choices import ChoiceSpace
-from archsift.spaces.dimensions import write_value
 from archsift.spaces.fields import Field
+from archsift.spaces.value_text import write_value
 
 
 def fields_of(space: Space) -> Mapping[str, Field]:

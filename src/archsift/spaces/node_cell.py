@@ -10,20 +10,11 @@ from numpy.random import Generator
 
 from archsift.errors import ArchError, check_count, check_option
 from archsift.spaces import graphs, node_cell_config, node_cell_text
-from archsift.spaces.base import (
-    Array,
-    Carried,
-    Config,
-    Configs,
-    Features,
-    Genes,
-    Space,
-    all_combinations,
-    one_hot,
-    read_each,
-)
+from archsift.spaces.arrays import all_combinations, one_hot
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
 from archsift.spaces.cell_features import cell_features
 from archsift.spaces.operations import check_operations, removed_operations
+from archsift.spaces.parsing import read_each
 
 _CHUNK = 4096
 

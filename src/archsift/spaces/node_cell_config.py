@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archsift.errors import ArchError, quoted
-from archsift.spaces.base import Array, config_lists, read_each
+from archsift.spaces.base import Array
 from archsift.spaces.node_cell_text import BATCH_CELLS, MAX_NODES
 from archsift.spaces.operations import operation_index
+from archsift.spaces.parsing import config_lists, read_each
 
 
 class Cell(NamedTuple):

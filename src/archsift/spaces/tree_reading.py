@@ -8,10 +8,11 @@ from urllib.parse import unquote
 import numpy as np
 
 from archsift.errors import ArchError, quoted, suggest
-from archsift.spaces.base import Array, Genes, as_list, read_each
+from archsift.spaces.base import Array, Genes
 from archsift.spaces.dimensions import UNSET
 from archsift.spaces.fields import Field, Key
 from archsift.spaces.nodes import Group, Node, Repeat
+from archsift.spaces.parsing import as_list, read_each
 from archsift.spaces.tree import Tree
 from archsift.spaces.tree_text import read_list
 

@@ -5,7 +5,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from archsift.errors import ArchError, quoted
-from archsift.spaces.dimensions import UNSET, escape, write_value
+from archsift.spaces.dimensions import UNSET
+from archsift.spaces.value_text import escape, write_value
 
 _ABSENT = "-"
 _NEEDS_ESCAPE = re.compile(r"""[,"'()\[\]{}]|^-$""")

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from archsift.spaces.base import Array, Config, Genes
-from archsift.spaces.dimensions import UNSET, escape, write_value
+from archsift.spaces.dimensions import UNSET
 from archsift.spaces.fields import Field, Key
 from archsift.spaces.nodes import Group, Node, Repeat
 from archsift.spaces.tree import Tree
 from archsift.spaces.tree_text import bare_item, write_item, write_list
+from archsift.spaces.value_text import escape, write_value
 
 
 class Writer:

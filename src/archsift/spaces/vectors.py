@@ -9,19 +9,9 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from archsift.errors import ArchError, InputError, check_count, quoted
-from archsift.spaces.base import (
-    Array,
-    Carried,
-    Config,
-    Configs,
-    Features,
-    Genes,
-    Space,
-    config_lists,
-    is_number,
-    read_each,
-    uniform_masks,
-)
+from archsift.spaces.arrays import uniform_masks
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space, is_number
+from archsift.spaces.parsing import config_lists, read_each
 
 MAX_SIZE = 1_000_000
 MAX_BITS = 40

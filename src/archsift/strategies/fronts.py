@@ -3,7 +3,7 @@
 import numpy as np
 
 from archsift.spaces import Array
-from archsift.spaces.base import all_combinations
+from archsift.spaces.arrays import all_combinations
 
 
 def front(points: Array) -> Array:

@@ -12,8 +12,8 @@ from archsift.predictors.model import DIRECTIONS, kendall_tau
 from archsift.predictors.warping import mid_ranks
 from archsift.runners import Trial
 from archsift.spaces import Array
-from archsift.spaces.dimensions import write_value
 from archsift.spaces.flat import traits
+from archsift.spaces.value_text import write_value
 from archsift.strategies.beliefs import lowest_and_spread
 from archsift.strategies.ranking import best_untrained
 from archsift.study.study import Study

@@ -11,7 +11,7 @@ import numpy as np
 
 from archsift.errors import ArchError, InputError
 from archsift.spaces import Array, Genes, Space
-from archsift.spaces.base import spellings
+from archsift.spaces.arrays import spellings
 from archsift.tables.architectures import describing_names, read_archs
 from archsift.tables.files import read_sheet
 from archsift.tables.numbers import read_numbers

@@ -1,0 +1,46 @@
+"""Steps that every space shares in reading architectures, with errors that name the row."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archsift.errors import ArchError, quoted
+
+_Item = TypeVar("_Item")
+_Row = TypeVar("_Row")
+
+
+def read_each(items: Iterable[_Item], read: Callable[[_Item], _Row]) -> list[_Row]:
+    """Read items one by one, and note which of them raised an `ArchError`."""
+    rows: list[_Row] = []
+    try:
+        rows.extend(map(read, items))
+    except ArchError as error:
+        raise ArchError(str(error), len(rows)) from None
+    return rows
+
+
+def read_rows(
+    items: Sequence[_Item], rows: Sequence[int], read: Callable[[list[_Item]], NDArray[Any]]
+) -> NDArray[Any]:
+    """Read some items as a batch. An `ArchError` gets its index among all the items."""
+    try:
+        return read([items[row] for row in rows])
+    except ArchError as error:
+        raise ArchError(str(error), rows[error.index]) from None
+
+
+def config_lists(config: Mapping[str, Any], *keys: str) -> list[Sequence[Any]]:
+    """The entries of a config that must have exactly these keys, each with a list."""
+    if config.keys() != set(keys):
+        raise ArchError(f"expected the keys {list(keys)}, not {quoted(list(config))}.")
+    return [as_list(config[key], key) for key in keys]
+
+
+def as_list(value: object, what: str) -> Sequence[Any]:
+    listed = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(listed, list | tuple):
+        raise ArchError(f"{what} must be a list, not {quoted(value)}.")
+    return listed
