@@ -1,11 +1,7 @@
 """Early stopping on a table of curves, beside the peers: the result for each amount of compute."""
 
-import contextlib
 import functools
-import json
-import logging
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +10,9 @@ import joblib
 from archsift.benchmarks.curve_peers import CURVE_PEERS
 from archsift.benchmarks.curve_replay import Ledger, Replay, Training
 from archsift.benchmarks.curve_table import CurveTable
+from archsift.benchmarks.runs import kept, quiet_on_one_thread
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
 from archsift.errors import check_option
-from archsift.predictors.threads import one_thread
 from archsift.runners import Trial
 from archsift.study import Study
 
@@ -111,34 +107,12 @@ def curve_experiment(
 
 def _kept(table: CurveTable, run: _Run, folder: Path | None) -> Ledger:
     """Do a run, unless `folder` has it already."""
-    if folder is None:
-        return _replayed(table, run)
-    file = folder / f"{table.name}-{table.fingerprint()}-{run.method}-{run.budget}-{run.seed}.json"
-    if file.exists():
-        return Ledger(**json.loads(file.read_text()))
-    folder.mkdir(parents=True, exist_ok=True)
-    ledger = _replayed(table, run)
-    partial = file.with_suffix(".part")  # an interruption must not leave half a file to be read
-    partial.write_text(json.dumps(ledger._asdict()))
-    partial.replace(file)
-    return ledger
+    name = f"{table.name}-{table.fingerprint()}-{run.method}-{run.budget}-{run.seed}.json"
+    return Ledger(**kept(folder / name if folder else None, lambda: _replayed(table, run)))
 
 
-def _replayed(table: CurveTable, run: _Run) -> Ledger:
+def _replayed(table: CurveTable, run: _Run) -> Row:
     replay = Replay(table, run.budget)
-    with one_thread(), _quiet():
+    with quiet_on_one_thread():
         METHODS[run.method](replay, run.seed)
-    return replay.ledger
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """Thousands of replayed trials would each have something to say."""
-    log = logging.getLogger("archsift")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        log.setLevel(level)
+    return replay.ledger._asdict()

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from archsift.benchmarks.oracle import Oracle
+from archsift.benchmarks.runs import kept
 from archsift.benchmarks.summaries import Row
 from archsift.errors import import_extra
 from archsift.optimizers import RegularizedEvolution
@@ -131,10 +131,4 @@ PEERS: dict[str, Callable[[Oracle, int], None]] = {
 def kept_run(folder: Path | None, name: str, method: str, oracle: Oracle, seed: int) -> Row:
     """Run a peer, unless `folder` has that run already."""
     file = folder / f"{oracle.table.sheet.path.name}-{name}.json" if folder else None
-    if file and file.exists():
-        return json.loads(file.read_text())
-    run = oracle.record(lambda: PEERS[method](oracle, seed))
-    if file:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(run))
-    return run
+    return kept(file, lambda: oracle.record(lambda: PEERS[method](oracle, seed)))

@@ -27,6 +27,7 @@ _slow_seeds = option("--slow-seeds", type=COUNT, default=10, help="Seeds for opt
 _labels = partial(option, "--labels", type=click.IntRange(2), multiple=True, help="Repeat it.")
 _methods = partial(option, "--method", "methods", multiple=True, help="Repeat it.")
 _keep = option("--keep", type=PATH, help="Keep the peers' runs here, and reuse them.")
+_jobs = option("--jobs", type=COUNT, default=1, help="How many processes run at once.")
 _plot = option("--plot", type=PATH, help="Also save a picture here.")
 
 
@@ -194,7 +195,7 @@ def tradeoff(
 @option("--slow-seeds", type=COUNT, default=5, help="Seeds for cqr.")
 @_keep
 @option("--keep-ours", is_flag=True, help="Keep and reuse our own runs too.")
-@option("--jobs", type=COUNT, default=1, help="How many processes run at once.")
+@_jobs
 @_plot
 @options.as_json
 def curves_(
@@ -231,6 +232,42 @@ def curves_(
     show(rows, as_json)
     if plot:
         plot_lines(plot, {table.name: rows}, "budget", {table.name: "log_rank"}, by="method")
+
+
+@bench.command()
+@option(
+    "--problem",
+    "problems",
+    multiple=True,
+    default=["smooth", "noisy", "mixed", "cliff"],
+    help="A function's name, or a kind of them. Repeat it.",
+)
+@_methods(default=["guided", *_OPTUNA, "random"])
+@option("--budget", type=COUNT, help="Our trials, in place of the problem's own budget.")
+@_seeds(default=20)
+@_slow_seeds
+@_keep
+@_jobs
+@options.as_json
+def functions(
+    problems: Sequence[str],
+    methods: Sequence[str],
+    seeds: int,
+    slow_seeds: int,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Search on test functions with known optima, beside other methods.
+
+    Smooth functions get 50 trials, noisy and mixed ones 100, and those with a cliff 25. The result
+    at_N is log10 of the distance to the optimum after N trials, down to -4. Lower is better.
+    """
+    from archsift.benchmarks.function_experiment import function_experiment
+
+    counts = _seeds_by_method(methods, seeds, slow_seeds)
+    with progress("Searching") as advance:
+        rows = function_experiment(problems, counts, progress=advance, **settings)
+    show(rows, as_json)
 
 
 def _open(space: str, table: Path, signal: str | None) -> tuple["Results", str]:

@@ -1,0 +1,104 @@
+"""A peer behind a pipe, so that it can have an environment of its own. Needs no archsift.
+
+    python ask_tell.py cqr|smac|hebo
+
+Each line is JSON. The first that comes in has the `seed`, the `budget`, and for each gene its
+`sizes` and whether it is `ordered`. Then a list of genes goes out and its loss comes in, in turn,
+until the input ends. Every peer has its default settings.
+"""
+
+import datetime
+import itertools
+import json
+import logging
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+
+def cqr(genes, seed, budget, evaluate):
+    from syne_tune.backend.trial_status import Trial
+    from syne_tune.config_space import choice, randint
+    from syne_tune.optimizer.baselines import CQR
+
+    space = {
+        name: randint(0, size - 1) if ordered else choice(labels(size))
+        for name, (size, ordered) in genes.items()
+    }
+    scheduler = CQR(space, metric="loss", random_seed=seed)
+    for number in itertools.count():
+        trial = Trial(number, scheduler.suggest().config, datetime.datetime.now(datetime.UTC))
+        scheduler.on_trial_add(trial)
+        scheduler.on_trial_complete(trial, {"loss": evaluate(trial.config)})
+
+
+def smac(genes, seed, budget, evaluate):
+    from ConfigSpace import ConfigurationSpace
+    from smac import HyperparameterOptimizationFacade, Scenario
+    from smac.runhistory import TrialValue
+
+    space = {
+        name: (0, size - 1) if ordered else labels(size) for name, (size, ordered) in genes.items()
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = Scenario(
+            ConfigurationSpace(space, seed=seed),
+            deterministic=True,
+            n_trials=budget,
+            seed=seed,
+            output_directory=Path(folder),
+        )
+        optimizer = HyperparameterOptimizationFacade(
+            scenario, lambda config, seed=0: evaluate(config), logging_level=False
+        )
+        while True:
+            trial = optimizer.ask()
+            optimizer.tell(trial, TrialValue(cost=evaluate(trial.config)), save=False)
+
+
+def hebo(genes, seed, budget, evaluate):
+    import torch
+    from hebo.design_space.design_space import DesignSpace
+    from hebo.optimizers.hebo import HEBO
+
+    torch.manual_seed(seed)
+    space = [
+        {"name": name, "type": "int", "lb": 0, "ub": size - 1}
+        if ordered
+        else {"name": name, "type": "cat", "categories": labels(size)}
+        for name, (size, ordered) in genes.items()
+    ]
+    optimizer = HEBO(DesignSpace().parse(space), scramble_seed=seed)
+    while True:
+        configs = optimizer.suggest()
+        optimizer.observe(configs, np.array([[evaluate(configs.iloc[0])]]))
+
+
+def labels(size):
+    """Text, so that no peer takes categories for numbers."""
+    return [str(gene) for gene in range(size)]
+
+
+def main(peer):
+    pipe, sys.stdout = sys.stdout, sys.stderr  # what a peer prints must stay out of the pipe
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    task = json.loads(input())
+    kinds = zip(task["sizes"], task["ordered"], strict=True)
+    genes = {f"gene{index}": kind for index, kind in enumerate(kinds)}
+
+    def evaluate(config):
+        print(json.dumps([int(config[name]) for name in genes]), file=pipe, flush=True)
+        if not (line := sys.stdin.readline()):
+            sys.exit()
+        return json.loads(line)
+
+    np.random.seed(task["seed"])  # noqa: NPY002 (the peers draw from the global generator)
+    {"cqr": cqr, "smac": smac, "hebo": hebo}[peer](genes, task["seed"], task["budget"], evaluate)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
