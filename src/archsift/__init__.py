@@ -32,12 +32,13 @@ if TYPE_CHECKING:
         load_space,
     )
     from archsift.strategies import select
-    from archsift.study import Study
+    from archsift.study import Certainty, Study
 
 __all__ = [
     "ArchsiftError",
     "BitSpace",
     "BudgetSpent",
+    "Certainty",
     "ChainSpace",
     "ChoiceSpace",
     "EdgeCellSpace",

@@ -15,9 +15,12 @@ from archsift.cli import options
 from archsift.cli.options import COUNT, PATH, goal_options
 from archsift.cli.output import show
 from archsift.cli.rows import (
+    beside,
+    certainty_fields,
     leader_row,
     nothing_within_limits,
     share_of,
+    tell_how_sure,
     tell_of_unmeasured,
     tell_of_untold,
     what_stopping_saved,
@@ -182,7 +185,10 @@ def search(
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
         raise SystemExit(stop.args[0] if stop.args else 128 + signal.SIGINT) from None
-    show(_outcome(study, None if deadline else budget, source.verdict), as_json)
+    best, *others = _outcome(study, None if deadline else budget, source.verdict)
+    show([beside(best, certainty_fields(study)) if as_json else best, *others], as_json)
+    if not table:  # whose scores would only be looked up again
+        tell_how_sure(study)
     if out:
         _log.info("The results are in %s.", out)
 

@@ -17,9 +17,11 @@ from archsift.cli.output import progress, readable, show
 from archsift.cli.recording import report_step
 from archsift.cli.rows import (
     beside,
+    certainty_fields,
     leader_row,
     nothing_within_limits,
     scores,
+    tell_how_sure,
     tell_of_unmeasured,
     tell_of_untold,
 )
@@ -95,11 +97,12 @@ def status(run: Path, as_json: bool) -> None:
         "outside_the_space": sum(not known.inside for known in snapshot.known) or None,
     }
     if as_json:
-        print(json.dumps(summary | {title: leaders}, indent=2))
+        print(json.dumps(summary | {title: leaders} | certainty_fields(study), indent=2))
         return
     known = [f"{name}: {readable(value)}" for name, value in summary.items() if value is not None]
     print(", ".join(known), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     show(leaders, columns=["number", "arch"])
+    tell_how_sure(study)
 
 
 # A negative score looks like an option.

@@ -1,5 +1,6 @@
 """The record of a search, what follows from it, and the one loop."""
 
+from archsift.study.standings import Certainty
 from archsift.study.study import Study
 
-__all__ = ["Study"]
+__all__ = ["Certainty", "Study"]

@@ -131,9 +131,8 @@ def _confirmation(snapshot: Snapshot, request: Request, end: End) -> list[Event]
     is_by_budget = isinstance(end, BudgetSpent) and request.deadline == float("inf")
     if not request.confirm or (done >= request.confirm and not is_by_budget):
         return []
-    leader = standings.next_to_confirm(snapshot, request.confirm)
     # The leaders are known only once every trial of the search has ended.
-    if not leader or not (request.is_idle or done):
+    if not (request.is_idle or done) or not (leader := standings.next_to_confirm(snapshot)):
         return []
     genes = snapshot.genes[[leader.number]]
     move = Move(genes, stop_at=snapshot.settings.steps, origin="confirming")

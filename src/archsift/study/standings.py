@@ -10,11 +10,36 @@ import numpy as np
 
 from archsift.runners import Cause, Trial
 from archsift.strategies import fronts
+from archsift.strategies.contest import Contest, field
 from archsift.study.goal import Goal
 from archsift.study.snapshot import Snapshot
 
 # These failures say nothing about an architecture.
 BLAMELESS = (Cause.UNREPORTED, Cause.LOST, Cause.STEPS)
+# Two architectures are tied unless one is this likely to be the better.
+_CLEAR_CHANCE = 0.9
+
+
+@dataclasses.dataclass(frozen=True)
+class Certainty:
+    """How sure it is that the winner is the best by its score, judged from repeated runs."""
+
+    best: int
+    """The winner's trial number."""
+    chance: float
+    """That it has the best mean over endless runs, among the contenders."""
+    contenders: int
+    """How many leaders were compared, the winner included."""
+    runner_up: int
+    """The trial number of the contender that is likeliest to be better."""
+    is_tie: bool
+    """Whether neither the winner nor the runner-up is 90% sure to be the better of the two."""
+    lead: float
+    """How far its measured mean is ahead of the runner-up's. It may be negative."""
+    noise: float
+    """The estimated standard deviation between its runs. It is 0 if no repeat differed."""
+    runs: int
+    """How many results the winner has."""
 
 
 def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
@@ -25,11 +50,7 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
     runs comes after one that failed less, since a mean of the surviving runs would flatter it.
     """
     trials, keys, goal = snapshot.trials[:end], snapshot.keys, snapshot.goal
-    runs = collections.defaultdict(list)
-    for trial in trials:
-        counts = snapshot.known[trial.number].inside and trial.number not in snapshot.off_scale
-        if counts and trial.state in ("complete", "failed"):
-            runs[keys[trial.number]].append(trial)
+    runs = _runs_by_key(snapshot, end)
     means = {key: mean for key, own in runs.items() if (mean := _mean(own))}
     finalists = set(means)
     if confirming := [trial.number for trial in trials if trial.origin == "confirming"]:
@@ -51,6 +72,26 @@ def leaders(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
     return [trial for trial in ranked(snapshot, end) if not snapshot.goal.shortfall(trial)]
 
 
+def certainty(snapshot: Snapshot) -> Certainty | None:
+    """None without two contenders, or if none has a second result to show the noise."""
+    contenders, losses = _contenders(snapshot)
+    if len(contenders) < 2 or all(trial.runs == 1 for trial in contenders):
+        return None
+    contest = Contest(losses)
+    chance, of_beating = contest.chances()
+    rival = 1 + int(of_beating[1:].argmin())
+    return Certainty(
+        best=contenders[0].number,
+        chance=chance,
+        contenders=len(contenders),
+        runner_up=contenders[rival].number,
+        is_tie=bool(1 - _CLEAR_CHANCE < of_beating[rival] < _CLEAR_CHANCE),
+        lead=statistics.mean(losses[rival]) - statistics.mean(losses[0]),
+        noise=float(contest.noises[0]),
+        runs=contenders[0].runs,
+    )
+
+
 def front(contenders: Sequence[Trial], goal: Goal) -> list[Trial]:
     losses = goal.losses(contenders)
     whole = np.flatnonzero(~np.isnan(losses).any(1))
@@ -63,11 +104,41 @@ def closing_confirmations(trials: Sequence[Trial]) -> list[Trial]:
     return list(itertools.takewhile(lambda trial: trial.origin == "confirming", searched))
 
 
-def next_to_confirm(snapshot: Snapshot, confirm: int) -> Trial | None:
-    """The leaders at the end of the search take turns, with about two new runs each."""
-    done = closing_confirmations(snapshot.trials)
-    finalists = leaders(snapshot, done[-1].number if done else None)[: max(2, -(-confirm // 2))]
-    return finalists[len(done) % len(finalists)] if finalists else None
+def next_to_confirm(snapshot: Snapshot) -> Trial | None:
+    """The contender whose next run is likeliest to change the winner."""
+    contenders, losses = _contenders(snapshot)
+    if not contenders:
+        return None
+    keys = snapshot.keys
+    # A run that failed counts like one under way, so that the next tends to go elsewhere.
+    awaited = collections.Counter(
+        keys[trial.number]
+        for trial in closing_confirmations(snapshot.trials)
+        if trial.state in ("waiting", "running", "failed")
+    )
+    return contenders[Contest(losses).most_telling([awaited[keys[t.number]] for t in contenders])]
+
+
+def _contenders(snapshot: Snapshot) -> tuple[list[Trial], list[list[float]]]:
+    """The winner and then the leaders that may be better, with the losses of their runs."""
+    runs, sign, allowed = _runs_by_key(snapshot), snapshot.goal.sign, leaders(snapshot)
+    own_runs = [runs[snapshot.keys[trial.number]] for trial in allowed]
+    losses = [[-sign * run.value for run in own if run.value is not None] for own in own_runs]
+    # No score would make up for failing more often than the winner.
+    shares = [_failure_share(own) for own in own_runs]
+    steady = [row for row, share in enumerate(shares) if share <= shares[0]]
+    rows = [steady[place] for place in field([losses[row] for row in steady])]
+    return [allowed[row] for row in rows], [losses[row] for row in rows]
+
+
+def _runs_by_key(snapshot: Snapshot, end: int | None = None) -> dict[bytes, list[Trial]]:
+    """The complete and the failed trials before number `end` that count, by architecture."""
+    runs = collections.defaultdict(list)
+    for trial in snapshot.trials[:end]:
+        counts = snapshot.known[trial.number].inside and trial.number not in snapshot.off_scale
+        if counts and trial.state in ("complete", "failed"):
+            runs[snapshot.keys[trial.number]].append(trial)
+    return runs
 
 
 def _failure_share(runs: list[Trial]) -> float:

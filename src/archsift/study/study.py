@@ -124,6 +124,11 @@ class Study:
         return next(iter(_copies(standings.leaders(self._for_ranking())[:1])), None)
 
     @property
+    def certainty(self) -> standings.Certainty | None:
+        """How sure it is that `best` is the best. None until a leader has been trained again."""
+        return standings.certainty(self._for_ranking())
+
+    @property
     def nearest(self) -> Trial | None:
         """The result that comes nearest to meeting the limits: `best`, if there is one."""
         return next(iter(_copies(standings.ranked(self._for_ranking())[:1])), None)
@@ -297,7 +302,8 @@ class Study:
             max_time: The seconds that this call may take, alone or with a budget. The search plans
                 to finish its leaders by then. What still runs is interrupted, and costs no budget.
             metric: The name of the score.
-            confirm: How many of the last trainings repeat the leaders, with new seeds.
+            confirm: How many of the last trainings repeat leaders with new seeds, each where it is
+                likeliest to change the winner. `certainty` then says how sure that is.
             timeout: The seconds after which a training is ended, and fails.
             gpus: One GPU for each worker, counted among those that are visible.
             ray: A Ray cluster to run on, or its address.
