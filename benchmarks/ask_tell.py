@@ -63,7 +63,9 @@ def hebo(genes, seed, budget, evaluate):
     import torch
     from hebo.design_space.design_space import DesignSpace
     from hebo.optimizers.hebo import HEBO
+    from pymoo.core.mixed import MixedVariableDuplicateElimination
 
+    MixedVariableDuplicateElimination._do = mark_duplicates
     torch.manual_seed(seed)
     space = [
         {"name": name, "type": "int", "lb": 0, "ub": size - 1}
@@ -75,6 +77,20 @@ def hebo(genes, seed, budget, evaluate):
     while True:
         configs = optimizer.suggest()
         optimizer.observe(configs, np.array([[evaluate(configs.iloc[0])]]))
+
+
+def mark_duplicates(_, population, others, is_duplicate):
+    """What pymoo finds by comparing all pairs, which would take most of HEBO's time.
+
+    Without `others`, the population is compared with itself, and the last of equals stays.
+    """
+    seen = set() if others is None else {frozenset(other.X.items()) for other in others}
+    for index in reversed(range(len(population))):
+        key = frozenset(population[index].X.items())
+        is_duplicate[index] = key in seen
+        if others is None:
+            seen.add(key)
+    return is_duplicate
 
 
 def labels(size):
