@@ -329,7 +329,8 @@ def test_an_unchanged_script_that_cannot_win_is_stopped(tmp_path):
             trial.report(loss := -trial.config["width"] - step / trial.steps, step)
         return loss
 
-    space = archsift.ChoiceSpace({"width": list(range(20))})
+    # More widths than the rival gets through: a space that is used up has nothing to stop for.
+    space = archsift.ChoiceSpace({"width": list(range(200))})
     study = archsift.Study(space, "minimize", 0, tmp_path, metric="val_loss", steps=trainings.LONG)
     study.optimize(rival, budget=4)
     script = [sys.executable, trainings.__file__, "long_lightning", "{dir}"]

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 
 import archsift
 from archsift.predictors import encoder_for, gp
-from archsift.predictors.kernel import KernelPrior
+from archsift.predictors.kernel import RUGGED
 from archsift.strategies.base import draw_new
 from archsift.strategies.coverage import cover
 from archsift.tables import read_results
@@ -14,7 +14,7 @@ ARCHS = archsift.select(SPACE, 1500, method="random")
 SCORES = np.array([arch.count("a") + 2.0 * arch.startswith("b") for arch in ARCHS])
 NOISY = SCORES + np.random.default_rng(0).normal(0, 0.5, len(SCORES))
 X = encoder_for(SPACE)(SPACE.parse(ARCHS)).astype(float)
-PRIOR = KernelPrior(encoder_for(SPACE).groups)
+PRIOR = encoder_for(SPACE).kernel_prior()
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (-1e-4, 0), (1e6, -1e9)])
@@ -71,22 +71,52 @@ def test_bad_labels_are_refused(archs, scores, message):
         archsift.fit(SPACE, archs, scores)
 
 
-def test_the_kernels_gradient_matches_finite_differences():
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_the_kernels_gradient_matches_finite_differences(is_smooth):
+    prior = encoder_for(SPACE).kernel_prior(RUGGED._replace(is_smooth=is_smooth))
     rng = np.random.default_rng(0)
-    z, arguments = rng.normal(size=PRIOR.size) / 2, (X[:30], NOISY[:30], rng.uniform(0.5, 2, 30))
-    numerical = optimize.approx_fprime(z, lambda z: PRIOR.loss(z, *arguments)[0], 1e-6)
-    np.testing.assert_allclose(PRIOR.loss(z, *arguments)[1], numerical, atol=2e-3)
+    z, arguments = rng.normal(size=prior.size) / 2, (X[:30], NOISY[:30], rng.uniform(0.5, 2, 30))
+    numerical = optimize.approx_fprime(z, lambda z: prior.loss(z, *arguments)[0], 1e-6)
+    np.testing.assert_allclose(prior.loss(z, *arguments)[1], numerical, atol=2e-3)
+
+
+def test_a_smooth_function_of_reals_is_predicted_to_several_digits():
+    space = archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0), "y": archsift.Range(0.0, 1.0)})
+    configs = space.configs(space.sample(240, np.random.default_rng(0)))
+    scores = np.array([np.sin(3 * c["x"]) + c["y"] ** 2 for c in configs])
+    predicted = archsift.fit(space, configs[:40], scores[:40]).predict(configs[40:])
+    assert np.median(np.abs(predicted - scores[40:])) < 1e-3
+
+
+def test_one_lucky_outlier_does_not_flatten_the_other_scores():
+    scores = np.r_[1e9, NOISY[1:80]]
+    predicted = archsift.fit(SPACE, ARCHS[:80], scores).predict(ARCHS[80:])
+    assert stats.spearmanr(predicted, SCORES[80:]).statistic > 0.7
+
+
+def test_what_is_learned_of_an_option_holds_wherever_it_is_offered():
+    options = list("abcdefgh")
+    space = archsift.ChoiceSpace({f"op{i}": options for i in range(6)})
+    correlations = []
+    for seed in range(5):
+        configs = space.configs(space.sample(316, np.random.default_rng(seed)))
+        scores = np.array([sum(map(options.index, config.values())) for config in configs])
+        predicted = archsift.fit(space, configs[:16], scores[:16]).predict(configs[16:])
+        correlations.append(stats.spearmanr(predicted, scores[16:]).statistic)
+    assert np.mean(correlations) > 0.85  # about 0.5 where each choice is learned on its own
 
 
 def plain_covariance(a, b):
     kernel = PRIOR.centre
     r = np.sqrt(3 * ((a[:, None] - b) ** 2 @ kernel.weights))
-    return kernel.matern * (1 + r) * np.exp(-r) + kernel.linear * (a * kernel.weights) @ b.T + 1
+    products = (a * kernel.weights) @ b.T
+    polynomial = 1 + kernel.linear * products + kernel.quadratic * products**2
+    return kernel.stationary * (1 + r) * np.exp(-r) + polynomial
 
 
 def test_the_process_matches_the_textbook_formulas():
     known, new = X[:40], X[40:60]
-    noisy = plain_covariance(known, known) + (PRIOR.centre.noise + 1e-4) * np.eye(40)
+    noisy = plain_covariance(known, known) + PRIOR.centre.noise * np.eye(40)
     gain = np.linalg.solve(noisy, plain_covariance(known, new)).T
     mean, variance = gp.GaussianProcess(PRIOR.centre, known, NOISY[:40]).belief(new)
     np.testing.assert_allclose(mean, gain @ NOISY[:40], atol=1e-6)

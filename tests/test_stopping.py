@@ -461,3 +461,17 @@ def test_a_training_that_reports_every_fourth_step_without_saying_so_is_found_ou
 
     with pytest.raises(archsift.TrialsFailing, match="--steps 4"):
         archsift.Study(SPACE, steps=STEPS).optimize(train, budget=20)
+
+
+def test_a_paused_trial_has_no_twins():
+    def train(trial):
+        Replay()(trial)
+        latency = {"latency": trial.config["x"]} if trial.until == STEPS else {}
+        return {"score": honest(trial.config, trial.until)} | latency
+
+    goal = {"metric": "score", "limits": ["latency<=0.2"]}
+    study = archsift.Study(SPACE, seed=1, steps=STEPS, resumable=True, **goal)
+    study.optimize(train, budget=8)
+    cut_short = [t.config for t in study.trials if t.state in ("paused", "stopped")]
+    places = {(round(config["x"], 2), round(config["y"], 2)) for config in cut_short}
+    assert len(places) > 0.8 * len(cut_short) > 3

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
-from archsift.errors import import_extra
 from archsift.predictors import Model, encoder_for
+from archsift.predictors.model import fit_assessor
 from archsift.predictors.warping import mid_ranks
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import draw_new
@@ -36,9 +36,6 @@ def filter_experiment(
     progress: Progress,
 ) -> list[Row]:
     """For each arm: errors and correlations over the unlabelled rows, and what evolution finds."""
-    import_extra("torch", "torch", "The assessor")
-    from archsift.predictors.assessor import Assessor
-
     space, scores = table.space, table.numbers(metric)
     features = np.array_split(encoder_for(space)(table.genes), len(scores) // 4096 + 1)
     total = seeds * len(counts) * (len(_RANDOM_ARMS) + 2 * len(thresholds))
@@ -46,7 +43,7 @@ def filter_experiment(
     for seed, count in itertools.product(range(seeds), counts):
         for arm, genes, draws, options in _arms(space, count, thresholds, seed):
             labelled = table.rows_of(genes)
-            fitter = functools.partial(Assessor, **options)
+            fitter = functools.partial(fit_assessor, **options)
             model = Model(space, genes, scores[labelled], fitter, seed=seed)
             predicted = np.delete(model.predict_features(features), labelled)
             truth = np.delete(scores, labelled)

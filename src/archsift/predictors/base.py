@@ -6,6 +6,7 @@ from typing import Protocol
 from numpy.typing import DTypeLike
 
 from archsift.predictors.encoder import Encoder
+from archsift.predictors.recipes import Recipe
 from archsift.spaces import Array
 
 
@@ -19,5 +20,5 @@ class Predictor(Protocol):
         """The mean, and the deviation of a new measurement from it."""
 
 
-Fitter = Callable[[Encoder, Array, Array, int], Predictor]
-"""Takes the encoder, features, targets and a seed."""
+Fitter = Callable[[Encoder, Array, Array, int, Recipe], Predictor]
+"""Takes the encoder, features, targets, a seed, and the recipe that the targets follow."""

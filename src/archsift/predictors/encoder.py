@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from archsift.errors import InputError
+from archsift.predictors.kernel import RUGGED, KernelPrior, Texture
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.base import OF_A_CHOICE
 
 Facts = dict[str, Array]
 FactsOf = Callable[[Genes], Facts]
@@ -15,7 +17,8 @@ MAX_FEATURES = 10_000
 _UNLABELLED = 3000
 # Bounds the memory that scaling takes, where a study has many results outside its space.
 _MOST_OUTSIDE = 2 * _UNLABELLED
-_CLIP = 4.0
+# In deviations. A freak of structure says little, but one option chosen everywhere says much.
+_CLIP, _CLIP_OF_CHOICES = 4.0, 8.0
 _CHUNK = 4096
 
 
@@ -60,14 +63,28 @@ class Encoder:
         fingerprints = np.abs(standard @ probes)
         first = np.unique(fingerprints.round(3), axis=0, return_index=True)[1]
         self._kept = varying[np.sort(first)] if len(varying) else np.zeros(1, int)
-        self._centre = centre[self._kept].astype(np.float32)
-        self._scale = (1 / np.maximum(deviation[self._kept], 1e-30)).astype(np.float32)
         self.groups: Array = groups[self._kept]
+        is_of_a_choice = np.strings.find(self.groups, OF_A_CHOICE)[:, None] >= 0
+        # The options of a choice share one scale. Else those that happened to be rare in the
+        # sample would look the most novel, and every search would try them first.
+        centre, deviation = (
+            np.where(is_of_a_choice, _group_means(own[self._kept], self.groups), own[self._kept])
+            for own in (centre, deviation)
+        )
+        self._centre = centre.astype(np.float32)
+        self._scale = (1 / np.maximum(deviation, 1e-30)).astype(np.float32)
+        self._clip = np.where(is_of_a_choice, _CLIP_OF_CHOICES, _CLIP).astype(np.float32)
+        self._kernel_priors: dict[Texture, KernelPrior] = {}
         self.unlabelled = self.of_canonical(genes)
 
     def __call__(self, genes: Genes) -> Array:
         """Shape (n, features)."""
         return self._encode(self.space.canonical(genes), self._facts)
+
+    def kernel_prior(self, texture: Texture = RUGGED) -> KernelPrior:
+        if texture not in self._kernel_priors:
+            self._kernel_priors[texture] = KernelPrior(self.groups, texture)
+        return self._kernel_priors[texture]
 
     def rough(self, genes: Genes) -> Array:
         """For long lists: slow facts are estimated."""
@@ -87,7 +104,7 @@ class Encoder:
             raw = np.concatenate(blocks, dtype=np.float32)[self._kept]
             raw -= self._centre
             raw *= self._scale
-            np.clip(raw, -_CLIP, _CLIP, out=encoded[:, start : start + _CHUNK])
+            np.clip(raw, -self._clip, self._clip, out=encoded[:, start : start + _CHUNK])
         return encoded.T
 
     def _features(self, genes: Genes, facts_of: FactsOf) -> dict[str, Array]:
@@ -97,6 +114,11 @@ class Encoder:
             for name, values in facts_of(self.space.nearest(genes)).items()
         ]
         return ({"facts": np.array(facts)} if facts else {}) | self.space.features(genes)
+
+
+def _group_means(column: Array, groups: Array) -> Array:
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return (np.bincount(group_of, column[:, 0]) / sizes)[group_of, None]
 
 
 def _with_outside(inside: Genes, outside: Genes) -> Genes:

@@ -168,7 +168,7 @@ class FactEstimator:
         return genes[built], {name: values[built] for name, values in facts.items()}
 
     def _fit(self, genes: Genes, facts: Facts) -> dict[str, _Fit]:
-        x, prior = self._encoder(genes), KernelPrior(self._encoder.groups)
+        x, prior = self._encoder(genes), self._encoder.kernel_prior()
         with one_thread():
             return {name: _fit_one(prior, x, values) for name, values in facts.items()}
 
@@ -214,7 +214,8 @@ def _fit_one(prior: KernelPrior, x: Array, values: Array) -> _Fit:
     targets = np.log(values) if is_logarithmic else values
     centre, scale = float(targets.mean()), float(targets.std()) or 1e-12
     y = (targets - centre) / scale
-    process = GaussianProcess(prior.fit(x, y, np.ones(len(y)), steps=25), x, y)
+    kernel, _ = prior.fit(x, y, np.ones(len(y)), steps=25)
+    process = GaussianProcess(kernel, x, y)
     unexplained = float(np.sqrt(np.mean(process.leave_one_out_errors() ** 2)))
     typical = 1 if is_logarithmic else float(np.abs(values).mean()) or 1
     return _Fit(process, is_logarithmic, centre, scale, unexplained, unexplained * scale / typical)

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from archsift.predictors.encoder import Encoder
-from archsift.predictors.kernel import Kernel, KernelPrior, inverse_root
+from archsift.predictors.kernel import Kernel, inverse_root
+from archsift.predictors.recipes import Recipe
 from archsift.spaces import Array
 
 _LABELS_FOR_KERNEL = 1000
@@ -14,6 +15,8 @@ _INDUCING_POINTS = 2500
 _BLOCK = 2**16
 # Poor networks vary more between runs: the noise grows by e to this power for each deviation down.
 _NOISE_SLOPE = 0.7
+# With less noise than this, large weights cancel each other, which takes double precision.
+_NOISE_FOR_SINGLE_PRECISION = 1e-3
 
 
 class GaussianProcess:
@@ -39,6 +42,7 @@ class GaussianProcess:
         self._weights = self._restored.T @ (self._restored @ moments)
 
     def mean(self, x: Array, dtype: DTypeLike = float) -> Array:
+        dtype = self._precision(dtype)
         points, weights = (np.asarray(v, dtype) for v in (self._points, self._weights))
         blocks = self._blocks(x, dtype)
         return np.concatenate([self.kernel.between(a, points) @ weights for a in blocks])
@@ -49,6 +53,7 @@ class GaussianProcess:
 
     def belief(self, x: Array, dtype: DTypeLike = float) -> tuple[Array, Array]:
         """The mean and the variance of the true score, without the noise of a training."""
+        dtype = self._precision(dtype)
         points, root = (np.asarray(v, dtype) for v in (self._points, self._root))
         means, variances = [], []
         for a in self._blocks(x, dtype):
@@ -57,21 +62,26 @@ class GaussianProcess:
             if self._restored is not None:
                 variance += np.square(covariances @ self._restored.T).sum(1)
             means.append(covariances @ self._weights)
-            variances.append(np.maximum(variance, 1e-9))
+            variances.append(np.maximum(variance, 1e-12))
         return np.concatenate(means), np.concatenate(variances)
 
     def leave_one_out_errors(self) -> Array:
         """Each label less its prediction by the others (Rasmussen and Williams, equation 5.12)."""
         return self._weights / np.square(self._root).sum(0)
 
+    def _precision(self, wanted: DTypeLike) -> DTypeLike:
+        return wanted if self.kernel.noise > _NOISE_FOR_SINGLE_PRECISION else float
+
     def _blocks(self, x: Array, dtype: DTypeLike) -> list[Array]:
         rows = max(256, _BLOCK // len(self._points))
-        return np.array_split(self.kernel.scale(x, dtype), len(x) // rows + 1)
+        scaled = self.kernel.scale(x, dtype)
+        return [scaled[start : start + rows] for start in range(0, max(len(x), 1), rows)]
 
 
-def fit_gp(encoder: Encoder, x: Array, y: Array, seed: int) -> GaussianProcess:
+def fit_gp(encoder: Encoder, x: Array, y: Array, seed: int, recipe: Recipe) -> GaussianProcess:
     order = np.random.default_rng(seed).permutation(len(y))
     x, y = x[order], y[order]
     noisiness, few = np.exp(-_NOISE_SLOPE * y.clip(-3, 3)), slice(_LABELS_FOR_KERNEL)
-    kernel = KernelPrior(encoder.groups).fit(x[few], y[few], noisiness[few], steps=14)
+    prior = encoder.kernel_prior(recipe.texture)
+    kernel, _ = prior.fit(x[few], y[few], noisiness[few], recipe.steps)
     return GaussianProcess(kernel, x, y, noisiness)

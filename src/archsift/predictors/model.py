@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import scipy
@@ -15,9 +16,9 @@ from archsift.errors import InputError, check_count, check_option, import_extra
 from archsift.predictors.base import Fitter, Predictor
 from archsift.predictors.encoder import Encoder
 from archsift.predictors.gp import fit_gp
+from archsift.predictors.recipes import FOR_RANKING, Recipe, likeliest, recipes_for
 from archsift.predictors.screening import encoder_for
 from archsift.predictors.threads import one_thread
-from archsift.predictors.warping import Warp
 from archsift.spaces import Arch, Array, Genes, Space
 from archsift.spaces.base import check_space
 
@@ -27,15 +28,18 @@ _ENOUGH = 2000
 _ENOUGH_HELD_OUT = 400
 _TEXTBOOK_ERRORS = 10
 _MANY_LABELS = 1500
+_LABELS_FOR_RECIPE = 200
 _FAR_BELOW = 20
 _CHUNK = 4096
 
 
-def fit_assessor(encoder: Encoder, x: Array, y: Array, seed: int) -> Predictor:
+def fit_assessor(
+    encoder: Encoder, x: Array, y: Array, seed: int, recipe: Recipe, **options: Any
+) -> Predictor:
     import_extra("torch", "torch", "The assessor")
     from archsift.predictors.assessor import Assessor
 
-    return Assessor(encoder, x, y, seed)
+    return Assessor(encoder, x, y, seed, **options)
 
 
 PREDICTORS: dict[str, Fitter] = {"gp": fit_gp, "assessor": fit_assessor}
@@ -57,7 +61,8 @@ class Model:
         self._fitter, self._seed = fitter, seed
         self._encoder = encoder_for(space)
         self._x = self._encoder(genes)
-        self._warp = Warp(sign * scores)
+        self._recipe = self._choose_recipe(sign * scores)
+        self._warp = self._recipe.warp(sign * scores)
         self._predictor = self._fit(np.arange(len(genes)))
         # A cell with no path learns nothing. Unless labels say otherwise, it ranks last.
         self._invalid_is_worst = bool(space.is_valid(space.nearest(genes)).all())
@@ -126,7 +131,17 @@ class Model:
 
     def _fit(self, rows: Array) -> Predictor:
         with one_thread() if len(rows) < _MANY_LABELS else contextlib.nullcontext():
-            return self._fitter(self._encoder, self._x[rows], self._warp.targets[rows], self._seed)
+            x, y = self._x[rows], self._warp.targets[rows]
+            return self._fitter(self._encoder, x, y, self._seed, self._recipe)
+
+    def _choose_recipe(self, scores: Array) -> Recipe:
+        # Labels in which no real varies say nothing about smoothness.
+        if not np.ptp(self.space.fine_levels(self.genes), axis=0).any():
+            return FOR_RANKING
+        rows = np.random.default_rng(self._seed).permutation(len(scores))[:_LABELS_FOR_RECIPE]
+        recipes = recipes_for(self._encoder, FOR_RANKING)
+        with one_thread():
+            return likeliest(recipes, self._encoder, self._x[rows], scores[rows])[0]
 
     def _encode(self, genes: Genes) -> Iterable[Array]:
         return map(self._encoder, _chunks(genes))

@@ -1,12 +1,13 @@
-"""Scores to targets and back. Raw scores are ruled by a few collapsed runs; ranks are not."""
+"""Scores to targets and back. Raw scores are ruled by a few collapsed runs; targets are not."""
 
 import numpy as np
-import scipy
 
 from archsift.spaces import Array
 
 # Scripts report the largest float for a failure, and sums of those would overflow.
 HUGE = 1e150
+# A warp's unit is the way from the median score to this quantile, which no lone outlier moves.
+_UNIT_QUANTILE = 0.9
 
 
 def mid_ranks(scores: Array) -> Array:
@@ -16,27 +17,42 @@ def mid_ranks(scores: Array) -> Array:
 
 
 def standardize(values: Array) -> Array:
-    return (values - values.mean()) / ((np.ptp(values) and values.std()) or 1)
+    return (values - values.mean()) / _deviation(values)
 
 
 class Warp:
-    """A rising map between scores and standardized targets.
+    """A rising map from scores to standardized targets: linear near a focus, logarithmic far off.
 
-    Targets blend ranks, which are robust, with compressed scores, which keep the size of a gap.
+    Unlike ranks, it keeps the size of a gap, so a model can home in on an optimum.
+
+    Args:
+        scores: Higher is better.
+        focus: The quantile of the scores around which differences count the most.
+        width: How far the linear part reaches, in units of the way from the median to the top.
+
+    Attributes:
+        targets: One for each score.
+        log_jacobian: What makes the likelihood of the targets that of the scores, so that warps
+            can be compared (Snelson et al., "Warped Gaussian Processes", 2003).
     """
 
-    def __init__(self, scores: Array) -> None:
+    def __init__(self, scores: Array, focus: float, width: float) -> None:
         scores = scores.clip(-HUGE, HUGE)
-        ranks = mid_ranks(scores)
-        low, middle, high = np.quantile(np.unique(scores), [0.25, 0.5, 0.75])
-        compressed = np.arcsinh(2 * (scores - middle) / (high - low or 1))
-        self.targets = standardize(
-            standardize(ranks)
-            + 0.5 * standardize(scipy.special.ndtri(ranks))
-            + 0.8 * standardize(compressed)
-        )
         self._scores, first = np.unique(scores, return_index=True)
+        quantiles = np.array([0.5, _UNIT_QUANTILE, focus]) * (len(first) - 1)
+        median, top, centre = np.interp(quantiles, np.arange(len(first)), self._scores)
+        # The floor keeps the offsets finite, however far an outlier lies.
+        unit = max(width * (top - median), 1 / HUGE)
+        offsets = (scores - centre) / unit
+        compressed = np.arcsinh(offsets)
+        self.targets = standardize(compressed)
         self._targets = self.targets[first]
+        stretches = np.log(np.hypot(1, offsets)) + np.log(unit) + np.log(_deviation(compressed))
+        self.log_jacobian = -float(stretches.sum())
+
+    def to_target(self, score: float) -> float:
+        """A score outside the range of those that it was made from counts as the nearest."""
+        return float(np.interp(score, self._scores, self._targets))
 
     def to_scores(self, targets: Array) -> Array:
         """Past the labels the map goes on rising, by at most the span of their outer tenth."""
@@ -49,3 +65,7 @@ class Warp:
                 reach = min(reach, abs(self._scores[end]))  # scores of one sign keep it
             scores += side * reach * beyond / (1 + beyond)
         return scores
+
+
+def _deviation(values: Array) -> float:
+    return float((np.ptp(values) and values.std()) or 1)

@@ -26,6 +26,8 @@ Arch = str | Mapping[str, Any]
 """An architecture as users give it: its text form or its config."""
 Features = dict[str, Array]
 """Named groups of features, each of shape (features, architectures)."""
+OF_A_CHOICE = "#"
+"""A group that describes one choice is named by its kind, this sign and the choice's gene."""
 
 MAX_TEXT_LENGTH = 100_000
 # The most architectures that are worth listing whole.
@@ -159,6 +161,19 @@ class Space(ABC):
         children, places = genes.copy(), np.arange(0, genes.size, len(self.sizes)) + columns
         children.put(places, self.redraw(children.take(places), columns, rng))
         return children
+
+    @property
+    def fine_genes(self) -> Array:
+        """The genes that hold a range of so many numbers that it is as good as continuous."""
+        return np.zeros(0, int)
+
+    def fine_levels(self, genes: Genes) -> Array:
+        """Shape (architectures, fine genes): where each value lies in its range, from 0 to 1."""
+        return np.zeros((len(genes), 0))
+
+    def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
+        """The architectures with the values nearest to `levels`. They may turn invalid."""
+        return genes
 
     def list_all(self, limit: int) -> Genes | None:
         """Every distinct valid architecture, or None if there are too many to list."""

@@ -94,6 +94,22 @@ class ChoiceSpace(Branching):
             return tree_moves.step(self._tree, genes, rng, columns)
         return super().step(genes, rng, columns)
 
+    @property
+    def fine_genes(self) -> Array:
+        return np.array(list(self._tree.fine_ranges), int)
+
+    def fine_levels(self, genes: Genes) -> Array:
+        levels = np.empty((len(genes), len(self._tree.fine_ranges)))
+        for place, (column, choice) in enumerate(self._tree.fine_ranges.items()):
+            levels[:, place] = choice.levels(genes[:, column].copy())
+        return levels
+
+    def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
+        moved = genes.copy()
+        for place, (column, choice) in enumerate(self._tree.fine_ranges.items()):
+            moved[:, column] = choice.genes_at(levels[:, place])
+        return moved
+
     def list_all(self, limit: int) -> Genes | None:
         return self._tree.list_all(limit)
 

@@ -24,6 +24,8 @@ from archsift.spaces.values import CONTAINERS, json_form, plain_value, value_key
 MAX_OPTIONS = 10_000
 ONE_HOT_NUMBERS = 8
 _CONTINUOUS = 2**62
+# A range of more values than this is searched as a continuum. Fewer are all met by mutation.
+_FINE = 32
 # A log scale has no place for zero, so it goes this share of the range below all other values.
 _ZERO_GAP = 0.25
 
@@ -40,6 +42,8 @@ UNSET = Unset.UNSET
 class Dimension(ABC):
     size: int
     is_numeric = True
+    is_fine = False
+    """Whether it is as good as continuous."""
     least: float = math.nan
     """The least value of a numeric choice."""
     when: dict[str, list[Any]] | str
@@ -245,12 +249,14 @@ class Range(Dimension):
         if self.step is not None and not (high - low) / 1e12 < self.step <= high - low:
             raise InputError(f"a step must fit in the range 1 to 1e12 times, unlike {self.step}.")
         self.size = int((high - low) / self.step + 1e-9) + 1 if self.step else _CONTINUOUS
+        self.is_fine = self.size > _FINE
         self._scale = np.log if log else np.asarray
         # Each step owns the half step on either side, so that the ends are drawn as often.
         margin = (self.step or 0) / 2
         self._ends = self._scale(
             [max(low - margin, low / 2) if log else low - margin, high + margin]
         )
+        self._span = float(self._ends[1] - self._ends[0])
 
     def describe(self) -> dict[str, Any]:
         step = {} if self.step is None else {"step": self.step}
@@ -301,35 +307,36 @@ class Range(Dimension):
 
     def levels_with(self, genes: Array, others: Array) -> tuple[Array, Array]:
         on_scale = others > 0 if self.log else np.ones(len(others), bool)
-        placed = (self._scale(others[on_scale]) - self._ends[0]) / np.diff(self._ends)
+        placed = (self._scale(others[on_scale]) - self._ends[0]) / self._span
         levels = np.full(len(others), placed.min(initial=0) - _ZERO_GAP)
         levels[on_scale] = placed
         return self.levels(genes), levels
 
     def sample(self, n: int, rng: Generator) -> Array:
-        return self._genes_at(rng.random(n))
+        return self.genes_at(rng.random(n))
 
     def redraw(self, genes: Array, rng: Generator) -> Array:
-        moved = self._genes_at(_wander(self.levels(genes), rng))
+        moved = self.genes_at(_wander(self.levels(genes), rng))
         return _step_if_stuck(genes, moved, self.size, rng) if self.step else moved
 
     def levels(self, genes: Array) -> Array:
-        return (self._scale(self._numbers(genes)) - self._ends[0]) / np.diff(self._ends)
+        return (self._scale(self._numbers(genes)) - self._ends[0]) / self._span
 
     @property
     def placeholder(self) -> int:
-        return int(self._genes_at(np.array([0.5]))[0])
+        return int(self.genes_at(np.array([0.5]))[0])
 
     def _numbers(self, genes: Array) -> Array:
         return self.low + genes * float(self.step) if self.step else genes.view(np.float64)
 
-    def _genes_at(self, levels: Array) -> Array:
-        scaled = self._ends[0] + levels * np.diff(self._ends)
+    def genes_at(self, levels: Array) -> Array:
+        """The inverse of `levels`."""
+        scaled = self._ends[0] + levels * self._span
         values = np.exp(scaled) if self.log else scaled
         if self.step:
             return np.rint((values - self.low) / self.step).clip(0, self.size - 1).astype(np.int64)
         # Proposals are rounded to about a ten-thousandth of the range, to be easy to read.
-        spans = np.diff(self._ends) * (values if self.log else 1)
+        spans = self._span * (values if self.log else 1)
         digits = np.clip(4 - np.ceil(np.log10(spans)), -300, 300)
         up, down = 10 ** np.maximum(digits, 0), 10 ** np.maximum(-digits, 0)
         rounded = np.rint(values * up / down) * down / up

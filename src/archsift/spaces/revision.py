@@ -153,6 +153,16 @@ class RevisedSpace(Space):
         own = None if columns is None else columns % len(self._present.sizes)
         return self.from_present(self._present.step(self._untagged(genes), rng, own))
 
+    @property
+    def fine_genes(self) -> Array:
+        return self._present.fine_genes
+
+    def fine_levels(self, genes: Genes) -> Array:
+        return self._present.fine_levels(self._untagged(genes))
+
+    def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
+        return self.from_present(self._present.with_fine_levels(self._untagged(genes), levels))
+
     def list_all(self, limit: int) -> Genes | None:
         listing = self._present.list_all(limit)
         return None if listing is None else self.from_present(listing)

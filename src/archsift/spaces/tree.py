@@ -1,5 +1,6 @@
 """A tree compiled to flat genes. Every operation works on one field at a time, for all blocks."""
 
+import collections
 import functools
 import graphlib
 import math
@@ -10,7 +11,7 @@ import numpy as np
 from archsift.errors import InputError, located
 from archsift.spaces.base import Array, Genes, Space
 from archsift.spaces.conditions import Condition
-from archsift.spaces.dimensions import UNSET, Dimension
+from archsift.spaces.dimensions import UNSET, Dimension, Range
 from archsift.spaces.fields import Field, Key, Layout, by_full_name, without_part_names
 from archsift.spaces.nodes import Group, Node, Repeat
 from archsift.spaces.variables import Variable
@@ -102,6 +103,27 @@ class Tree:
     @functools.cached_property
     def fields_with_default_lists(self) -> list[Field]:
         return [own for own in self.fields if own.repeat and own.repeat.default is not UNSET]
+
+    @functools.cached_property
+    def fine_ranges(self) -> dict[int, Range]:
+        """By gene, the ranges that are as good as continuous."""
+        return {
+            column: field.node
+            for field in self.fields
+            if isinstance(field.node, Range) and field.node.is_fine
+            for column in field.columns.ravel().tolist()
+        }
+
+    @functools.cached_property
+    def alike_choices(self) -> list[list[Field]]:
+        """Sets of choices in one group, outside the repeats, that list the same named options."""
+        sets = collections.defaultdict(list)
+        for field in self.fields:
+            if field.choice and not field.choice.is_numeric and not field.repeats:
+                options = field.choice.describe()["values"]
+                if len(options) > 2:  # switches share their two values by chance
+                    sets[field.key[:-1], repr(options)].append(field)
+        return [fields for fields in sets.values() if len(fields) > 1]
 
     def names_within(self, group: Key) -> dict[str, Field]:
         """The fields that a group's text form has, by their names from that group."""

@@ -36,7 +36,7 @@ class Widened(Dimension):
         self._by_value = {value_key(v): gene for gene, v in enumerate(self._others, ABSENT + 1)}
         self._by_text = {write_value(v): gene for gene, v in enumerate(self._others, ABSENT + 1)}
         self.size, self.is_numeric = choice.size + len(others), choice.is_numeric
-        self.least = choice.least
+        self.least, self.is_fine = choice.least, choice.is_fine
         self._has_level = np.array([self.is_numeric and is_number(v) for v in self._others], bool)
 
     def describe(self) -> dict[str, Any]:

@@ -90,6 +90,16 @@ class Wrapper(Space):
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
         return self.whole.redraw(values, columns, rng)
 
+    @property
+    def fine_genes(self) -> Array:
+        return self.whole.fine_genes
+
+    def fine_levels(self, genes: Genes) -> Array:
+        return self.whole.fine_levels(genes)
+
+    def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
+        return self.whole.with_fine_levels(genes, levels)
+
     def list_all(self, limit: int) -> Genes | None:
         return self.whole.list_all(limit)
 

@@ -1,55 +1,81 @@
 """How much an untrained architecture is worth training, given the history."""
 
+import math
+
 import numpy as np
 import scipy
+from numpy.typing import DTypeLike
 
 from archsift.predictors.gp import GaussianProcess
-from archsift.predictors.warping import HUGE, Warp, mid_ranks, standardize
+from archsift.predictors.recipes import FOR_RANKING
+from archsift.predictors.warping import HUGE, Warp
 from archsift.spaces import Array
 from archsift.strategies.base import BROKEN_AFTER, History
-from archsift.strategies.beliefs import Beliefs
+from archsift.strategies.beliefs import Belief, Beliefs
 from archsift.strategies.fronts import OpenRegion, front
 
 # Deviations added to the mean, in turn: two trials explore, then one refines.
-_OPTIMISM = (2.0, 2.0, 0.5)
-_STRETCH = 0.98
+_OPTIMISM = (2.0, 2.0, 0.7)
+# A smooth function hides less, and its optimum takes many trials to close in on.
+_OPTIMISM_IF_SMOOTH = (1.0, 1.0, 0.25)
+# In deviations of the targets. A hope this far short of the best is worth about half as much.
+_SOFTNESS = 0.15
+# The powers of the chances to meet a limit and not to fail. More wastes fewer trainings, and keeps
+# further from the edge, where the best architectures often lie.
+_LIMIT_CAUTION, _FAILURE_CAUTION = 0.7, 3.0
+# The power of a training's seconds by which its gain is divided. At 1, quick trainings crowd out
+# the large networks that are often the best.
+_THRIFT = 0.35
+# In deviations of the features that matter. Nearer than this to an unfinished trial, a new one
+# would share its fate. More spreads trials further, and places an optimum more coarsely.
+_TWIN_DISTANCE = 0.15
+# Only so many of the latest unfinished trials repel, which bounds the time of a proposal.
+_MOST_REPELLING = 200
 _MOST_ON_FRONT = 24
-_CAUTION, _SOFTNESS = 0.7, 0.15
 _PAST_THE_WORST = 0.1
 # On a front the score is the hard one to predict, so it gets the optimism, and every fourth trial.
 _FRONT_OPTIMISM, _SCORE_TURN = (2.5, 0.25, 0.25), 4
 
 
 class Acquisition:
-    """The log of the hoped-for gain, plus those of the chances to succeed and to meet limits."""
+    """The log of the hoped-for gain, plus those of the chances to succeed and to meet limits.
+
+    Twins of unfinished trials count for less, and so do slow trainings where time is the budget.
+    """
 
     def __init__(self, beliefs: Beliefs, history: History) -> None:
         x = beliefs.encoder(history.genes)
         is_for_front = history.objectives.shape[1] > 1 and len(x) % _SCORE_TURN
         self._gain = (_FrontGain if is_for_front else _ScoreGain)(beliefs, x, history)
+        self._unfinished = x[history.unfinished][-_MOST_REPELLING:]
         self._is_any_eligible = bool(history.eligible.any())
-        # Each pair is a process, and the level that it must stay below.
-        self._risks: list[tuple[GaussianProcess, float]] = []
+        # Each pair is something that must stay below zero, and the caution that it calls for.
+        self._risks: list[tuple[Belief, float]] = []
         for index, excess in enumerate(history.excesses.T):
             if (~np.isnan(excess)).any():
                 # Nearly linear around the limit, and logarithmic far from it.
-                model, values, _ = beliefs.about(
-                    f"limit {index}", x, np.arcsinh(excess), standardize
-                )
-                self._risks.append(
-                    (model, -values.mean() / (values.std() or abs(values.mean()) or 1))
-                )
+                belief = beliefs.about(f"limit {index}", x, np.arcsinh(excess))
+                self._risks.append((belief, _LIMIT_CAUTION))
         if (failed := _telling_failures(history)).any():
             signs = np.where(failed, 1.0, np.where(history.complete, -1.0, np.nan))
-            self._risks += [(beliefs.about("failure", x, signs, np.positive)[0], 0)] * 2
+            self._risks.append((beliefs.about("failure", x, signs), _FAILURE_CAUTION))
+        self._log_seconds, self._seconds_left = None, history.seconds_left
+        if history.seconds is not None and (~np.isnan(history.seconds)).sum() > 1:
+            self._log_seconds = beliefs.about("seconds", x, np.log(history.seconds))
 
-    def __call__(self, x: Array) -> Array:
-        merits = self._gain(x) * (self._is_any_eligible or not self._risks)
-        for model, level in self._risks:
-            mean, variance = model.belief(x, np.float32)
-            merits += _CAUTION * scipy.special.log_ndtr(
-                (level - mean) / np.sqrt(variance + model.kernel.noise)
-            )
+    def __call__(self, x: Array, dtype: DTypeLike = np.float32) -> Array:
+        """Higher is better. Single precision is quicker, and too coarse for a gradient."""
+        merits = self._gain(x, dtype) * (self._is_any_eligible or not self._risks)
+        if len(self._unfinished):
+            distances = self._gain.kernel.mean_square_distances(x, self._unfinished, dtype).min(1)
+            merits += np.log(1e-6 - np.expm1(-distances / _TWIN_DISTANCE**2))
+        for belief, caution in self._risks:
+            mean, deviation = belief.predict(x, dtype)
+            merits += caution * scipy.special.log_ndtr(-mean / deviation)
+        if self._log_seconds:
+            mean, deviation = self._log_seconds.predict(x, dtype)
+            in_time = scipy.special.log_ndtr((math.log(self._seconds_left) - mean) / deviation)
+            merits += in_time - _THRIFT * mean
         return merits
 
     def expected_loss(self, x: Array) -> float:
@@ -60,27 +86,20 @@ class _ScoreGain:
     """By how much the mean plus some deviations passes the best so far."""
 
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
-        self._optimism = _OPTIMISM[len(x) % len(_OPTIMISM)]
-        self._model, losses, targets = beliefs.about(
-            "loss",
-            x,
-            history.losses,
-            _stretch_top,
-            ~history.complete,
-            history.noisiness,
-            history.settled_losses,
+        self._model, self._warp = beliefs.about_losses(
+            "loss", x, history.losses, ~history.complete, history.noisiness, history.settled_losses
         )
-        order = np.argsort(losses)
-        self._losses, self._targets = losses[order], targets[order]
-        best = history.losses[history.eligible].min(initial=self._losses[-1])
-        self._best = np.interp(best, self._losses, self._targets)
+        self.kernel = self._model.kernel
+        optimism = _OPTIMISM_IF_SMOOTH if self.kernel.is_smooth else _OPTIMISM
+        self._optimism = optimism[len(x) % len(optimism)]
+        self._best = self._warp.to_target(-history.losses[history.eligible].min(initial=np.inf))
 
-    def __call__(self, x: Array) -> Array:
-        mean, variance = self._model.belief(x, np.float32)
+    def __call__(self, x: Array, dtype: DTypeLike) -> Array:
+        mean, variance = self._model.belief(x, dtype)
         return _log_soft_gain(mean + self._optimism * np.sqrt(variance) - self._best)
 
     def expected_loss(self, x: Array) -> float:
-        return float(np.interp(self._model.mean(x)[0], self._targets[::-1], self._losses[::-1]))
+        return -float(self._warp.to_scores(self._model.mean(x))[0])
 
 
 class _FrontGain:
@@ -89,11 +108,15 @@ class _FrontGain:
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
         self._models: list[tuple[GaussianProcess, Warp]] = []
         for index, losses in enumerate(history.objectives.T):
-            forecasts = () if index else (history.noisiness, history.settled_losses)
-            model, used, _ = beliefs.about(
-                f"loss {index}", x, losses, _blend, ~history.complete, *forecasts
+            # Only the score is ever forecast.
+            noisiness, settled = (
+                (None, None) if index else (history.noisiness, history.settled_losses)
             )
-            self._models.append((model, Warp(-used)))
+            name, pending = f"loss {index}", ~history.complete
+            self._models.append(
+                beliefs.about_losses(name, x, losses, pending, noisiness, settled, FOR_RANKING)
+            )
+        self.kernel = self._models[0][0].kernel
         is_whole = ~np.isnan(history.objectives).any(1)
         seen = history.objectives[is_whole].clip(-HUGE, HUGE)
         self._worst, self._span = (
@@ -107,8 +130,8 @@ class _FrontGain:
         self._front = points[:: len(points) // _MOST_ON_FRONT + 1] if len(seen.T) > 2 else points
         self._open = OpenRegion(self._front, np.full(len(seen.T), _PAST_THE_WORST))
 
-    def __call__(self, x: Array) -> Array:
-        hopes = self._hopes(x, 1)
+    def __call__(self, x: Array, dtype: DTypeLike) -> Array:
+        hopes = self._hopes(x, 1, dtype)
         # Where nothing is gained, nearer to the front is better.
         behind = (hopes[:, None] - self._front).min(2).max(1, initial=-1)
         gains = np.zeros(len(x))
@@ -118,28 +141,20 @@ class _FrontGain:
     def expected_loss(self, x: Array) -> float:
         return float(self._hopes(x, 0)[0, 0] * self._span[0] + self._worst[0])
 
-    def _hopes(self, x: Array, optimism: float) -> Array:
+    def _hopes(self, x: Array, optimism: float, dtype: DTypeLike = float) -> Array:
         """Losses, on a scale where the best seen is -1 and the worst is 0."""
         columns = []
         for (model, warp), own in zip(self._models, _FRONT_OPTIMISM, strict=False):
-            mean, variance = model.belief(x, np.float32)
+            mean, variance = model.belief(x, dtype)
             columns.append(-warp.to_scores(mean + own * optimism * np.sqrt(variance)))
         return (np.column_stack(columns) - self._worst) / self._span
 
 
-def _stretch_top(losses: Array) -> Array:
-    """Targets that spread the best results apart and squeeze the worst together."""
-    return standardize(-np.log(1 - _STRETCH * mid_ranks(-losses)))
-
-
-def _blend(losses: Array) -> Array:
-    return Warp(-losses).targets
-
-
 def _log_soft_gain(gain: Array) -> Array:
     """The log of a gain that fades smoothly below zero."""
-    scaled = np.maximum(gain / _SOFTNESS, -500)
-    return np.log(np.logaddexp(0, scaled))
+    scaled = gain / _SOFTNESS
+    # Far below zero the log of the softplus is its argument, and computing it would underflow.
+    return np.where(scaled < -30, scaled, np.log(np.logaddexp(0, np.maximum(scaled, -30))))
 
 
 def _telling_failures(history: History) -> Array:

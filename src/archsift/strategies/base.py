@@ -1,6 +1,7 @@
 """What a strategy sees, and what it answers."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Set
 from dataclasses import dataclass
@@ -44,6 +45,9 @@ class History:
     """Where some losses are forecasts: how much noisier each is than a measurement."""
     settled_losses: Array | None = None
     """And then the losses of the first `settled_count` trials, as they were forecast back then."""
+    seconds: Array | None = None
+    """Where time is the budget: how long each trial's full training takes. NaN where unknown."""
+    seconds_left: float = math.inf
 
     @property
     def losses(self) -> Array:
@@ -57,6 +61,12 @@ class History:
     @property
     def complete(self) -> Array:
         return ~np.isnan(self.losses)
+
+    @property
+    def unfinished(self) -> Array:
+        """Which trials are running, paused or stopped, with a forecast or without."""
+        is_forecast = False if self.noisiness is None else self.noisiness > 1
+        return ~self.failed & (~self.complete | is_forecast)
 
 
 @dataclass(frozen=True)

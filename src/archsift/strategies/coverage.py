@@ -4,7 +4,6 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.predictors import encoder_for
-from archsift.predictors.kernel import KernelPrior
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import draw_new
 
@@ -20,7 +19,7 @@ def cover(space: Space, n: int, rng: Generator, candidates: int = _CANDIDATES) -
     """Greedily take whichever candidate most lowers the variance over unlabelled architectures."""
     encoder = encoder_for(space)
     pool = draw_new(space, max(candidates, n), set(), rng, enough=n)
-    kernel = KernelPrior(encoder.groups).centre
+    kernel = encoder.kernel_prior().centre
     points = kernel.scale(encoder.rough(pool[:candidates]))
     shared = kernel.between(points, points[:_WITNESSES])
     variances, gains = kernel.variance(points), np.einsum("nw,nw->n", shared, shared)

@@ -1,4 +1,4 @@
-"""The default search: cover the space, then train what the refitted predictor likes best."""
+"""The default search: a few random trials, and then what the refitted predictor likes best."""
 
 import functools
 
@@ -11,13 +11,14 @@ from archsift.predictors import Encoder, encoder_for
 from archsift.predictors.threads import one_thread
 from archsift.spaces import Array, Genes, Space
 from archsift.strategies.acquisition import Acquisition
-from archsift.strategies.base import SHORTLIST, History, Proposal, Strategy, is_new
+from archsift.strategies.base import SHORTLIST, History, Proposal, Strategy, draw_confirmed, is_new
 from archsift.strategies.beliefs import Beliefs
-from archsift.strategies.coverage import cover
 from archsift.strategies.fronts import front
+from archsift.strategies.refinement import MOST_FINE_GENES, refined
 
-_STARTS = 8
-_LEAST_RESULTS = 3
+# Trials are drawn at random until so many have a result. A longer or a designed start did worse.
+# Each real adds one, since its curve takes more results to make out.
+_LEAST_RESULTS, _MOST_RANDOM = 3, 8
 _LISTED = 20_000
 # A listing is scored whole while its length times the trials stays below this.
 _LISTED_WORK = 3_000_000
@@ -28,14 +29,18 @@ class GuidedSearch(Strategy):
     def propose(self, history: History, rng: Generator) -> Proposal:
         results = np.isfinite(history.objectives).all(1).sum()
         with one_thread():
-            if len(history.genes) < _STARTS or results < _LEAST_RESULTS:
-                return Proposal(self.first_new(self._starts, history, rng))
+            if results < min(_LEAST_RESULTS + len(self.space.fine_genes), _MOST_RANDOM):
+                return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
             acquisition = Acquisition(self._beliefs, history)
             listing = _listing(self.space)
             if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
                 candidates, merits = listing[0], acquisition(listing[1])
             else:
                 candidates, merits = self._evolve(acquisition, history, rng)
+            if 0 < len(self.space.fine_genes) <= MOST_FINE_GENES:
+                finer = refined(candidates[[merits.argmax()]], self._encoder, acquisition)
+                candidates = np.concatenate([finer, candidates])
+                merits = np.r_[acquisition(self._encoder.rough(finer)), merits]
             best_first = np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]
             ranked = candidates[best_first]
             if self._encoder.has_estimates:
@@ -85,10 +90,6 @@ class GuidedSearch(Strategy):
     @functools.cached_property
     def _beliefs(self) -> Beliefs:
         return Beliefs(self._encoder)
-
-    @functools.cached_property
-    def _starts(self) -> Genes:
-        return cover(self.space, 4 * _STARTS, np.random.default_rng(self.seed), candidates=400)
 
 
 def _best_trials(history: History, rng: Generator) -> Array:

@@ -17,7 +17,6 @@ import scipy
 from archsift.predictors import encoder_for
 from archsift.predictors.curves import CurveModel, Forecast, levels_of
 from archsift.predictors.gp import GaussianProcess
-from archsift.predictors.kernel import KernelPrior
 from archsift.predictors.threads import one_thread
 from archsift.predictors.warping import standardize
 from archsift.spaces import Array, Space
@@ -84,7 +83,7 @@ class Outlook:
     def __init__(self, space: Space, history: History, curves: Curves) -> None:
         self._encoder, self._history, self._curves = encoder_for(space), history, curves
         self._curves = curves = _with_failures_last(curves, history.failed)
-        self._kernel = KernelPrior(self._encoder.groups).centre
+        self._kernel = self._encoder.kernel_prior().centre
         self.rungs, self.levels = curves.rungs, levels_of(curves.losses)
         self._x = self._encoder(history.genes)
         with one_thread():

@@ -3,11 +3,13 @@
 import functools
 import math
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from archsift.runners import Cause
+from archsift.runners import Cause, Trial
+from archsift.spaces import Array
 from archsift.study.snapshot import Snapshot
 
 # Time is set aside generously, since a leader that misses the deadline cannot win.
@@ -59,6 +61,18 @@ class Allowance:
     def fits(self, steps: int, number: int | None = None) -> bool:
         """Whether trial `number`, or else a typical one, can still train so many steps."""
         return steps <= self.steps and self._seconds(steps, number) < self.seconds
+
+    @property
+    def ends_by_time(self) -> bool:
+        """Whether, at the present pace, the time runs out before the budget does."""
+        return self.is_timed and 0 < self.seconds < self.pace.per_step * self.steps
+
+    def full_seconds(self, trials: Sequence[Trial]) -> Array:
+        """How long a full training of each takes. NaN for one that has not been timed."""
+        full = self._snapshot.full
+        return np.array(
+            [self._seconds(full, t.number) if self._timings(t.number) else np.nan for t in trials]
+        )
 
     def has_time_to_hedge(self, leaders: list[int], steps: int) -> bool:
         """Whether after a further `steps` there is time for a whole training of any leader."""

@@ -3,6 +3,7 @@
 This fits models, and so it runs outside the write lock. `should_stop` only consults one.
 """
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -56,12 +57,12 @@ def next_move(
     if not snapshot.settings.steps:
         trials = teachers(snapshot)
         history = history_of(snapshot, trials, len(trials) + budget - snapshot.spent_steps)
-        return _proposed(snapshot, strategy, history), None
+        return _proposed(snapshot, strategy, allowance, history), None
     forecasts = Forecasts(snapshot, planned=_TRIALS_A_TRAINING * budget)
     if snapshot.settings.resumable:
         return _with_pauses(snapshot, strategy, allowance, forecasts), forecasts
     try:
-        return _proposed(snapshot, strategy, forecasts.outlook.history), forecasts
+        return _proposed(snapshot, strategy, allowance, forecasts.outlook.history), forecasts
     except SpaceExhausted as exhaustion:
         return _revived(snapshot, allowance, forecasts, exhaustion), forecasts
 
@@ -122,7 +123,7 @@ def _with_pauses(
     )
     if not len(deserving):
         try:
-            move = _proposed(snapshot, strategy, outlook.history)
+            move = _proposed(snapshot, strategy, allowance, outlook.history)
         except SpaceExhausted as exhaustion:
             if not len(deserving := outlook.best_first(paused)):
                 return _revived(snapshot, allowance, forecasts, exhaustion)
@@ -169,7 +170,13 @@ def _revived(
     return Move(snapshot.genes[[number]], stop_at=snapshot.full, origin="revived")
 
 
-def _proposed(snapshot: Snapshot, strategy: Strategy, history: History) -> Move:
+def _proposed(
+    snapshot: Snapshot, strategy: Strategy, allowance: Allowance, history: History
+) -> Move:
+    # Timings differ from run to run, so they count only where time is what runs out.
+    if allowance.ends_by_time:
+        seconds = allowance.full_seconds(teachers(snapshot))
+        history = dataclasses.replace(history, seconds=seconds, seconds_left=allowance.seconds)
     rng = np.random.default_rng([snapshot.settings.seed, len(snapshot.trials)])
     proposal = strategy.propose(history, rng)
     return Move(proposal.genes, loss=proposal.predicted)
