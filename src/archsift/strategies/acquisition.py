@@ -22,7 +22,7 @@ _OPTIMISM_IF_SMOOTH = (1.0, 1.0, 0.25)
 _SOFTNESS = 0.15
 # The powers of the chances to meet a limit and not to fail. More wastes fewer trainings, and keeps
 # further from the edge, where the best architectures often lie.
-_LIMIT_CAUTION, _FAILURE_CAUTION = 0.7, 3.0
+_LIMIT_CAUTION, _FAILURE_CAUTION = 2.0, 3.0
 # The power of a training's seconds by which its gain is divided. At 1, quick trainings crowd out
 # the large networks that are often the best.
 _THRIFT = 0.35
