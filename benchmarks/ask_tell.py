@@ -1,13 +1,15 @@
 """A peer behind a pipe, so that it can have an environment of its own. Needs no archsift.
 
-    python ask_tell.py cqr|smac|hebo
+    python ask_tell.py cqr|smac|hebo|quantile
 
 Each line is JSON. The first that comes in has the `seed`, the `budget`, and for each gene its
-`sizes` and whether it is `ordered`. Then a list of genes goes out and its loss comes in, in turn,
-until the input ends. Every peer has its default settings.
+`sizes` and whether it is `ordered`. For transfer, `earlier` lists the `genes` and `losses` of each
+earlier study. Then a list of genes goes out and its loss comes in, in turn, until the input ends.
+Every peer has its default settings.
 """
 
 import datetime
+import functools
 import itertools
 import json
 import logging
@@ -19,16 +21,43 @@ from pathlib import Path
 import numpy as np
 
 
-def cqr(genes, seed, budget, evaluate):
-    from syne_tune.backend.trial_status import Trial
+def syne_tune_space(genes):
     from syne_tune.config_space import choice, randint
-    from syne_tune.optimizer.baselines import CQR
 
-    space = {
+    return {
         name: randint(0, size - 1) if ordered else choice(labels(size))
         for name, (size, ordered) in genes.items()
     }
-    scheduler = CQR(space, metric="loss", random_seed=seed)
+
+
+def quantile(earlier, genes, seed, budget, evaluate):
+    """Syne Tune's quantile-based transfer. It draws from the earlier studies' model alone."""
+    import pandas as pd
+    from syne_tune.optimizer.schedulers.transfer_learning.quantile_based import (
+        quantile_based_searcher as transfer,
+    )
+
+    space = syne_tune_space(genes)
+    kinds = {name: int if ordered else str for name, (_, ordered) in genes.items()}
+    tasks = {
+        str(number): transfer.TransferLearningTaskEvaluations(
+            configuration_space=space,
+            hyperparameters=pd.DataFrame(study["genes"], columns=list(genes)).astype(kinds),
+            objectives_names=["loss"],
+            objectives_evaluations=np.reshape(study["losses"], (-1, 1, 1, 1)),
+        )
+        for number, study in enumerate(earlier)
+    }
+    searcher = transfer.QuantileBasedSurrogateSearcher(space, tasks, random_seed=seed)
+    while True:
+        evaluate(searcher.suggest())
+
+
+def cqr(genes, seed, budget, evaluate):
+    from syne_tune.backend.trial_status import Trial
+    from syne_tune.optimizer.baselines import CQR
+
+    scheduler = CQR(syne_tune_space(genes), metric="loss", random_seed=seed)
     for number in itertools.count():
         trial = Trial(number, scheduler.suggest().config, datetime.datetime.now(datetime.UTC))
         scheduler.on_trial_add(trial)
@@ -113,7 +142,9 @@ def main(peer):
         return json.loads(line)
 
     np.random.seed(task["seed"])  # noqa: NPY002 (the peers draw from the global generator)
-    {"cqr": cqr, "smac": smac, "hebo": hebo}[peer](genes, task["seed"], task["budget"], evaluate)
+    peers = {"cqr": cqr, "smac": smac, "hebo": hebo}
+    peers["quantile"] = functools.partial(quantile, task["earlier"])
+    peers[peer](genes, task["seed"], task["budget"], evaluate)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         load_space,
     )
     from archsift.strategies import select
-    from archsift.study import Certainty, Study
+    from archsift.study import Certainty, Study, Trust
 
 __all__ = [
     "ArchsiftError",
@@ -58,6 +58,7 @@ __all__ = [
     "Study",
     "Trial",
     "TrialsFailing",
+    "Trust",
     "fit",
     "load_space",
     "log",

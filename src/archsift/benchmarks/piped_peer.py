@@ -8,16 +8,20 @@ import numpy as np
 
 from archsift.benchmarks.grid_table import Grid
 from archsift.benchmarks.oracle import Oracle
+from archsift.benchmarks.summaries import Row
 from archsift.errors import ArchsiftError
 
 # A peer that only repeats itself is stopped after this many asks for each training in the budget.
 _PATIENCE = 3
 
 
-def piped_search(command: Sequence[str], grid: Grid, oracle: Oracle, seed: int) -> None:
+def piped_search(
+    command: Sequence[str], grid: Grid, oracle: Oracle, seed: int, earlier: Sequence[Row] = ()
+) -> None:
     """Ordered choices are offered as whole ranks. An invalid config gets the worst loss so far."""
     task = {
         "seed": seed,
+        "earlier": list(earlier),
         "budget": oracle.budget,
         "sizes": grid.space.sizes.tolist(),
         "ordered": [not isinstance(values[0], str) for values in grid.space.options.values()],

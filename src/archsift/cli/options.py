@@ -56,6 +56,13 @@ objectives = option(
     metavar="min:NAME",
     help="A further objective: min:NAME or max:NAME.",
 )
+priors = option(
+    "--prior",
+    "priors",
+    multiple=True,
+    metavar="RUN",
+    help="An earlier study that guides this one; repeat it.",
+)
 strategy = option(
     "--strategy", help="guided (default), published, evolution, genetic, annealing or random."
 )
@@ -82,6 +89,7 @@ def goal_options(
     minimize: bool | None,
     objectives: Sequence[str] = (),
     limits: Sequence[str] = (),
+    priors: Sequence[str] = (),
 ) -> dict[str, Any]:
     """A study's arguments. What is not given keeps its stored value, and `""` lifts them all."""
     from archsift.study.settings import check_direction
@@ -104,7 +112,8 @@ def goal_options(
                 f"as min:NAME or max:NAME, not {objective!r}."
             )
         options["objectives"][match[2]] = f"{match[1].lower()}imize"
-    return options | {"limits": list(filter(None, limits)) if limits else None}
+    lists = {"limits": limits, "prior": priors}
+    return options | {name: list(filter(None, own)) for name, own in lists.items() if own}
 
 
 def stored_settings(run: Path | None) -> dict[str, Any]:

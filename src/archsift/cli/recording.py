@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 @options.resumable
 @options.limits
 @options.objectives
+@options.priors
 @options.strategy
 @options.seed()
 @options.as_json

@@ -52,6 +52,7 @@ class _SearchCommand(click.Command):
 @options.score
 @options.limits
 @options.objectives
+@options.priors
 @options.strategy
 @options.seed()
 @option("--start-with", multiple=True, metavar="ARCH", help="Try this one first.")
@@ -88,6 +89,7 @@ def search(
     score: str | None,
     limits: Sequence[str],
     objectives: Sequence[str],
+    priors: Sequence[str],
     strategy: str | None,
     seed: int | None,
     start_with: Sequence[str],
@@ -149,13 +151,7 @@ def search(
     else:
         source = sources.from_command(command, metric)
     runner = runner_for(source.train, loaded, workers, timeout, devices, cluster)
-    goal = goal_options(
-        out,
-        source.metric,
-        minimize,
-        objectives,
-        limits,
-    )
+    goal = goal_options(out, source.metric, minimize, objectives, limits, priors)
     if steps and resumable is None:
         resumable = source.resumable
     settings = goal | given(

@@ -73,7 +73,7 @@ def status(run: Path, as_json: bool) -> None:
     tell_of_untold(study)
     if not top and study.nearest:
         _log.info("%s", nothing_within_limits(study))
-    summary = {
+    summary: dict[str, object] = {
         "metric": settings.metric or "value",
         "direction": settings.direction,
         "score": "best" if settings.score == "best" else None,
@@ -96,13 +96,17 @@ def status(run: Path, as_json: bool) -> None:
         "forgotten": states["forgotten"] or None,
         "outside_the_space": sum(not known.inside for known in snapshot.known) or None,
     }
+    priors = study.priors
     if as_json:
-        print(json.dumps(summary | {title: leaders} | certainty_fields(study), indent=2))
+        summary |= {"priors": [vars(trust) for trust in priors] or None, title: leaders}
+        print(json.dumps(summary | certainty_fields(study), indent=2))
         return
     known = [f"{name}: {readable(value)}" for name, value in summary.items() if value is not None]
     print(", ".join(known), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     show(leaders, columns=["number", "arch"])
     tell_how_sure(study)
+    for trust in priors:
+        _log.info("%s", trust)
 
 
 # A negative score looks like an option.

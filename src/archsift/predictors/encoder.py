@@ -86,6 +86,10 @@ class Encoder:
             self._kernel_priors[texture] = KernelPrior(self.groups, texture)
         return self._kernel_priors[texture]
 
+    def hints_at(self, target: str) -> Array:
+        """The columns in which earlier studies predict a target. See `hints`."""
+        return np.zeros(0, int)
+
     def rough(self, genes: Genes) -> Array:
         """For long lists: slow facts are estimated."""
         return self.of_canonical(self.space.canonical(genes))

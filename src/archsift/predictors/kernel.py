@@ -62,7 +62,8 @@ class Kernel:
     is_smooth: bool = False
 
     def scale(self, x: Array, dtype: DTypeLike = float) -> Array:
-        return x * np.sqrt(self.weights).astype(dtype)
+        """Columns past the features, such as hints, are left out."""
+        return x[:, : len(self.weights)] * np.sqrt(self.weights).astype(dtype)
 
     def between(self, a: Array, b: Array) -> Array:
         """Covariances of scaled features, (len(a), len(b)). Written in place: this is hot."""
@@ -78,7 +79,7 @@ class Kernel:
 
     def mean_square_distances(self, x: Array, others: Array, dtype: DTypeLike) -> Array:
         """Shape (len(x), len(others)). The mean is over unscaled features, by their weights."""
-        a, b = self.scale(x, dtype), self.scale(others, dtype)
+        a, b = (Kernel.scale(self, own, dtype) for own in (x, others))
         return _squared_distances(a @ b.T, a, b) / float(self.weights.sum())
 
     def variance(self, a: Array) -> Array:

@@ -6,18 +6,19 @@ import numpy as np
 import scipy
 from numpy.typing import DTypeLike
 
-from archsift.predictors.gp import GaussianProcess
 from archsift.predictors.recipes import FOR_RANKING
-from archsift.predictors.warping import HUGE, Warp
+from archsift.predictors.warping import HUGE
 from archsift.spaces import Array
 from archsift.strategies.base import BROKEN_AFTER, History
-from archsift.strategies.beliefs import Belief, Beliefs
+from archsift.strategies.beliefs import Belief, Beliefs, limit_name
 from archsift.strategies.fronts import OpenRegion, front
 
 # Deviations added to the mean, in turn: two trials explore, then one refines.
 _OPTIMISM = (2.0, 2.0, 0.7)
 # A smooth function hides less, and its optimum takes many trials to close in on.
 _OPTIMISM_IF_SMOOTH = (1.0, 1.0, 0.25)
+# With priors, optimism grows over so many trials. More stays near their favourites for longer.
+_TRIALS_NEAR_PRIORS = 15
 # In deviations of the targets. A hope this far short of the best is worth about half as much.
 _SOFTNESS = 0.15
 # The powers of the chances to meet a limit and not to fail. More wastes fewer trainings, and keeps
@@ -54,7 +55,7 @@ class Acquisition:
         for index, excess in enumerate(history.excesses.T):
             if (~np.isnan(excess)).any():
                 # Nearly linear around the limit, and logarithmic far from it.
-                belief = beliefs.about(f"limit {index}", x, np.arcsinh(excess))
+                belief = beliefs.about(limit_name(index), x, np.arcsinh(excess))
                 self._risks.append((belief, _LIMIT_CAUTION))
         if (failed := _telling_failures(history)).any():
             signs = np.where(failed, 1.0, np.where(history.complete, -1.0, np.nan))
@@ -86,12 +87,12 @@ class _ScoreGain:
     """By how much the mean plus some deviations passes the best so far."""
 
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
-        self._model, self._warp = beliefs.about_losses(
-            "loss", x, history.losses, ~history.complete, history.noisiness, history.settled_losses
-        )
+        self._model, self._warp = beliefs.about_objective(0, x, history)
         self.kernel = self._model.kernel
         optimism = _OPTIMISM_IF_SMOOTH if self.kernel.is_smooth else _OPTIMISM
         self._optimism = optimism[len(x) % len(optimism)]
+        if history.priors:
+            self._optimism *= min(1, len(x) / _TRIALS_NEAR_PRIORS)
         self._best = self._warp.to_target(-history.losses[history.eligible].min(initial=np.inf))
 
     def __call__(self, x: Array, dtype: DTypeLike) -> Array:
@@ -106,16 +107,8 @@ class _FrontGain:
     """The hypervolume that a hopeful prediction would add to the front."""
 
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
-        self._models: list[tuple[GaussianProcess, Warp]] = []
-        for index, losses in enumerate(history.objectives.T):
-            # Only the score is ever forecast.
-            noisiness, settled = (
-                (None, None) if index else (history.noisiness, history.settled_losses)
-            )
-            name, pending = f"loss {index}", ~history.complete
-            self._models.append(
-                beliefs.about_losses(name, x, losses, pending, noisiness, settled, FOR_RANKING)
-            )
+        objectives = range(history.objectives.shape[1])
+        self._models = [beliefs.about_objective(i, x, history, FOR_RANKING) for i in objectives]
         self.kernel = self._models[0][0].kernel
         is_whole = ~np.isnan(history.objectives).any(1)
         seen = history.objectives[is_whole].clip(-HUGE, HUGE)

@@ -23,6 +23,16 @@ SHORTLIST = 24
 _MOST_REJECTED = 1000
 
 
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """An earlier study's results, in this study's space. The fields are as in `History`."""
+
+    genes: Genes
+    objectives: Array
+    excesses: Array
+    noisiness: Array
+
+
 @dataclass(frozen=True)
 class History:
     """Every trial so far, in order."""
@@ -48,6 +58,7 @@ class History:
     seconds: Array | None = None
     """Where time is the budget: how long each trial's full training takes. NaN where unknown."""
     seconds_left: float = math.inf
+    priors: tuple[Prior, ...] = ()
 
     @property
     def losses(self) -> Array:

@@ -8,10 +8,12 @@ from numpy.typing import DTypeLike
 
 from archsift.predictors import Encoder
 from archsift.predictors.gp import GaussianProcess
+from archsift.predictors.hints import process_for
 from archsift.predictors.kernel import Kernel
 from archsift.predictors.recipes import FOR_SEARCH, Recipe, likeliest, recipes_for
 from archsift.predictors.warping import Warp, standardize
 from archsift.spaces import Array
+from archsift.strategies.base import History
 
 # A fit is cubic in its labels. Past these counts, more of them barely change a proposal.
 _MOST_FOR_KERNEL = 300
@@ -26,42 +28,38 @@ class Beliefs:
         self.encoder = encoder
         self._fits: dict[str, tuple[bytes, Any]] = {}
 
-    def about_losses(
-        self,
-        name: str,
-        x: Array,
-        losses: Array,
-        pending: Array,
-        noisiness: Array | None = None,
-        settled: Array | None = None,
-        usual: Recipe = FOR_SEARCH,
+    def about_objective(
+        self, index: int, x: Array, history: History, usual: Recipe = FOR_SEARCH
     ) -> tuple[GaussianProcess, Warp]:
-        """A process over the losses that are not NaN, and the warp from their negatives.
+        """A process over an objective's known values, and the warp from their negatives.
+
+        Trials without a result count as if they scored as expected, which spreads parallel trials.
 
         Args:
-            name: Under which its kernel is kept.
+            index: The objective's column in the history. The score has 0.
             x: (trials, features).
-            losses: (trials,).
-            pending: Which rows count as if they scored as expected. This spreads parallel trials.
-            noisiness: Where some losses are forecasts: how much noisier each is than a result.
-            settled: Forecasts change all the time, so the kernel is fitted on these earlier ones.
+            history: The trials.
             usual: The recipe, unless the losses turn out to be smooth.
         """
+        name, losses = loss_name(index), history.objectives[:, index]
+        # Only the score is ever forecast. Forecasts change all the time, so the kernel is fitted
+        # on earlier ones.
+        noisiness, settled = (None, None) if index else (history.noisiness, history.settled_losses)
         recipes = recipes_for(self.encoder, usual)
         recipe, kernel = self._fitted(
-            name,
+            f"{name} {usual}",
             x,
             _settled(losses) if settled is None or np.isnan(settled).all() else settled,
             lambda x, losses: likeliest(recipes, self.encoder, x, -losses),
         )
-        rows = lowest_and_spread(losses, _MOST_MODELLED)
+        rows, hints = lowest_and_spread(losses, _MOST_MODELLED), self.encoder.hints_at(name)
         warp = recipe.warp(-losses[rows])
         noise = np.ones(len(rows)) if noisiness is None else noisiness[rows]
-        model = GaussianProcess(kernel, x[rows], warp.targets, noise)
-        if len(others := x[pending][-_MOST_FOR_KERNEL:]):
-            believed = np.r_[warp.targets, model.mean(others)]
-            noise = np.r_[noise, np.ones(len(others))]
-            model = GaussianProcess(kernel, np.vstack([x[rows], others]), believed, noise)
+        model = process_for(kernel, hints, x[rows], warp.targets, noise)
+        if len(pending := x[~history.complete][-_MOST_FOR_KERNEL:]):
+            believed = np.r_[warp.targets, model.mean(pending)]
+            noise = np.r_[noise, np.ones(len(pending))]
+            model = process_for(kernel, hints, np.vstack([x[rows], pending]), believed, noise)
         return model, warp
 
     def about(self, name: str, x: Array, values: Array) -> "Belief":
@@ -72,23 +70,25 @@ class Beliefs:
             return prior.fit(x, standardize(values), np.ones(len(x)), FOR_SEARCH.steps)[0]
 
         rows = lowest_and_spread(values, _MOST_MODELLED)
-        return Belief(self._fitted(name, x, _settled(values), fit), x[rows], values[rows])
+        kernel = self._fitted(name, x, _settled(values), fit)
+        return Belief(kernel, self.encoder.hints_at(name), x[rows], values[rows])
 
     def _fitted(
         self, name: str, x: Array, values: Array, fit: Callable[[Array, Array], _Fit]
     ) -> _Fit:
         rows = lowest_and_spread(values, _MOST_FOR_KERNEL)
-        signature = x[rows].tobytes() + values[rows].tobytes()
+        features = x[rows, : len(self.encoder.groups)]  # the kernel does not see hints
+        signature = features.tobytes() + values[rows].tobytes()
         if self._fits.get(name, (None,))[0] != signature:
-            self._fits[name] = signature, fit(x[rows], values[rows])
+            self._fits[name] = signature, fit(features, values[rows])
         return self._fits[name][1]
 
 
 class Belief:
     """A process that speaks in the unit of its values."""
 
-    def __init__(self, kernel: Kernel, x: Array, values: Array) -> None:
-        self._process = GaussianProcess(kernel, x, standardize(values))
+    def __init__(self, kernel: Kernel, hints: Array, x: Array, values: Array) -> None:
+        self._process = process_for(kernel, hints, x, standardize(values))
         self._centre = values.mean()
         # Values that are all alike say that others lie near them, but not how near.
         self._scale = values.std() or abs(self._centre) or 1
@@ -98,6 +98,15 @@ class Belief:
         mean, variance = self._process.belief(x, dtype)
         deviation = np.sqrt(variance + self._process.kernel.noise)
         return self._centre + self._scale * mean, self._scale * deviation
+
+
+def loss_name(index: int) -> str:
+    """What an objective's model and its hints are kept under."""
+    return f"loss {index}"
+
+
+def limit_name(index: int) -> str:
+    return f"limit {index}"
 
 
 def settled_count(count: int) -> int:

@@ -1,4 +1,4 @@
-"""The default search: a few random trials, and then what the refitted predictor likes best."""
+"""The default search: a few random trials or the priors' best, then what the model likes best."""
 
 import functools
 
@@ -9,12 +9,21 @@ from archsift.optimizers import RegularizedEvolution
 from archsift.optimizers.base import steps
 from archsift.predictors import Encoder, encoder_for
 from archsift.predictors.threads import one_thread
-from archsift.spaces import Array, Genes, Space
+from archsift.spaces import Array, Genes
 from archsift.strategies.acquisition import Acquisition
-from archsift.strategies.base import SHORTLIST, History, Proposal, Strategy, draw_confirmed, is_new
+from archsift.strategies.base import (
+    SHORTLIST,
+    History,
+    Prior,
+    Proposal,
+    Strategy,
+    draw_confirmed,
+    is_new,
+)
 from archsift.strategies.beliefs import Beliefs
 from archsift.strategies.fronts import front
 from archsift.strategies.refinement import MOST_FINE_GENES, refined
+from archsift.strategies.transfer import favourites, with_hints
 
 # Trials are drawn at random until so many have a result. A longer or a designed start did worse.
 # Each real adds one, since its curve takes more results to make out.
@@ -26,13 +35,20 @@ _POPULATION, _GENERATIONS, _LEADERS = 128, 4, 16
 
 
 class GuidedSearch(Strategy):
+    _priors: tuple[Prior, ...] | None = None
+
     def propose(self, history: History, rng: Generator) -> Proposal:
         results = np.isfinite(history.objectives).all(1).sum()
+        least = min(_LEAST_RESULTS + len(self.space.fine_genes), _MOST_RANDOM)
         with one_thread():
-            if results < min(_LEAST_RESULTS + len(self.space.fine_genes), _MOST_RANDOM):
+            if results < least and not history.priors:
                 return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
+            self._take_up(history.priors)
+            if not results:
+                candidates = favourites(self._encoder, history, rng)
+                return Proposal(self.first_new(candidates, history, rng))
             acquisition = Acquisition(self._beliefs, history)
-            listing = _listing(self.space)
+            listing = _listing(self._encoder)
             if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
                 candidates, merits = listing[0], acquisition(listing[1])
             else:
@@ -83,13 +99,11 @@ class GuidedSearch(Strategy):
         genes, demerits = map(np.concatenate, zip(*met, strict=True))
         return genes, -demerits
 
-    @functools.cached_property
-    def _encoder(self) -> Encoder:
-        return encoder_for(self.space)
-
-    @functools.cached_property
-    def _beliefs(self) -> Beliefs:
-        return Beliefs(self._encoder)
+    def _take_up(self, priors: tuple[Prior, ...]) -> None:
+        """Make the encoder and the beliefs, unless they were made for these priors."""
+        if priors != self._priors:
+            self._encoder = with_hints(encoder_for(self.space), priors)
+            self._beliefs, self._priors = Beliefs(self._encoder), priors
 
 
 def _best_trials(history: History, rng: Generator) -> Array:
@@ -103,6 +117,6 @@ def _best_trials(history: History, rng: Generator) -> Array:
 
 
 @functools.lru_cache(maxsize=2)
-def _listing(space: Space) -> tuple[Genes, Array] | None:
-    genes = space.list_all(_LISTED)
-    return None if genes is None else (genes, encoder_for(space).rough(genes))
+def _listing(encoder: Encoder) -> tuple[Genes, Array] | None:
+    genes = encoder.space.list_all(_LISTED)
+    return None if genes is None else (genes, encoder.rough(genes))

@@ -95,8 +95,9 @@ def set_task(
             else f"come from other training code: {', '.join(edited)} changed since"
         )
         raise InputError(
-            f"This study's results {change}. Undo that or use a new folder, or pass --same-task "
-            "(same_task=True) if their scores are comparable."
+            f"This study's results {change}. Undo that, or pass --same-task (same_task=True) if "
+            "their scores are comparable. Or else use a new folder, and let these results guide it "
+            f"with --prior {snapshot.folder} (prior=[...])."
         )
     # What the old task left unfinished starts afresh, and is not adopted.
     unfinished = [*interrupted, *snapshot.in_state("waiting")]

@@ -29,6 +29,7 @@ def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) ->
         taken=snapshot.taken,
         added=sum(trial.origin == "added" for trial in trials),
         planned=planned,
+        priors=snapshot.goal.priors,
     )
 
 

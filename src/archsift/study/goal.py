@@ -28,7 +28,8 @@ from archsift.spaces.limits import (
     with_fact_values,
 )
 from archsift.spaces.rules import Rule
-from archsift.strategies.base import check_some_confirmed
+from archsift.strategies.base import Prior, check_some_confirmed
+from archsift.study.priors import in_space
 from archsift.study.settings import Settings
 from archsift.tables.sheets import fold
 
@@ -62,7 +63,7 @@ class Goal:
         facts_file: Path | None = None,
     ) -> None:
         self.space, self.cover, self._stored_facts = space, cover, settings.facts
-        self._redefined = settings.redefined_facts
+        self._redefined, self._stored_priors = settings.redefined_facts, settings.priors
         self.predicates = predicates if settings.has_predicates else ()
         self.lacks_predicates = settings.has_predicates and not predicates
         self.sign = DIRECTIONS[settings.direction]
@@ -98,6 +99,12 @@ class Goal:
         on_facts = [rule for rule in self._enforced if rule not in self._on_choices]
         self.allowed = screened(self._by_choices, on_facts, facts_file)
         """What a strategy may propose."""
+
+    @functools.cached_property
+    def priors(self) -> tuple[Prior, ...]:
+        """Raises `InputError` if one has nothing in common with the space."""
+        terms = self.space.without_rules, self.cover, self._others, self._measured_limits
+        return tuple(in_space(stored, *terms) for stored in self._stored_priors)
 
     def limited(self, space: Space) -> Space:
         """`space` under the limits that are known before training."""

@@ -51,6 +51,8 @@ class Handle:
         self.last = Snapshot.of(record.after(events), folder, space, predicates)
         if settings.keys() & {"limits", "other_objectives"}:
             self.last.goal.check()
+        if events:
+            _ = self.last.goal.priors  # refuses one that has nothing in common with the space
         if events and record.entries:
             changes.check_change(Snapshot.of(record, folder, None, ()), self.last)
         self._store, self._has_warned = stored or Store(path), False

@@ -8,6 +8,7 @@ from typing import Any
 from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.model import DIRECTIONS
 from archsift.strategies import STRATEGIES
+from archsift.study.priors import StoredPrior
 
 MAX_STEPS = 10_000
 """Each step is one report, and one write to the study."""
@@ -49,6 +50,7 @@ class Settings:
     """The command, table or data that gave the scores."""
     scripts: dict[str, str] = dataclasses.field(default_factory=dict)
     """A fingerprint of each file of training code."""
+    priors: list[StoredPrior] = dataclasses.field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
         for direction in (self.direction, *self.other_objectives.values()):
@@ -58,6 +60,11 @@ class Settings:
         if self.other_objectives and self.strategy not in ("guided", "random"):
             raise InputError(
                 f"Several objectives need guided or random search, not {self.strategy}."
+            )
+        if self.priors and self.strategy != "guided":
+            raise InputError(
+                f"Priors guide only the guided search, not {self.strategy}. Use that, or drop them "
+                'with --prior "" (prior=[]).'
             )
         object.__setattr__(self, "seed", check_count("seed", self.seed, 0))
         if self.budget is not None:

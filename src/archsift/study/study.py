@@ -8,14 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from archsift.errors import InputError, Stopped, check_count, check_number, given
+from archsift.errors import InputError, Stopped, check_count, check_number, given, quoted
 from archsift.runners import Cause, Outcome, Runner, Trial
 from archsift.runners.checkpoints import discard_checkpoints
 from archsift.spaces import Config, Space
 from archsift.spaces.limits import Predicate, split_limits
-from archsift.study import changes, owners, standings
+from archsift.study import changes, inheritance, owners, standings
 from archsift.study.allowance import Request
 from archsift.study.dispatching import Dispatcher
 from archsift.study.handle import Handle
@@ -26,6 +26,8 @@ from archsift.study.snapshot import Snapshot, as_stored
 
 if TYPE_CHECKING:
     from archsift.runners.cluster import Ray
+
+    Earlier: TypeAlias = "Study | str | os.PathLike[str]"
 
 Trials = Trial | int | Iterable[Trial | int]
 
@@ -51,6 +53,8 @@ class Study:
             win are stopped, and the budget counts full trainings' worth of steps.
         resumable: Whether a training can end at `trial.until`, and later go on from its checkpoint
             in `trial.dir`. Pausing saves more than stopping does.
+        prior: Earlier studies, or their folders, that guide the search. Their results never win
+            and cost no budget. They are copied into this study once. `[]` drops them.
 
     Raises:
         InputError: If a setting is wrong, or would take the meaning from stored results.
@@ -70,6 +74,7 @@ class Study:
         limits: Iterable[str | Predicate] | None = None,
         steps: int | None = None,
         resumable: bool | None = None,
+        prior: "Earlier | Iterable[Earlier] | None" = None,
     ) -> None:
         self.path = None if path is None else Path(path).absolute()
         self._objectives = objectives
@@ -83,6 +88,8 @@ class Study:
             settings["limits"] = texts
         if predicates or limits == []:
             settings["has_predicates"] = bool(predicates)
+        if prior is not None:
+            settings["priors"] = inheritance.inherited(_sources(prior), self.path)
         self._handle = Handle(self.path, space, predicates, settings)
         self._dispatcher, self._stopping = Dispatcher(self._handle), threading.Event()
 
@@ -127,6 +134,11 @@ class Study:
     def certainty(self) -> standings.Certainty | None:
         """How sure it is that `best` is the best. None until a leader has been trained again."""
         return standings.certainty(self._for_ranking())
+
+    @property
+    def priors(self) -> list[inheritance.Trust]:
+        """The earlier studies that guide the search, each with how far it is trusted by now."""
+        return inheritance.trust_in(self.snapshot())
 
     @property
     def nearest(self) -> Trial | None:
@@ -340,6 +352,19 @@ class Study:
 
     def _for_ranking(self) -> Snapshot:
         return self._handle.warn_of_scales(self.snapshot())
+
+
+def _sources(prior: "Earlier | Iterable[Earlier]") -> list[Path | Snapshot]:
+    is_many = isinstance(prior, Iterable) and not isinstance(prior, str)
+    sources: list[Path | Snapshot] = []
+    for earlier in cast(Iterable[object], prior if is_many else [prior]):
+        if isinstance(earlier, Study):
+            sources.append(earlier.path or earlier.snapshot())
+        elif isinstance(earlier, str | os.PathLike):
+            sources.append(Path(earlier))
+        else:
+            raise InputError(f"A prior is a study or its folder, not {quoted(earlier)}.")
+    return sources
 
 
 def _copies(trials: Iterable[Trial]) -> list[Trial]:

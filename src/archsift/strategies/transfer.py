@@ -1,0 +1,73 @@
+"""What earlier studies tell a search: hints at its targets, and where to start."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.predictors import Encoder
+from archsift.predictors.gp import GaussianProcess
+from archsift.predictors.hints import HintedEncoder, HintedProcess
+from archsift.predictors.recipes import FOR_RANKING
+from archsift.predictors.threads import one_thread
+from archsift.spaces import Array, Genes
+from archsift.strategies.base import History, Prior
+from archsift.strategies.beliefs import Beliefs, limit_name, loss_name, lowest_and_spread
+
+# Every candidate is compared with each result of each prior, so this bounds a proposal's time.
+_MOST_RESULTS = 200
+# Until there is a result, each further trial is the best of so many. More are more alike.
+_DRAWS = 50
+
+
+def with_hints(encoder: Encoder, priors: Sequence[Prior]) -> Encoder:
+    """`encoder`, with a hint from each prior at each target that it has measured."""
+    processes: dict[str, list[GaussianProcess]] = {}
+    for prior in priors:
+        x = np.nan_to_num(encoder.rough(prior.genes))  # what cannot be built has no facts
+        # Signed as the search's own models have them.
+        targets = {loss_name(index): -own for index, own in enumerate(prior.objectives.T)}
+        targets |= {limit_name(index): own for index, own in enumerate(prior.excesses.T)}
+        for name, values in targets.items():
+            if len(rows := lowest_and_spread(-values, _MOST_RESULTS)):
+                process = _fit(encoder, x[rows], values[rows], prior.noisiness[rows])
+                processes.setdefault(name, []).append(process)
+    return HintedEncoder(encoder, processes) if processes else encoder
+
+
+def favourites(encoder: Encoder, history: History, rng: Generator) -> Genes:
+    """Candidates for a search that has no result yet, the priors' best first."""
+    genes = encoder.unlabelled_genes
+    if len(history.genes):
+        genes = genes[rng.permutation(len(genes))[:_DRAWS]]
+    else:
+        genes = np.concatenate([genes, *map(_best_of, history.priors)])
+    merits = encoder.rough(genes)[:, encoder.hints_at(loss_name(0))].sum(1)
+    return genes[np.argsort(-np.nan_to_num(merits, nan=-np.inf), kind="stable")]
+
+
+def trust(plain: Encoder, history: History) -> tuple[Array, Array]:
+    """How much each prior counts in the search's model of the score, and what it foresaw.
+
+    Returns:
+        The weights, of shape (priors,), and the hints at each trial, of shape (trials, priors).
+        The history needs a result.
+    """
+    with one_thread():
+        encoder = with_hints(plain, history.priors)
+        x = encoder(history.genes)
+        model, _ = Beliefs(encoder).about_objective(0, x, history)
+    assert isinstance(model, HintedProcess)
+    return model.hint_weights, x[:, encoder.hints_at(loss_name(0))]
+
+
+def _fit(encoder: Encoder, x: Array, values: Array, noisiness: Array) -> GaussianProcess:
+    targets, prior = FOR_RANKING.warp(values).targets, encoder.kernel_prior(FOR_RANKING.texture)
+    kernel, _ = prior.fit(x, targets, noisiness, FOR_RANKING.steps)
+    return GaussianProcess(kernel, x, targets, noisiness)
+
+
+def _best_of(prior: Prior) -> Genes:
+    """Its better half, among those that kept to our measured limits."""
+    is_good = prior.objectives[:, 0] <= np.median(prior.objectives[:, 0])
+    return prior.genes[is_good & ~(prior.excesses > 0).any(1)]

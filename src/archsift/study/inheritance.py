@@ -1,0 +1,136 @@
+"""Taking what is needed of earlier studies, and saying how far the search trusts each."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from archsift.errors import InputError
+from archsift.predictors import encoder_for
+from archsift.predictors.model import kendall_tau
+from archsift.strategies import History, transfer
+from archsift.strategies.beliefs import lowest_and_spread
+from archsift.study.evidence import Forecasts, history_of, teachers
+from archsift.study.handle import Handle
+from archsift.study.priors import StoredPrior
+from archsift.study.snapshot import Snapshot
+from archsift.study.standings import BLAMELESS
+from archsift.study.store import FILE_NAME
+
+MAX_PRIORS = 32
+# Of a longer study, the best half of so many are kept, and the rest spread over its other results.
+_MOST_STORED = 500
+# A failure stands for the worst result, but may have had nothing to do with the architecture.
+_NOISINESS_OF_A_FAILURE = 10.0
+# With fewer results, any ranking may agree with them by chance.
+_RESULTS_TO_JUDGE = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    """How far the search relies on one earlier study.
+
+    Attributes:
+        name: The folder that the earlier study was read from.
+        results: How many of its results guide this search.
+        weight: How much its predictions count in the model of the score. Near 0 it is ignored, and
+            below 0 it is followed in reverse. Priors that agree share their weight. None until
+            this study has five results.
+        agreement: Kendall's tau between its predictions and this study's results: 1 is the same
+            ranking, 0 is chance and -1 the reverse. None until there are five results that differ.
+    """
+
+    name: str
+    results: int
+    weight: float | None = None
+    agreement: float | None = None
+
+    def __str__(self) -> str:
+        prior = f"The prior {self.name}, with {self.results} results,"
+        if self.weight is None or self.agreement is None:
+            return f"{prior} is followed until this study's results can test it."
+        return (
+            f"{prior} has a weight of {self.weight:.2f} (0 ignores it, and less reverses it). "
+            f"Its ranking agrees with this study's at a Kendall's tau of {self.agreement:.2f}."
+        )
+
+
+def inherited(sources: Sequence[Path | Snapshot], folder: Path | None) -> list[StoredPrior]:
+    """The priors for the study in `folder`. One that it has already is not read again.
+
+    Args:
+        sources: The folder of each earlier study, or the snapshot of one that has no folder.
+        folder: Where the new study is or will be stored, if anywhere.
+    """
+    if len(sources) > MAX_PRIORS:
+        raise InputError(f"A study takes up to {MAX_PRIORS} priors, not {len(sources)}.")
+    stored = _read(folder).settings.priors if folder and (folder / FILE_NAME).is_file() else []
+    priors: dict[float, StoredPrior] = {}
+    for place, source in enumerate(sources, 1):
+        if isinstance(source, Snapshot):
+            prior = _summary(source, f"number {place}")
+        elif known := [own for own in stored if own["name"] == os.path.normpath(source)]:
+            prior = known[0]
+        elif folder and source.resolve() == folder.resolve():
+            raise InputError(f"{source} cannot be its own prior. Give the new study a new folder.")
+        elif (source / FILE_NAME).is_file():
+            prior = _summary(_read(source), os.path.normpath(source))
+        else:
+            raise InputError(f"The prior {source} holds no study. Give an earlier study's folder.")
+        prior = next((own for own in stored if own["identity"] == prior["identity"]), prior)
+        priors.setdefault(prior["identity"], prior)
+    return list(priors.values())
+
+
+def trust_in(snapshot: Snapshot) -> list[Trust]:
+    """One for each prior, in the order in which they were given."""
+    pairs = zip(snapshot.settings.priors, snapshot.goal.priors, strict=True)
+    untested = [Trust(stored["name"], len(prior.genes)) for stored, prior in pairs]
+    if not untested or (history := _history(snapshot)).complete.sum() < _RESULTS_TO_JUDGE:
+        return untested
+    weights, hints = transfer.trust(encoder_for(snapshot.goal.allowed), history)
+    known = history.complete
+    taus = [kendall_tau(own[known], -history.losses[known]) for own in hints.T]
+    return [
+        dataclasses.replace(own, weight=weight, agreement=None if math.isnan(tau) else tau)
+        for own, weight, tau in zip(untested, weights.tolist(), taus, strict=True)
+    ]
+
+
+def _read(folder: Path) -> Snapshot:
+    return Handle(folder.absolute(), None, (), {}).last
+
+
+def _history(snapshot: Snapshot) -> History:
+    """Stopped and paused trials count by their forecasts, since most of a study may be those."""
+    if snapshot.settings.steps and snapshot.trained:
+        return Forecasts(snapshot).outlook.history
+    return history_of(snapshot, teachers(snapshot))
+
+
+def _summary(snapshot: Snapshot, name: str) -> StoredPrior:
+    trials, history = teachers(snapshot), _history(snapshot)
+    if len(np.unique(history.losses[history.complete])) < 2:
+        raise InputError(
+            f"The prior {name} has no two results that differ, so there is nothing to learn from "
+            "it. Leave it out."
+        )
+    is_telling = np.array([t.state == "failed" and t.cause not in BLAMELESS for t in trials])
+    losses = np.where(is_telling, np.nanmax(history.losses), history.losses)
+    noisiness = np.where(
+        is_telling, _NOISINESS_OF_A_FAILURE, 1.0 if history.noisiness is None else history.noisiness
+    )
+    rows = np.sort(lowest_and_spread(losses, _MOST_STORED)).tolist()
+    begun = next(filter(None, (trial.started or trial.finished for trial in snapshot.trials)))
+    return StoredPrior(
+        name=name,
+        identity=begun,
+        space=snapshot.settings.space,
+        configs=[snapshot.record.entries[trials[row].number].config for row in rows],
+        losses=losses[rows].tolist(),
+        noisiness=noisiness[rows].tolist(),
+        metrics=[{} if is_telling[row] else trials[row].metrics for row in rows],
+    )

@@ -1,0 +1,223 @@
+"""Earlier studies that guide a search."""
+
+import json
+import math
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import archsift
+from archsift import ChoiceSpace, InputError, Options, Range, Repeat, Study
+
+CHOICES = {name: Range(0.0, 1.0) for name in "abcd"} | {"act": ["relu", "gelu", "tanh"]}
+SPACE = ChoiceSpace(CHOICES)
+
+
+def quality(config):
+    bowl = sum((config.get(name, 0.7) - 0.7) ** 2 for name in "abcd")
+    return 1 - bowl - 0.2 * (config.get("act", "gelu") != "gelu")
+
+
+def earlier(score=quality, space=SPACE, budget=60, strategy="random", **settings):
+    study = Study(space, seed=9, strategy=strategy, **settings)
+    study.optimize(lambda trial: score(trial.config), budget)
+    return study
+
+
+def searched(prior, budget=6, space=SPACE, **settings):
+    study = Study(space, prior=prior, **settings)
+    study.optimize(lambda trial: quality(trial.config), budget)
+    return study
+
+
+@pytest.fixture(scope="module")
+def same():
+    return earlier()
+
+
+@pytest.fixture(scope="module")
+def cold():
+    return np.mean([searched(None, seed=seed).best.value for seed in range(6)])
+
+
+def test_a_prior_guides_but_neither_wins_nor_spends(cold):
+    prior = earlier(lambda config: 1000 - 100 * quality(config), direction="minimize")
+    study = searched([prior])
+    assert study.best.value > 0.9 > cold + 0.1
+    assert (len(study.trials), study.spent) == (6, 6)
+    assert study.best.value == quality(study.best.config)
+
+
+def test_it_learns_which_prior_to_trust(same):
+    rng = np.random.default_rng(0)
+    study = searched([same, earlier(lambda _: rng.random())], budget=20)
+    good, noise = study.priors
+    assert abs(noise.weight) < good.weight / 2
+    assert abs(noise.agreement) < 0.5 < good.agreement
+    assert study.best.value > 0.97
+
+
+def test_a_reversed_prior_costs_little():
+    study = searched([earlier(lambda config: -quality(config))], budget=25)
+    assert study.best.value > 0.95
+    assert study.priors[0].weight < 0 > study.priors[0].agreement + 0.4
+
+
+def test_trust_is_unknown_before_there_are_results(same):
+    assert Study(SPACE, prior=same).priors == [archsift.Trust("number 1", 60)]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        CHOICES | {"extra": [1, 2]},
+        {name: CHOICES[name] for name in "abc"},
+        CHOICES | {"a": Range(-1.0, 2.0), "b": [0.1, 0.4, 0.7, 1.5]},
+        CHOICES | {"act": ["gelu", "relu", "silu"]},
+    ],
+)
+def test_a_space_that_only_overlaps_still_helps(choices, cold):
+    assert searched([earlier(space=ChoiceSpace(choices), budget=100)], 8).best.value > cold + 0.1
+
+
+def test_choices_are_found_where_they_were_grouped_differently():
+    nested = ChoiceSpace({"net": {"a": CHOICES["a"]}, "train": {"b": CHOICES["b"]}})
+    flat = ChoiceSpace({name: CHOICES[name] for name in "ab"})
+    of_nested = earlier(lambda config: quality(config["net"] | config["train"]), nested)
+    assert quality(Study(flat, prior=of_nested).ask().config) > 0.98
+    config = Study(nested, prior=earlier(space=flat)).ask().config
+    assert quality(config["net"] | config["train"]) > 0.98
+
+
+def test_a_cell_guides_the_same_cell_as_a_part_and_back():
+    cell = archsift.load_space("nasbench201")
+    both = archsift.ProductSpace({"cell": cell, "train": ChoiceSpace({"lr": [0.1, 0.01]})})
+
+    def convolutions(config):
+        return json.dumps(config).count("nor_conv_3x3")
+
+    assert convolutions(Study(both, prior=earlier(convolutions, cell)).ask().config) >= 4
+    assert convolutions(Study(cell, prior=earlier(convolutions, both)).ask().config) >= 4
+
+
+def test_repeats_of_other_lengths_and_a_new_choice_with_a_default():
+    before = ChoiceSpace({"widths": Repeat([8, 16, 32], length=(1, 6))})
+    dropout = Options([0.0, 0.1], default=0.0)
+    after = ChoiceSpace({"widths": Repeat([16, 32, 64], length=(2, 3)), "dropout": dropout})
+    prior = earlier(lambda config: -np.mean(config["widths"]), before)
+    assert set(Study(after, prior=prior).ask().config["widths"]) == {16}
+
+
+def test_a_prior_with_nothing_in_common_is_refused_with_the_difference(same, tmp_path):
+    other = ChoiceSpace({"a": Range(5.0, 6.0), "depth": [1, 2]})
+    with pytest.raises(InputError) as refusal:
+        Study(other, path=tmp_path / "new", prior=same)
+    for part in ("Only it has ['b', 'c', 'd', 'act']", "has ['depth']", "values of ['a']"):
+        assert part in str(refusal.value)
+    assert not (tmp_path / "new").exists()
+    with pytest.raises(InputError, match=r"nothing in common.*nasbench201"):
+        Study(archsift.load_space("nasbench201"), prior=same)
+
+
+def test_bad_priors_are_refused(same, tmp_path):
+    earlier(path=tmp_path / "own", budget=3, strategy="guided")
+    cases = {
+        "holds no study": {"prior": tmp_path / "nowhere"},
+        "a study or its folder": {"prior": [3]},
+        "no two results that differ": {"prior": earlier(lambda _: 1, budget=3)},
+        "its own prior": {"prior": tmp_path / "own", "path": tmp_path / "own"},
+        "only the guided search": {"prior": same, "strategy": "random"},
+        "up to 32": {"prior": [same] * 33},
+    }
+    for message, settings in cases.items():
+        with pytest.raises(InputError, match=message):
+            Study(SPACE, **settings)
+
+
+def test_a_resume_is_the_same_after_the_prior_is_extended_moved_or_deleted(tmp_path):
+    old, moved, new = tmp_path / "old", tmp_path / "moved", tmp_path / "new"
+    earlier(path=old, budget=20)
+    whole = [trial.arch for trial in searched([old], 10).trials]
+    searched([old], 2, path=new)
+    earlier(path=old, budget=40)
+    searched([old], 4, path=new)
+    shutil.move(old, moved)
+    searched([old], 6, path=new)
+    searched([moved], 8, path=new)
+    shutil.rmtree(moved)
+    assert [trial.arch for trial in searched(None, 10, path=new).trials] == whole
+    assert Study.load(new, prior=[]).priors == []
+
+
+def test_running_trials_spread_out_before_the_first_result(same):
+    study = Study(SPACE, prior=same)
+    configs = [study.ask().config for _ in range(6)]
+    assert min(map(quality, configs)) > 0.6
+    assert np.std([[config[name] for name in "abcd"] for config in configs], axis=0).mean() > 0.05
+
+
+def test_a_prior_tells_where_a_measured_limit_lies():
+    def measure(config):
+        return {"quality": quality(config), "latency": config["a"] + config["b"]}
+
+    def best_within(prior, seed):
+        study = Study(SPACE, seed=seed, metric="quality", limits=["latency<=0.8"], prior=prior)
+        study.optimize(lambda trial: measure(trial.config), 8)
+        return study.best.value if study.best else 0
+
+    priors = earlier(measure, metric="quality"), earlier()
+    with_latency, without = ([best_within(own, seed) for seed in range(6)] for own in priors)
+    assert np.mean(with_latency) > np.mean(without)
+
+
+def test_priors_work_with_rules_facts_and_several_objectives(same):
+    def facts(config):
+        assert config["a"] <= config["b"], "what breaks a rule need not build"
+        return {"size": 1 + config["c"]}
+
+    study = Study(
+        SPACE.with_rules(["a <= b"]).with_facts(facts),
+        objectives={"quality": "maximize", "cost": "minimize"},
+        limits=["size<=1.5"],
+        prior=same,
+    )
+    study.optimize(lambda t: {"quality": quality(t.config), "cost": t.config["d"]}, 12)
+    assert all(study.meets_limits(trial) for trial in study.trials)
+    assert len(study.front) > 2
+    assert study.best.value > 0.8
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+def test_stopped_trials_teach_and_a_study_that_stops_is_guided(resumable):
+    def train(trial):
+        for step in range(trial.step + 1, trial.until + 1):
+            trial.report(score := quality(trial.config) - 1 / step, step)
+        return score
+
+    prior = Study(SPACE, steps=16, resumable=resumable, seed=5)
+    prior.optimize(train, 8)
+    study = Study(SPACE, steps=16, resumable=resumable, prior=prior)
+    study.optimize(train, 3)
+    assert study.priors[0].results == len(prior.trials) > 2 * len(prior.leaders)
+    assert quality(study.trials[0].config) > 0.85
+
+
+def test_a_priors_failures_keep_the_start_away_from_them():
+    space = ChoiceSpace({"a": CHOICES["a"]})
+    prior = earlier(lambda config: config["a"] if config["a"] < 0.7 else math.nan, space, 30)
+    assert 0.4 < Study(space, prior=prior).ask().config["a"] < 0.7
+
+
+def test_the_command_line_offers_and_takes_a_prior(cli, tmp_path):
+    (tmp_path / "s.toml").write_text("[choices]\nx = { low = 0.0, high = 1.0 }\n")
+    search = "search --space s.toml --metric score --budget 6 --out"
+    script = ["--", sys.executable, "-c", "import sys; print('score=' + sys.argv[1])", "{x}"]
+    assert cli(f"{search} old", *script).code == 0
+    assert f"--prior {tmp_path / 'old'}" in cli(f"{search} old", *script, "changed").err
+    assert cli(f"{search} new --prior old", *script, "changed").code == 0
+    (trust,) = json.loads(cli("status new --json").out)["priors"]
+    assert (trust["name"], trust["results"]) == ("old", 6)
+    assert "The prior old, with 6 results, has a weight" in cli("status new").err
+    assert float(cli("ask third --space s.toml --prior old --prior new").rows[0]["x"]) > 0.9
