@@ -151,11 +151,11 @@ def test_a_resume_is_the_same_after_the_prior_is_extended_moved_or_deleted(tmp_p
     assert Study.load(new, prior=[]).priors == []
 
 
-def test_running_trials_spread_out_before_the_first_result(same):
+def test_several_workers_start_at_the_favourite_and_elsewhere(same):
     study = Study(SPACE, prior=same)
-    configs = [study.ask().config for _ in range(6)]
-    assert min(map(quality, configs)) > 0.6
-    assert np.std([[config[name] for name in "abcd"] for config in configs], axis=0).mean() > 0.05
+    first, *others = (study.ask().config for _ in range(5))
+    assert quality(first) > 0.9
+    assert np.std([[config[name] for name in "abcd"] for config in others], axis=0).mean() > 0.1
 
 
 def test_a_prior_tells_where_a_measured_limit_lies():

@@ -19,6 +19,9 @@ from archsift.spaces import Array, Genes
 # The sum of a target's weights before any result, and its deviation. A larger sum follows the
 # earlier studies for longer, and a larger deviation lets fewer results overturn them.
 _WEIGHT, _WEIGHT_DEVIATION = 0.3, 0.7
+# Tasks agree on what is poor more than on what is best. So both of those figures fade, to half at
+# this many results. Later helps more where the priors are right, and costs more where they are not.
+_HALF_LIFE = 9
 
 
 class HintedEncoder(Encoder):
@@ -60,17 +63,19 @@ class HintedProcess(GaussianProcess):
         self, kernel: Kernel, hints: Array, x: Array, y: Array, noisiness: Array | float = 1.0
     ) -> None:
         self._hints = hints
-        self._prior_weights = np.full(len(hints), _WEIGHT / max(len(hints), 1), np.float32)
+        fading = 1 / (1 + (len(y) / _HALF_LIFE) ** 2)
+        self._prior_weights = np.full(len(hints), fading * _WEIGHT / len(hints), np.float32)
+        self._deviation = fading * _WEIGHT_DEVIATION / len(hints) ** 0.5
         # Targets are centred on the labels, so the hints must be too.
         self._centre = x[:, hints].mean(0)
-        hinted = _HintedKernel(**vars(kernel), hints=hints)
+        hinted = _HintedKernel(**vars(kernel), hints=hints, deviation=self._deviation)
         super().__init__(hinted, x, y - self._prior_mean(x), noisiness)
 
     @property
     def hint_weights(self) -> Array:
         """What each hint counts for, given the labels."""
         scaled_hints = self._points[:, len(self.kernel.weights) :]
-        return self._prior_weights + _deviation(self._hints) * self._weights @ scaled_hints
+        return self._prior_weights + self._deviation * self._weights @ scaled_hints
 
     def mean(self, x: Array, dtype: DTypeLike = float) -> Array:
         return super().mean(x, dtype) + self._prior_mean(x)
@@ -88,9 +93,10 @@ class _HintedKernel(Kernel):
     """Adds the covariance that uncertain weights give the hints."""
 
     hints: Array
+    deviation: float
 
     def scale(self, x: Array, dtype: DTypeLike = float) -> Array:
-        return np.hstack([super().scale(x, dtype), _deviation(self.hints) * x[:, self.hints]])
+        return np.hstack([super().scale(x, dtype), self.deviation * x[:, self.hints]])
 
     def between(self, a: Array, b: Array) -> Array:
         end = len(self.weights)
@@ -110,7 +116,3 @@ def process_for(
     if len(hints):
         return HintedProcess(kernel, hints, x, y, noisiness)
     return GaussianProcess(kernel, x, y, noisiness)
-
-
-def _deviation(hints: Array) -> float:
-    return _WEIGHT_DEVIATION / len(hints) ** 0.5

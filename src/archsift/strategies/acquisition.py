@@ -17,8 +17,6 @@ from archsift.strategies.fronts import OpenRegion, front
 _OPTIMISM = (2.0, 2.0, 0.7)
 # A smooth function hides less, and its optimum takes many trials to close in on.
 _OPTIMISM_IF_SMOOTH = (1.0, 1.0, 0.25)
-# With priors, optimism grows over so many trials. More stays near their favourites for longer.
-_TRIALS_NEAR_PRIORS = 15
 # In deviations of the targets. A hope this far short of the best is worth about half as much.
 _SOFTNESS = 0.15
 # The powers of the chances to meet a limit and not to fail. More wastes fewer trainings, and keeps
@@ -91,8 +89,6 @@ class _ScoreGain:
         self.kernel = self._model.kernel
         optimism = _OPTIMISM_IF_SMOOTH if self.kernel.is_smooth else _OPTIMISM
         self._optimism = optimism[len(x) % len(optimism)]
-        if history.priors:
-            self._optimism *= min(1, len(x) / _TRIALS_NEAR_PRIORS)
         self._best = self._warp.to_target(-history.losses[history.eligible].min(initial=np.inf))
 
     def __call__(self, x: Array, dtype: DTypeLike) -> Array:

@@ -1,4 +1,4 @@
-"""The default search: a few random trials or the priors' best, then what the model likes best."""
+"""The default search: a few random trials, and then what the refitted predictor likes best."""
 
 import functools
 
@@ -39,13 +39,16 @@ class GuidedSearch(Strategy):
 
     def propose(self, history: History, rng: Generator) -> Proposal:
         results = np.isfinite(history.objectives).all(1).sum()
-        least = min(_LEAST_RESULTS + len(self.space.fine_genes), _MOST_RANDOM)
+        reals = 0 if history.priors else len(self.space.fine_genes)
+        least = min(_LEAST_RESULTS + reals, _MOST_RANDOM)
         with one_thread():
-            if results < least and not history.priors:
+            # The priors get the first trial. The random ones after it show whether they were right.
+            is_for_priors = history.priors and not len(history.genes)
+            if results < least and not is_for_priors:
                 return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
             self._take_up(history.priors)
-            if not results:
-                candidates = favourites(self._encoder, history, rng)
+            if is_for_priors:
+                candidates = favourites(self._encoder, history.priors)
                 return Proposal(self.first_new(candidates, history, rng))
             acquisition = Acquisition(self._beliefs, history)
             listing = _listing(self._encoder)

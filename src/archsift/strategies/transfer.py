@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.random import Generator
 
 from archsift.predictors import Encoder
 from archsift.predictors.gp import GaussianProcess
@@ -16,8 +15,6 @@ from archsift.strategies.beliefs import Beliefs, limit_name, loss_name, lowest_a
 
 # Every candidate is compared with each result of each prior, so this bounds a proposal's time.
 _MOST_RESULTS = 200
-# Until there is a result, each further trial is the best of so many. More are more alike.
-_DRAWS = 50
 
 
 def with_hints(encoder: Encoder, priors: Sequence[Prior]) -> Encoder:
@@ -35,13 +32,9 @@ def with_hints(encoder: Encoder, priors: Sequence[Prior]) -> Encoder:
     return HintedEncoder(encoder, processes) if processes else encoder
 
 
-def favourites(encoder: Encoder, history: History, rng: Generator) -> Genes:
-    """Candidates for a search that has no result yet, the priors' best first."""
-    genes = encoder.unlabelled_genes
-    if len(history.genes):
-        genes = genes[rng.permutation(len(genes))[:_DRAWS]]
-    else:
-        genes = np.concatenate([genes, *map(_best_of, history.priors)])
+def favourites(encoder: Encoder, priors: Sequence[Prior]) -> Genes:
+    """Candidates for a search's first trial, those that the priors like best first."""
+    genes = np.concatenate([encoder.unlabelled_genes, *map(_best_of, priors)])
     merits = encoder.rough(genes)[:, encoder.hints_at(loss_name(0))].sum(1)
     return genes[np.argsort(-np.nan_to_num(merits, nan=-np.inf), kind="stable")]
 
