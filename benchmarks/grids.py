@@ -24,6 +24,7 @@ from archsift.benchmarks import grid_experiment
 from archsift.benchmarks.grid_table import open_grid
 from archsift.benchmarks.peers import PEERS
 from archsift.benchmarks.piped_peer import piped_search
+from archsift.benchmarks.plots import plot_lines
 from archsift.benchmarks.runs import kept, quiet_on_one_thread
 
 SUITES = {
@@ -37,6 +38,7 @@ SUITES = {
     ],
 }
 OURS = "archsift"
+RESULT = "log10 of the winner's rank"
 PIPED = ["cqr", "smac", "hebo"]
 PEER_BUDGET = 100
 CHECKPOINTS = [25, 33, 50, 100]
@@ -161,11 +163,24 @@ def print_suite(curves):
     print_table(["Log rank", "Seeds", *(f"At {n}" for n in CHECKPOINTS)], rows)
 
 
+def plot_suite(file, title, curves):
+    rows = []
+    for method, by_table in curves.items():
+        mean = Mean.over_tables(by_table.values())
+        for count, (value, error) in enumerate(zip(mean.values, mean.errors, strict=True), 1):
+            rows.append(
+                {"method": method, "trainings": count, RESULT: value, f"{RESULT}_se": error}
+            )
+    plot_lines(file, {title: rows}, "trainings", {title: RESULT}, "method")
+
+
 def trainings(options, tables):
     curves = peer_curves(options, tables)
     runs = each_run(options, tables, functools.partial(run_ours, options))
     ours = mean_curves(runs)
     print_suite({OURS: ours} | curves)
+    if options.plot:
+        plot_suite(options.plot, f"The {options.suite} grids", {OURS: ours} | curves)
 
     peer, target = best_peer({name: Mean.over_tables(own.values()) for name, own in curves.items()})
     print(f"Target: {target:.3f}, which {peer} has at {PEER_BUDGET}.")
@@ -238,6 +253,7 @@ def main(arguments=None):
     add("--jobs", type=int, default=1, help="How many processes run at once.")
     add("--trainings", type=int, default=PEER_BUDGET, help="How far our runs go.")
     add("--shares", type=float, nargs="+", default=[0.25, 0.4, 0.6, 1], help="Of the peer's time.")
+    add("--plot", type=Path, help="With `trainings`, also save a picture here.")
     add("--study", type=json.loads, default={}, help="Further keywords of Study, as JSON.")
     options = parser.parse_args(arguments)
     options.shares.sort()
