@@ -8,8 +8,6 @@ import archsift
 from archsift.cli.output import readable
 from archsift.errors import quoted
 
-# On tables of real seeds, higher chances than this came true only about this often.
-_SUREST = 0.9
 _log = logging.getLogger(__name__)
 
 
@@ -34,34 +32,15 @@ def tell_of_untold(study: "archsift.Study") -> None:
 
 def tell_how_sure(study: "archsift.Study") -> None:
     """One sentence on whether the winner's lead is more than luck."""
-    if sure := study.certainty:
-        _log.info("%s", _how_sure(sure, study.settings.metric or "score"))
-    elif len(leaders := study.leaders) > 1 and leaders[0].runs == 1:
-        _log.info(
-            "Trial %d leads on a single run. If scores vary with the seed, that may be luck: "
-            "`archsift search --confirm 6` repeats the leaders.",
-            leaders[0].number,
-        )
+    from archsift.study.advice import how_sure
+
+    if sentence := how_sure(study.snapshot()):
+        _log.info("%s", sentence)
 
 
 def certainty_fields(study: "archsift.Study") -> dict[str, Any]:
     sure = study.certainty
     return {"certainty": sure and dataclasses.asdict(sure)}
-
-
-def _how_sure(sure: "archsift.Certainty", metric: str) -> str:
-    winner = f"Trial {sure.best} ({sure.runs} run{'s' * (sure.runs > 1)})"
-    relation = "is tied with" if sure.is_tie else "leads" if sure.lead > 0 else "trails"
-    verdict = f"{winner} {relation} trial {sure.runner_up} in {metric}"
-    if not sure.noise:
-        return f"{verdict}, and every repeat of a leader gave the very same score."
-    chance = (
-        f"about {max(sure.chance, 0.01):.0%}" if sure.chance <= _SUREST else f"over {_SUREST:.0%}"
-    )
-    return (
-        f"{verdict}: their means differ by {abs(sure.lead):.2g}, runs vary by about "
-        f"{sure.noise:.2g}, and its chance to be the best of {sure.contenders} leaders is {chance}."
-    )
 
 
 def share_of(spent: float, budget: int | None) -> str:

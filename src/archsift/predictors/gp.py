@@ -17,6 +17,8 @@ _BLOCK = 2**16
 _NOISE_SLOPE = 0.7
 # With less noise than this, large weights cancel each other, which takes double precision.
 _NOISE_FOR_SINGLE_PRECISION = 1e-3
+# A share of the variance. It keeps the covariances of repeated points positive definite.
+_JITTER = 1e-6
 
 
 class GaussianProcess:
@@ -64,6 +66,20 @@ class GaussianProcess:
             means.append(covariances @ self._weights)
             variances.append(np.maximum(variance, 1e-12))
         return np.concatenate(means), np.concatenate(variances)
+
+    def draws(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+        """Shape (len(x), count): functions drawn from the exact posterior."""
+        scaled = self.kernel.scale(x)
+        explained = self.kernel.between(scaled, self._points) @ self._root.T
+        covariance = self.kernel.between(scaled, scaled) - explained @ explained.T
+        covariance.flat[:: len(x) + 1] += _JITTER * self.kernel.variance(scaled)
+        factor = np.linalg.cholesky(covariance)
+        return self.mean(x)[:, None] + factor @ rng.normal(size=(len(x), count))
+
+    def log_evidence(self, y: Array) -> float:
+        """The log of how much likelier its standardized labels `y` are than as pure noise."""
+        log_likelihood = np.log(self._root.diagonal()).sum() - y @ self._weights / 2
+        return float(log_likelihood + y @ y / 2)
 
     def leave_one_out_errors(self) -> Array:
         """Each label less its prediction by the others (Rasmussen and Williams, equation 5.12)."""

@@ -3,23 +3,27 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from archsift.predictors import Model, fit
 from archsift.predictors.model import DIRECTIONS, kendall_tau
-from archsift.predictors.warping import mid_ranks
 from archsift.runners import Trial
-from archsift.spaces import Array
-from archsift.spaces.flat import traits
-from archsift.spaces.value_text import write_value
+from archsift.strategies.base import BROKEN_AFTER
 from archsift.strategies.beliefs import lowest_and_spread
 from archsift.strategies.ranking import best_untrained
+from archsift.study import advice, standings
+from archsift.study.effects import ENOUGH_RESULTS, Effect, Effects, effects_of
+from archsift.study.evidence import teachers
 from archsift.study.study import Study
 
-ENOUGH_RESULTS = 10
-_MOST_LABELS, _SAMPLED, _BINS = 400, 2000, 4
+_MOST_LABELS = 400
+_ENOUGH_FORESEEN = 5
+_USELESS_TAU = 0.1
+_DECIDED = ("complete", "failed")
+_ENDED = (*_DECIDED, "stopped", "paused")
+_GO_ON = "To go on, run the same search with a larger budget."
 
 
 class Candidate(NamedTuple):
@@ -27,14 +31,6 @@ class Candidate(NamedTuple):
     predicted: float
     low: float
     high: float
-
-
-class Effect(NamedTuple):
-    name: str
-    share: float
-    """Of the variation in predicted ranks."""
-    medians: dict[str, float]
-    """The median predicted score at each value."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +50,10 @@ class Analysis:
 
     @functools.cached_property
     def records(self) -> list[Trial]:
-        """Each trial that beat all before it, within the limits."""
+        """Each architecture's first result that beat all before it, within the limits."""
         records: list[Trial] = []
-        for trial in filter(self.study.meets_limits, self.complete):
+        results = (trial for trial in self._first_runs if trial.state == "complete")
+        for trial in filter(self.study.meets_limits, results):
             if not records or self.sign * ((trial.value or 0) - (records[-1].value or 0)) > 0:
                 records.append(trial)
         return records
@@ -107,69 +104,103 @@ class Analysis:
         numbers = np.column_stack([self.model.predict(archs), *self.model.interval(archs)]).tolist()
         return [Candidate(arch, *own) for arch, own in zip(archs, numbers, strict=True)]
 
-    @property
-    def outlook(self) -> Outlook:
-        count = len(self.trials)
-        left = self.study.space.list_all(count)
-        if self.candidates == [] or (
-            left is not None and len({t.arch for t in self.trials if not t.ruled_out}) >= len(left)
-        ):
-            return Outlook("No", "Every architecture of the space has been tried.")
-        if not self.model or not self.records:
-            return Outlook("Yes", "There are too few usable results to have found the best.")
-        several = self.study.settings.other_objectives
-        last = max(
-            trial.number
-            for trial in (self.study.front or self.records if several else self.records)
-        )
-        since = (
-            f"The {'front' if several else 'best score'} last improved at trial {last}, of {count}."
-        )
-        if count - last <= max(count / 4, ENOUGH_RESULTS):
-            return Outlook("Probably", since)
-        if not self.candidates:
-            return Outlook("Probably not", since)
-        hope = max(self.sign * end for c in self.candidates for end in (c.low, c.high))
-        if count - last < 0.6 * count and hope > self.sign * (self.records[-1].value or 0):
-            return Outlook("Perhaps", f"{since} An untried architecture may still pass it.")
-        return Outlook("Probably not", f"{since} No untried architecture is a clear improvement.")
+    @functools.cached_property
+    def prediction_caution(self) -> str | None:
+        """Set where the predictions have not shown that they can rank."""
+        taus = {}
+        if len(self.foreseen) >= _ENOUGH_FORESEEN:
+            taus["the trials that it predicted before their training"] = self.foresight_tau
+        if self.model:
+            taus["results that it was not shown"] = self.model.cross_validated_tau
+        for what, tau in taus.items():
+            if not tau > _USELESS_TAU:
+                figure = "" if math.isnan(tau) else f" (Kendall's tau {tau:.2f})"
+                return (
+                    f"Do not rely on the predictor's order: it ranked {what} hardly better than "
+                    f"chance, or worse{figure}."
+                )
+        return None
 
     @functools.cached_property
-    def effects(self) -> list[Effect]:
-        """What the predictor makes of each choice and operation over the space, strongest first."""
-        if not self.model:
+    def cautions(self) -> list[str]:
+        """What to know before acting on the winner."""
+        leaders = standings.leaders(self.snapshot)
+        if not leaders:
             return []
-        genes = self.study.space.sample(_SAMPLED, np.random.default_rng(0))
-        rows = traits(self.study.space, genes)
-        predicted = self.model.predict_genes(
-            self.model.space.parse(self.study.space.configs(genes)), roughly=True
-        )
-        ranks, effects = mid_ranks(predicted), []
-        for name in dict.fromkeys(name for row in rows for name in row):
-            groups = _groups([row.get(name, _ABSENT) for row in rows])
-            between = sum(len(own) * (ranks[own].mean() - 0.5) ** 2 for own in groups.values())
-            medians = {label: float(np.median(predicted[own])) for label, own in groups.items()}
-            if len(groups) > 1:
-                effects.append(
-                    Effect(name, between / len(ranks) / (ranks.var() or math.inf), medians)
+        sentences = advice.how_sure(self.snapshot), advice.at_an_edge(self.snapshot, leaders[0])
+        return list(filter(None, sentences))
+
+    @functools.cached_property
+    def winner_decimals(self) -> int | None:
+        return advice.meaningful_decimals(self.snapshot)
+
+    @property
+    def effects(self) -> list[Effect]:
+        """Each choice's effect on the score, strongest first."""
+        return self._effects.effects
+
+    @property
+    def effects_verdict(self) -> str:
+        return self._effects.verdict
+
+    @functools.cached_property
+    def outlook(self) -> Outlook:
+        """Whether more budget is likely to help."""
+        return self._obstacle() or self._prospect()
+
+    @functools.cached_property
+    def _effects(self) -> Effects:
+        return effects_of(self.snapshot)
+
+    @functools.cached_property
+    def _first_runs(self) -> list[Trial]:
+        """Repeats are left out: a lucky one is no progress, and none is a try at progress."""
+        first: dict[bytes, Trial] = {}
+        for trial in teachers(self.snapshot):
+            key = self.snapshot.keys[trial.number]
+            if key not in first or (first[key].value is None and trial.value is not None):
+                first[key] = trial
+        return sorted(first.values(), key=lambda trial: trial.number)
+
+    def _obstacle(self) -> Outlook | None:
+        """What more budget would not get past."""
+        ended = [t for t in self.trials if t.state in _ENDED and t.origin != "added"]
+        if ended and all(trial.state == "failed" for trial in ended[-BROKEN_AFTER:]):
+            is_all = all(trial.state == "failed" for trial in ended)
+            which = "Every training has" if is_all else f"The last {BROKEN_AFTER} trainings have"
+            remedy = "Mend the cause, and `archsift retry` gives their budget back."
+            return Outlook("Not as things are", f"{which} failed. {remedy}")
+        if self.complete and not standings.leaders(self.snapshot):
+            if self.study.unmeasured:
+                reason = "Results lack a metric for the limits. Supply it with `archsift amend`."
+            else:
+                reason = (
+                    "No result lies within the space and its limits, and it may be that none can. "
+                    "Compare the nearest with the limits, and loosen them if it is far off."
                 )
-        return sorted(effects, key=lambda effect: -effect.share)
+            return Outlook("Not known", reason)
+        tried = [t for t in self._first_runs if not t.ruled_out and t.state in _DECIDED]
+        listing = self.snapshot.goal.allowed.list_all(max(len(tried), 1))
+        if listing is not None and len(tried) >= len(listing):
+            return Outlook("No", "Every architecture of the space has been tried. Widen the space.")
+        return None
 
-
-_ABSENT = object()
-
-
-def _groups(values: list[Any]) -> dict[str, Array]:
-    """The rows with each value. Many numbers are put in ranges, and rare values are left out."""
-    numbers = np.array([v if type(v) in (int, float) else np.nan for v in values])
-    labels = [
-        "inactive" if v is _ABSENT else v if isinstance(v, str) else write_value(v) for v in values
-    ]
-    if len(np.unique(known := numbers[~np.isnan(numbers)])) > 2 * _BINS:
-        edges = np.unique(np.quantile(known, np.linspace(0, 1, _BINS + 1), method="nearest"))
-        for row in np.flatnonzero(~np.isnan(numbers)).tolist():
-            place = min(max(int(np.searchsorted(edges, numbers[row])), 1), len(edges) - 1)
-            labels[row] = f"{edges[place - 1]:.3g} to {edges[place]:.3g}"
-    array = np.array(labels)
-    groups = {labels[row]: row for row in np.argsort(numbers, kind="stable").tolist()}
-    return {label: own for label in groups if len(own := np.flatnonzero(array == label)) >= 10}
+    def _prospect(self) -> Outlook:
+        searched = [trial.number for trial in self._first_runs if trial.origin != "added"]
+        if len(searched) < ENOUGH_RESULTS or not self.records:
+            return Outlook("Yes", f"There are too few results to have found the best. {_GO_ON}")
+        has_front = bool(self.study.settings.other_objectives and self.study.front)
+        last = max(trial.number for trial in (self.study.front if has_front else self.records))
+        idle = sum(number > last for number in searched)
+        since = (
+            f"The {'front' if has_front else 'best score'} last improved at trial {last}. "
+            f"New architectures tried since then: {idle}."
+        )
+        if idle < max(len(searched) / 4, ENOUGH_RESULTS):
+            return Outlook("Probably", f"{since} {_GO_ON}")
+        if not self.candidates or self.prediction_caution:
+            return Outlook("Probably not", since)
+        hope = max(self.sign * end for c in self.candidates for end in (c.low, c.high))
+        if idle < 0.6 * len(searched) and hope > self.sign * (self.records[-1].value or 0):
+            return Outlook("Perhaps", f"{since} An untried one may still pass it. {_GO_ON}")
+        return Outlook("Probably not", f"{since} No untried one is a clear improvement.")

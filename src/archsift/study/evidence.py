@@ -33,6 +33,13 @@ def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) ->
     )
 
 
+def best_known_history(snapshot: Snapshot) -> History:
+    """Of the `teachers`. Stopped and paused ones count by their forecasts."""
+    if snapshot.settings.steps and snapshot.trained:
+        return Forecasts(snapshot).outlook.history
+    return history_of(snapshot, teachers(snapshot))
+
+
 class Forecasts:
     """An `Outlook` on a snapshot, which speaks in trials' numbers."""
 

@@ -11,9 +11,9 @@ import numpy as np
 from archsift.errors import InputError
 from archsift.predictors import encoder_for
 from archsift.predictors.model import kendall_tau
-from archsift.strategies import History, transfer
+from archsift.strategies import transfer
 from archsift.strategies.beliefs import lowest_and_spread
-from archsift.study.evidence import Forecasts, history_of, teachers
+from archsift.study.evidence import best_known_history, teachers
 from archsift.study.handle import Handle
 from archsift.study.priors import StoredPrior
 from archsift.study.snapshot import Snapshot
@@ -89,7 +89,7 @@ def trust_in(snapshot: Snapshot) -> list[Trust]:
     """One for each prior, in the order in which they were given."""
     pairs = zip(snapshot.settings.priors, snapshot.goal.priors, strict=True)
     untested = [Trust(stored["name"], len(prior.genes)) for stored, prior in pairs]
-    if not untested or (history := _history(snapshot)).complete.sum() < _RESULTS_TO_JUDGE:
+    if not untested or (history := best_known_history(snapshot)).complete.sum() < _RESULTS_TO_JUDGE:
         return untested
     weights, hints = transfer.trust(encoder_for(snapshot.goal.allowed), history)
     known = history.complete
@@ -104,15 +104,8 @@ def _read(folder: Path) -> Snapshot:
     return Handle(folder.absolute(), None, (), {}).last
 
 
-def _history(snapshot: Snapshot) -> History:
-    """Stopped and paused trials count by their forecasts, since most of a study may be those."""
-    if snapshot.settings.steps and snapshot.trained:
-        return Forecasts(snapshot).outlook.history
-    return history_of(snapshot, teachers(snapshot))
-
-
 def _summary(snapshot: Snapshot, name: str) -> StoredPrior:
-    trials, history = teachers(snapshot), _history(snapshot)
+    trials, history = teachers(snapshot), best_known_history(snapshot)
     if len(np.unique(history.losses[history.complete])) < 2:
         raise InputError(
             f"The prior {name} has no two results that differ, so there is nothing to learn from "

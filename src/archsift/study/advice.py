@@ -1,0 +1,85 @@
+"""What a reader should know before acting on a winner, in sentences."""
+
+import math
+
+import numpy as np
+
+from archsift.runners import Trial
+from archsift.spaces.flat import fields_of
+from archsift.study import standings
+from archsift.study.snapshot import Snapshot
+
+# On tables of real seeds, higher chances than this came true only about this often.
+_SUREST = 0.9
+# A real that lies within this share of its range from an end counts as being at it.
+_EDGE = 0.02
+_MOST_NAMED = 5
+
+
+def how_sure(snapshot: Snapshot) -> str | None:
+    """Whether the winner's lead is more than luck. None if it has no rival."""
+    if sure := standings.certainty(snapshot):
+        return _describe(sure, snapshot.settings.metric or "score")
+    if len(leaders := standings.leaders(snapshot)) > 1 and leaders[0].runs == 1:
+        return (
+            f"Trial {leaders[0].number} leads on a single run. If scores vary with the seed, that "
+            "may be luck: `archsift search --confirm 6` repeats the leaders."
+        )
+    return None
+
+
+def meaningful_decimals(snapshot: Snapshot) -> int | None:
+    """Of the winner's score: down to the first digit of its standard error, if that is known."""
+    sure = standings.certainty(snapshot)
+    if not sure or not sure.noise:
+        return None
+    return max(0, -math.floor(math.log10(sure.noise / math.sqrt(sure.runs))))
+
+
+def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
+    """Which of the winner's numbers are the least or the greatest that the space offers."""
+    space, edges = snapshot.goal.space, []
+    genes = space.parse([winner.config])
+    variables = space.variables(genes)
+    for name, field in fields_of(space).items():
+        choice = field.dimension
+        # Of two values, either is at an edge.
+        if not choice or not choice.is_numeric or choice.size < 3 or field.repeats:
+            continue
+        if field.choice and not variables[name].present.all():
+            continue
+        gene = genes[:, field.columns].copy()
+        (value,), levels = choice.values(gene), choice.levels(gene)
+        assert levels is not None
+        if choice.is_fine:
+            is_least, is_most = levels[0] < _EDGE, levels[0] > 1 - _EDGE
+        else:
+            offered = choice.array(np.arange(choice.size))
+            is_least, is_most = value == offered.min(), value == offered.max()
+        # Below zero, or below one of something, there is usually nothing to try.
+        is_floor = choice.least == 0 or (choice.least == 1 and isinstance(value, int))
+        if is_most or (is_least and not is_floor):
+            what = f"the length of {name}" if field.repeat else name
+            edges.append(f"{what} ({value:g}) is at the {'top' if is_most else 'bottom'}")
+    if not edges:
+        return None
+    more = f", and so are {len(edges) - _MOST_NAMED} more" * (len(edges) > _MOST_NAMED)
+    return (
+        f"The winner lies at an edge of the space: {', '.join(edges[:_MOST_NAMED])} of its "
+        f"range{more}. A wider range may hold a better one, and keeps these results."
+    )
+
+
+def _describe(sure: standings.Certainty, metric: str) -> str:
+    winner = f"Trial {sure.best} ({sure.runs} run{'s' * (sure.runs > 1)})"
+    relation = "is tied with" if sure.is_tie else "leads" if sure.lead > 0 else "trails"
+    verdict = f"{winner} {relation} trial {sure.runner_up} in {metric}"
+    if not sure.noise:
+        return f"{verdict}, and every repeat of a leader gave the very same score."
+    chance = (
+        f"about {max(sure.chance, 0.01):.0%}" if sure.chance <= _SUREST else f"over {_SUREST:.0%}"
+    )
+    return (
+        f"{verdict}: their means differ by {abs(sure.lead):.2g}, runs vary by about "
+        f"{sure.noise:.2g}, and its chance to be the best of {sure.contenders} leaders is {chance}."
+    )
