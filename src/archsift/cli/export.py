@@ -2,6 +2,7 @@
 
 import json
 import logging
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -16,13 +17,15 @@ from archsift.cli.rows import nothing_within_limits
 from archsift.errors import ArchsiftError, InputError, MissingExtra, given
 
 _log = logging.getLogger(__name__)
-_FILES = ("winner.json", "model.py", "model.onnx", "weights.safetensors")
+_ABOUT = "winner.json"
+_NETWORK_FILES = ("model.py", "model.onnx", "weights.safetensors")
 
-_size = partial(option, type=COUNT, help="For a winner with no trained weights.")
+_size = partial(option, type=COUNT, help="For a network with no trained weights.")
 
 
 @click.command()
 @options.run
+@option("--trial", "number", type=int, metavar="N", help="Export this trial, not the winner.")
 @option("--out", type=PATH, help="The folder to write. By default RUN/export.")
 @option("--optuna", metavar="URL", help="Instead, copy all trials to Optuna: sqlite:///a.db.")
 @_size("--classes")
@@ -30,8 +33,12 @@ _size = partial(option, type=COUNT, help="For a winner with no trained weights."
 @_size("--width")
 @_size("--depth")
 @_size("--image-size")
-def export(run: Path, out: Path | None, optuna: str | None, **sizes: int | None) -> None:
-    """Write the winner as JSON and, for a cell or a chain, as Python and ONNX."""
+def export(
+    run: Path, number: int | None, out: Path | None, optuna: str | None, **sizes: int | None
+) -> None:
+    """Write the winner, or any trial, as JSON and, for a cell or a chain, as Python and ONNX."""
+    if optuna and number is not None:
+        raise InputError("--optuna copies all trials. Leave out either it or --trial.")
     study = archsift.Study.load(run)
     if optuna:
         from archsift.optuna import to_optuna
@@ -39,37 +46,86 @@ def export(run: Path, out: Path | None, optuna: str | None, **sizes: int | None)
         exported = to_optuna(study, optuna, run.resolve().name)
         show([{"study": exported.study_name, "trials": len(exported.trials)}])
         return
-    if (best := study.best) is None:
-        no_result = f"{run} has no winner yet. See: archsift status {run}"
-        raise ArchsiftError(nothing_within_limits(study) if study.nearest else no_result)
+    trial = _winner(study, run) if number is None else _result(study, run, number)
     folder = out or run / "export"
-    files = [folder / name for name in _FILES]
-    for file in files:
-        if file.exists() and not files[0].exists():
-            raise InputError(
-                f"{file} is not from an earlier export. Move it, or choose another --out."
-            )
+    earlier = _earlier_export(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    for file in files[1:]:
-        file.unlink(missing_ok=True)
-    winner = {
-        name: getattr(best, name)
-        for name in ("number", "arch", "config", "value", "metrics", "runs")
-    }
-    files[0].write_text(json.dumps(winner, indent=2))
+    # The new files are made aside, so that an error leaves an earlier export whole.
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as aside:
+        _write(trial, study, Path(aside), given(**sizes))
+        for name in _NETWORK_FILES:
+            (folder / name).unlink(missing_ok=True)
+        written = [name for name in (_ABOUT, *_NETWORK_FILES) if Path(aside, name).exists()]
+        for name in written:
+            Path(aside, name).replace(folder / name)
+    if earlier and earlier != (trial.number, trial.arch):
+        _log.info(
+            "This replaced the export of trial %s in %s. To keep several, give each its own --out.",
+            *(earlier[0], folder),
+        )
+    show([{"file": str(folder / name)} for name in written])
+
+
+def _winner(study: "archsift.Study", run: Path) -> "archsift.Trial":
+    if best := study.best:
+        return best
+    no_result = f"{run} has no winner yet. See: archsift status {run}"
+    raise ArchsiftError(nothing_within_limits(study) if study.nearest else no_result)
+
+
+def _result(study: "archsift.Study", run: Path, number: int) -> "archsift.Trial":
+    """Trial `number`. As in the leaders and the front, a first run stands for its repeats too."""
+    from archsift.study.standings import ranked
+
+    snapshot = study.snapshot()
+    remedy = f"Choose a complete trial from: archsift trials {run}"
+    if not 0 <= number < len(snapshot.trials):
+        held = f"trials 0 to {len(snapshot.trials) - 1}" if snapshot.trials else "none yet"
+        raise InputError(f"There is no trial {number}: {run} has {held}. {remedy}")
+    trial = next((t for t in ranked(snapshot) if t.number == number), snapshot.trials[number])
+    if trial.state != "complete":
+        raise InputError(
+            f"Trial {number} has no result to export: its state is {trial.state}. {remedy}"
+        )
+    if not snapshot.known[number].inside:
+        _log.info("Trial %d is outside the study's present space.", number)
+    elif study.meets_limits(trial) is False:
+        _log.info("Trial %d does not meet the study's limits.", number)
+    return trial
+
+
+def _earlier_export(folder: Path) -> tuple[int, str] | None:
+    """The number and architecture of what `folder` holds. Refuses to overwrite anything else."""
+    try:
+        about = json.loads((folder / _ABOUT).read_bytes())
+        return about["number"], about["arch"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        for name in (_ABOUT, *_NETWORK_FILES):
+            if (folder / name).exists():
+                raise InputError(
+                    f"{folder / name} is not from an earlier export. "
+                    "Move it, or choose another --out."
+                ) from None
+        return None
+
+
+def _write(
+    trial: "archsift.Trial", study: "archsift.Study", folder: Path, sizes: dict[str, int]
+) -> None:
     from archsift.spaces.flat import has_network
 
-    if has_network(study.space) or given(**sizes):
+    fields = ("number", "arch", "config", "value", "metrics", "runs")
+    about = {name: getattr(trial, name) for name in fields}
+    if has_network(study.space) or sizes:
         try:
             from archsift.nets.winner import export_network
 
             with progress("Exporting"):
-                network = export_network(best, study.space, folder, **given(**sizes))
-            files[0].write_text(json.dumps(winner | {"network": network}, indent=2))
-            if not network["trained"]:
+                about["network"] = export_network(trial, study.space, folder, **sizes)
+            if not about["network"]["trained"]:
                 _log.info("The network is untrained: only the built-in trainer keeps weights.")
         except (InputError, MissingExtra) as error:
-            if given(**sizes):
+            if sizes:
                 raise
             _log.info("The network was not written. %s", error)
-    show([{"file": str(file)} for file in files if file.exists()])
+    (folder / _ABOUT).write_text(json.dumps(about, indent=2))
