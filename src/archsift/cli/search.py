@@ -1,5 +1,6 @@
 """`archsift search`."""
 
+import functools
 import logging
 import signal
 import time
@@ -19,11 +20,9 @@ from archsift.cli.rows import (
     certainty_fields,
     leader_row,
     nothing_within_limits,
-    share_of,
     tell_how_sure,
     tell_of_unmeasured,
     tell_of_untold,
-    what_stopping_saved,
 )
 from archsift.errors import ArchsiftError, InputError, given
 
@@ -114,8 +113,9 @@ def search(
     prints one after each step, and also gets {step}, {until} and {steps}.
     """
     from archsift.cli import sources
-    from archsift.cli.live import watch
+    from archsift.cli.live import announce
     from archsift.runners.choice import runner_for, worker_device
+    from archsift.study.display.wording import share_of
     from archsift.study.signals import raising_on_signals
 
     if sum(map(bool, (command, table, train))) != 1:
@@ -164,10 +164,7 @@ def search(
     if study.spent:
         _log.info("Resuming %s: %s trainings are spent.", out, share_of(study.spent, budget))
     try:
-        with (
-            raising_on_signals(KeyboardInterrupt, also=[signal.SIGINT]),
-            watch(study, budget, deadline, lines=not table) as announce,
-        ):
+        with raising_on_signals(KeyboardInterrupt, also=[signal.SIGINT]):
             # Loading the data has taken some of the time already.
             left = deadline and max(deadline - time.time(), _LEAST_SECONDS)
             study.optimize(
@@ -176,7 +173,7 @@ def search(
                 max_time=left,
                 confirm=confirm,
                 same_task=same_task,
-                callback=announce,
+                callback=None if table else functools.partial(announce, study),
             )
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
@@ -194,11 +191,12 @@ def _outcome(
     budget: int | None,
     verdict: Callable[["archsift.Trial"], dict[str, Any]],
 ) -> list[dict[str, Any]]:
+    from archsift.study.display.wording import what_stopping_saved
     from archsift.study.symptoms import explain
 
     if budget and study.spent <= budget - 1:
         _log.info("The space was used up after %.4g trainings. Widen it to go on.", study.spent)
-    if saving := what_stopping_saved(study):
+    if saving := what_stopping_saved(study.snapshot()):
         _log.info("%s.", saving)
     tell_of_unmeasured(study)
     tell_of_untold(study)

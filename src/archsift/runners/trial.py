@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from archsift.channel import as_number as as_number
-from archsift.errors import InputError
+from archsift.errors import InputError, quoted
 
 State = Literal["waiting", "running", "paused", "stopped", "complete", "failed", "forgotten"]
 Origin = Literal["proposed", "enqueued", "confirming", "control", "revived", "added"]
@@ -16,6 +16,8 @@ Metrics = dict[str, float]
 
 UNNAMED = ""
 """The name under which a bare number is reported. It stands for the study's score."""
+
+_MOST_METRICS_SHOWN = 4
 
 
 class Cause(enum.StrEnum):
@@ -101,6 +103,24 @@ class Trial:
         if self.reporter is None:
             raise InputError("Only a trial that `optimize` or `ask` has handed out can report.")
         self.reporter(result, step)
+
+    def __repr__(self) -> str:
+        """What tells this trial from others, on about one line."""
+        parts = [f"number={self.number}", f"state={self.state!r}"]
+        if self.value is not None:
+            parts.append(f"value={self.value:.6g}")
+        if self.runs > 1:
+            parts.append(f"runs={self.runs}")
+        if self.steps:
+            parts.append(f"step={self.step}")
+        parts.append(f"arch={quoted(self.arch, 120)}")
+        if self.metrics:
+            shown = [f"{name!r}: {value:.6g}" for name, value in self.metrics.items()]
+            shown[_MOST_METRICS_SHOWN:] = ["..."] if len(shown) > _MOST_METRICS_SHOWN else []
+            parts.append(f"metrics={{{', '.join(shown)}}}")
+        if self.reason:
+            parts.append(f"reason={quoted(self.reason, 80)}")
+        return f"Trial({', '.join(parts)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"reporter": None}  # it belongs to this process

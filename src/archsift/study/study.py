@@ -1,5 +1,6 @@
 """The study: what users call."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -18,6 +19,8 @@ from archsift.spaces.limits import Predicate, split_limits
 from archsift.study import changes, inheritance, owners, standings
 from archsift.study.allowance import Request
 from archsift.study.dispatching import Dispatcher
+from archsift.study.display import frame, summary
+from archsift.study.display.watching import showing_progress
 from archsift.study.handle import Handle
 from archsift.study.loop import Loop
 from archsift.study.record import ended
@@ -25,6 +28,8 @@ from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from archsift.runners.cluster import Ray
 
     Earlier: TypeAlias = "Study | str | os.PathLike[str]"
@@ -180,6 +185,27 @@ class Study:
         shortfall = goal.shortfall(trial)
         return None if shortfall == math.inf and goal.lacking(trial) else not shortfall
 
+    def to_dataframe(self) -> "pd.DataFrame":
+        """The trials as a pandas data frame: a row a trial, and a column a choice or metric.
+
+        Returns:
+            `number`, `state`, `value` and `arch`, then the choices, the metrics, and notes such as
+            `meets_limits`. A column whose name is taken gains an underscore.
+
+        Raises:
+            MissingExtra: If pandas is not installed.
+
+        Example:
+            >>> study.to_dataframe().groupby("depth")["value"].max()
+        """
+        return frame.as_dataframe(self.snapshot(), self.meets_limits)
+
+    def __repr__(self) -> str:
+        return summary.as_line(self.snapshot(), self.path)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self.snapshot(), self.path)
+
     def ask(self, budget: int | None = None) -> Trial:
         """Start the next trial, for you to train and `tell`.
 
@@ -302,6 +328,7 @@ class Study:
         ray: "Ray | str | None" = None,
         same_task: bool = False,
         callback: Callable[[Trial], object] | None = None,
+        progress: bool = True,
     ) -> None:
         """Train until the budget is spent, the time is up, or the space is used up.
 
@@ -321,6 +348,8 @@ class Study:
             ray: A Ray cluster to run on, or its address.
             same_task: Go on although the command, its script or the data has changed.
             callback: Gets each trial as it finishes, stops or pauses.
+            progress: Whether to show a progress bar on a terminal or in a notebook. A pipe or a log
+                never gets one.
 
         Raises:
             TrialsFailing: If the script or something outside the search is broken.
@@ -341,7 +370,8 @@ class Study:
         request = Request(budget, None, confirm, deadline, seconds, runner.workers)
         self._stopping.clear()
         announce = callback or (lambda _: None)
-        Loop(self._dispatcher, runner, request, same_task, announce, self._stopping).run()
+        with showing_progress(self._handle, request) if progress else contextlib.nullcontext():
+            Loop(self._dispatcher, runner, request, same_task, announce, self._stopping).run()
 
     def stop(self) -> None:
         """Make `optimize` return once its running trainings have ended or paused.

@@ -1,0 +1,140 @@
+"""The progress of one call of `Study.optimize`, redrawn by a thread while the search runs."""
+
+import contextlib
+import contextvars
+import datetime
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+
+from archsift.runners import Trial
+from archsift.study import standings
+from archsift.study.allowance import Request
+from archsift.study.display.screens import Screen, View, watched_screen
+from archsift.study.display.wording import share_of, what_stopping_saved
+from archsift.study.handle import Handle
+from archsift.study.snapshot import Snapshot
+
+_REDRAW_SECONDS = 0.5
+# A large study takes a while to rank. It is redrawn less often, to use this share of a core.
+_MOST_LOAD = 0.01
+_MOST_RUNNING_SHOWN = 16
+_log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def showing_progress(handle: Handle, request: Request) -> Iterator[None]:
+    """Nothing shows if nobody is watching, or if archsift's warnings have been silenced."""
+    is_wanted = _log.isEnabledFor(logging.WARNING)
+    with watched_screen() if is_wanted else contextlib.nullcontext() as screen:
+        if screen is None:
+            yield
+            return
+        meter, done = _Meter(handle, request), threading.Event()
+        # A notebook's kernel knows by the context which cell a thread's output belongs to.
+        thread = threading.Thread(
+            target=contextvars.copy_context().run, args=(_redraw, screen, meter, done), daemon=True
+        )
+        ending = "stopped after"
+        try:
+            screen.show(meter.view())
+            thread.start()
+            yield
+            ending = "done in"
+        finally:
+            done.set()
+            if thread.is_alive():
+                thread.join()
+            screen.leave(meter.last_view(ending))
+
+
+class _Meter:
+    """It reads the snapshot that the search holds already, and so never waits for the store."""
+
+    def __init__(self, handle: Handle, request: Request) -> None:
+        self._handle, self._request = handle, request
+        self._started = self._advanced = time.time()
+        self._trained_before = self._trained = _trained(handle.last)
+
+    def view(self) -> View:
+        snapshot = self._catch_up()
+        left = self._seconds_left()
+        timing = f"{_clock(time.time() - self._started)} so far"
+        timing += f", {_clock(left)} left" if left < math.inf else ""
+        running = snapshot.in_state("running")[:_MOST_RUNNING_SHOWN]
+        details = [*_results(snapshot), *map(_running_line, running)]
+        return View(self._share(), self._heading(snapshot, timing), details)
+
+    def last_view(self, ending: str) -> View:
+        snapshot = self._catch_up()
+        timing = f"{ending} {_clock(time.time() - self._started)}"
+        return View(self._share(), self._heading(snapshot, timing), _best_line(snapshot))
+
+    def _catch_up(self) -> Snapshot:
+        snapshot = self._handle.last
+        if (trained := _trained(snapshot)) != self._trained:
+            self._trained, self._advanced = trained, time.time()
+        return snapshot
+
+    def _heading(self, snapshot: Snapshot, timing: str) -> str:
+        failed = len(snapshot.in_state("failed"))
+        trained = f"{share_of(self._trained, self._request.budget)} trained"
+        return ", ".join([trained, f"{failed} failed", timing] if failed else [trained, timing])
+
+    def _share(self) -> float:
+        """Of the budget or of the time, whichever is nearer its end."""
+        of_budget = self._trained / (self._request.budget or math.inf)
+        of_time = (time.time() - self._started) / self._request.max_time
+        return min(max(of_budget, of_time), 1)
+
+    def _seconds_left(self) -> float:
+        end, budget = self._request.deadline, self._request.budget
+        if budget and self._trained > self._trained_before:
+            pace = (self._advanced - self._started) / (self._trained - self._trained_before)
+            end = min(end, self._advanced + pace * (budget - self._trained))
+        return end - time.time()
+
+
+def _redraw(screen: Screen, meter: _Meter, done: threading.Event) -> None:
+    pause = _REDRAW_SECONDS
+    while not done.wait(pause):
+        before = time.thread_time()
+        screen.show(meter.view())
+        pause = max(_REDRAW_SECONDS, (time.thread_time() - before) / _MOST_LOAD)
+
+
+def _results(snapshot: Snapshot) -> list[str]:
+    saving = what_stopping_saved(snapshot)
+    return _best_line(snapshot) + ([saving] if saving else [])
+
+
+def _best_line(snapshot: Snapshot) -> list[str]:
+    metric = snapshot.settings.metric or "value"
+    return [
+        f"Best: {metric} {best.value:.6g} (trial {best.number})  {best.arch}"
+        for best in standings.leaders(snapshot)[:1]
+    ]
+
+
+def _running_line(trial: Trial) -> str:
+    notes = [_clock(time.time() - (trial.started or 0))]
+    if trial.steps:
+        notes = [
+            f"step {trial.step} of {trial.steps}",
+            *(f"now {value:.4g}" for _, value in trial.curve[-1:]),
+        ]
+    if trial.predicted is not None:
+        notes.append(f"predicted {trial.predicted:.4g}")
+    return f"Running {trial.number} ({', '.join(notes)})  {trial.arch}"
+
+
+def _trained(snapshot: Snapshot) -> float:
+    """What is spent, less the steps that running trials only hold."""
+    held = sum((trial.until or 1) - trial.step for trial in snapshot.in_state("running"))
+    return (snapshot.spent_steps - held) / snapshot.full
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(max(seconds, 0))))
