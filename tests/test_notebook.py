@@ -118,6 +118,21 @@ display(study, study.to_dataframe())
         assert "<img" not in page
 
 
+def test_a_notebook_shows_the_reports_charts(kernel):
+    code = """
+from archsift.report import figures
+study.optimize(lambda trial: trial.config["depth"], budget=12, progress=False)
+charts = figures(study)
+print(*charts)
+display(*charts.values())
+"""
+    cell = Cell(kernel[1], code).follow()
+    names, images = cell.streams["stdout"].split(), cell.shown("image/svg+xml")
+    assert (cell.errors, "progress" in names, len(images)) == ([], True, len(names))
+    for image in images:
+        assert ElementTree.fromstring(image).tag.endswith("svg")
+
+
 def text_of(study):
     """The summary's text, and the rows of its table."""
     page = ElementTree.fromstring(study._repr_html_().replace("<br>", "\n"))

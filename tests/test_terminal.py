@@ -177,3 +177,12 @@ def test_the_command_shows_the_same_bar_below_its_lines(terminal, tmp_path):
     assert b"0 of 2 trained" in shown.raw
     assert sorted(line[:7] for line in lines[:2]) == ["Trial 0", "Trial 1"]
     assert "2 of 2 trained, done in" in lines[2]
+
+
+def test_a_live_display_such_as_the_benchmarks_keeps_the_terminal_to_itself(terminal):
+    shown = terminal("""
+from rich.live import Live
+with Live("theirs"):
+    study.optimize(lambda t: 1, budget=2)
+""")
+    assert shown.finish() == ["theirs"]
