@@ -12,7 +12,6 @@ from archsift.benchmarks.curve_experiment import OURS
 from archsift.benchmarks.plots import plot_lines
 
 PEER_BUDGET = 20
-FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "curves.png"
 LABELS = {
     "full": "archsift, full",
     "stopping": "archsift, stopping",
@@ -132,7 +131,7 @@ def main():
     parser.add_argument(
         "--peers", type=Path, help='JSON: {table: {peer: {"curve": [mean at 1, at 2, ...]}}}'
     )
-    parser.add_argument("--figure", type=Path, default=FIGURE, help="where to save the picture")
+    parser.add_argument("--figure", type=Path, default="curves.png", help="where to save it")
     arguments = parser.parse_args()
     tables = read_results(arguments.folder, arguments.peers)
     if not tables:

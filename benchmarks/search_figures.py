@@ -1,4 +1,4 @@
-"""The manual's search table and picture, from the curves that search.sh wrote to a folder."""
+"""The manual's search table and a picture, from the curves that search.sh wrote to a folder."""
 
 import csv
 import json
@@ -11,7 +11,7 @@ from archsift.benchmarks.plots import plot_lines
 from archsift.benchmarks.search_experiment import savings
 
 PEERS = ("random", "local", "evolution", "optuna-tpe", "optuna-gp")
-FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+FOLDER = Path(sys.argv[1])
 
 
 def read(file):
@@ -22,7 +22,7 @@ def read(file):
         ]
 
 
-curves = {file.stem: read(file) for file in sorted(Path(sys.argv[1]).glob("*.csv"))}
+curves = {file.stem: read(file) for file in sorted(FOLDER.glob("*.csv"))}
 all_savings = []
 for name, rows in curves.items():
     last = {row["method"]: row for row in savings(rows)}
@@ -57,5 +57,5 @@ panels = {
     for name, rows in curves.items()
 }
 plot_lines(
-    FIGURES / "search.png", panels, "trainings", dict.fromkeys(panels, "best score"), "method"
+    FOLDER / "search.png", panels, "trainings", dict.fromkeys(panels, "best score"), "method"
 )

@@ -43,17 +43,6 @@ def certainty_fields(study: "archsift.Study") -> dict[str, Any]:
     return {"certainty": sure and dataclasses.asdict(sure)}
 
 
-def share_of(spent: float, budget: int | None) -> str:
-    return f"{round(spent, 1):g}" + (f" of {budget}" if budget else "")
-
-
-def what_stopping_saved(study: "archsift.Study") -> str | None:
-    snapshot = study.snapshot()
-    short = len(snapshot.in_state("stopped")) + len(snapshot.in_state("paused"))
-    message = f"Stopping or pausing {short} trials saved {snapshot.saved:.1f} full trainings"
-    return message if short else None
-
-
 def nothing_within_limits(study: "archsift.Study") -> str:
     nearest = leader_row(study, study.nearest) if study.nearest else {}
     shown = ", ".join(f"{name} {readable(value)}" for name, value in nearest.items())
