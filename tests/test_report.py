@@ -1,26 +1,34 @@
+"""The report, opened from a file in a real browser."""
+
+import json
 import math
 import os
 import shutil
+import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
 
 import archsift
 from archsift.report import write_report
 from archsift.study.analysis import Analysis
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\"><a href='x'>{{7*7}}</a>"
+TOKEN = "hf_made_up_token"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not chromium or not driver:
+def chromium():
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not program or not driver:
         assert not os.environ.get("CI"), "CI must have a browser"
         pytest.skip("chromium and chromedriver are not on the PATH")
     options = webdriver.ChromeOptions()
-    options.binary_location = chromium
+    options.binary_location = program
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
     for flag in flags.split():
@@ -36,7 +44,45 @@ def texts(browser, selector):
     return browser.execute_script(script, selector)
 
 
-def test_the_report_answers_in_order_sorts_and_keeps_users_text_as_text(browser, cli, tmp_path):
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    errors = chromium.get_log("browser")
+    chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+    assert errors == []
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    return lambda study: browser.get(write_report(study, tmp_path / "r.html").as_uri())
+
+
+def find(browser, selector):
+    return browser.find_element(By.CSS_SELECTOR, selector)
+
+
+def box(browser, selector):
+    script = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+    return browser.execute_script(script, selector)
+
+
+def heading(browser, name):
+    return f"#trials th:nth-child({texts(browser, '#trials th').index(name) + 1})"
+
+
+def column(browser, name, table="#trials"):
+    return texts(browser, f"{table} td:nth-child({texts(browser, f'{table} th').index(name) + 1})")
+
+
+def filter_by(browser, name, text):
+    field = find(browser, f"{heading(browser, name)} input")
+    field.clear()
+    field.send_keys(text)
+
+
+@pytest.fixture(scope="module")
+def trade_off(tmp_path_factory):
     parts = {
         "cell": archsift.EdgeCellSpace(["none", "<b>conv", "pool"], zero="none"),
         "fit": archsift.ChoiceSpace({"note": [HOSTILE, "plain"], "lr": archsift.Range(0.0, 1.0)}),
@@ -48,48 +94,226 @@ def test_the_report_answers_in_order_sorts_and_keeps_users_text_as_text(browser,
         size = trial.arch.count("conv")
         return {HOSTILE: size - trial.config["fit"]["lr"], "ms": size + trial.number / 100}
 
-    objectives = {HOSTILE: "maximize", "ms": "minimize"}
-    study = archsift.Study(archsift.ProductSpace(parts), path="run", objectives=objectives)
+    study = archsift.Study(
+        archsift.ProductSpace(parts),
+        path=tmp_path_factory.mktemp("studies") / "run",
+        objectives={HOSTILE: "maximize", "ms": "minimize"},
+        limits=["ms<=2.5"],
+    )
     study.optimize(train, 24)
     study.ask()
-    assert cli("report run").out == "run/report.html\n"
-    browser.get((tmp_path / "run" / "report.html").as_uri())
-    sections = [
-        section.get_attribute("id") for section in browser.find_elements(By.TAG_NAME, "section")
-    ]
-    assert sections == ["best", "outlook", "search", "predictor", "effects", "front", "trials"]
-    assert browser.get_log("browser") == []
-    assert (browser.title, texts(browser, "img, a")) == ("run: archsift report", [])
-    assert texts(browser, "#best text").count("<b>conv") == study.best.arch.count("conv")
-    assert texts(browser, "#progress .ytitle") == [HOSTILE]
-    assert len(texts(browser, "#progress .point")) == 23
+    write_report(study, logs=True)
+    return study
+
+
+def test_the_front_comes_first_and_users_text_stays_text(browser, trade_off):
+    browser.get((trade_off.path / "report.html").as_uri())
+    sections = [own.get_attribute("id") for own in browser.find_elements(By.TAG_NAME, "section")]
+    assert " ".join(sections) == "front best outlook failures search effects predictor trials"
+    assert (browser.title, texts(browser, "img, a[href=x]")) == ("run: archsift report", [])
+    assert texts(browser, "#best .label").count("<b>conv") == trade_off.best.arch.count("conv")
+    assert len(texts(browser, "#search .dots circle")) == 23
     assert HOSTILE in texts(browser, "#trials pre")[0]
-    assert len(texts(browser, "#front tbody tr")) == len(study.front)
-    browser.find_elements(By.CSS_SELECTOR, "#trials th button")[3].click()
-    order = texts(browser, "#trials td:first-child")
-    assert (order[0], set(order[-2:])) == (str(study.best.number), {"4", "24"})
+    assert set(column(browser, "note")) == {HOSTILE, "plain"}
+    front = [str(trial.number) for trial in trade_off.front]
+    assert column(browser, "trial", "#front") == front
+    *command, number = texts(browser, "#front code")[0].split()
+    assert (command[1], command[3], number in front) == ("export", "--trial", True)
+    find(browser, f"{heading(browser, HOSTILE)} button").click()
+    assert set(column(browser, "trial")[-2:]) == {"4", "24"}
 
 
-@pytest.mark.parametrize("results", [[], [math.nan], [1.0] * 12])
+def test_a_limit_is_drawn_between_the_results_that_meet_it_and_the_rest(browser, trade_off):
+    browser.get((trade_off.path / "report.html").as_uri())
+    line = box(browser, "#front path.limit")["x"]
+    results = [trial for trial in trade_off.trials if trial.state == "complete"]
+    assert {trial.metrics["ms"] > 2.5 for trial in results} == {True, False}
+    for trial in results:
+        dot = box(browser, f"#front circle[data-trial='{trial.number}']")
+        assert (dot["x"] + dot["width"] / 2 > line) == (trial.metrics["ms"] > 2.5)
+
+
+def test_it_fits_a_phone_and_scrolls_by_touch_over_a_chart(browser, trade_off):
+    phone = {"width": 390, "height": 700, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    browser.get((trade_off.path / "report.html").as_uri())
+    browser.execute_script("document.querySelectorAll('details').forEach(e => e.open = true)")
+    assert browser.execute_script("return document.documentElement.scrollWidth") == 390
+    assert box(browser, ".y-tick")["height"] >= 11
+    browser.execute_script("document.querySelector('.plot').scrollIntoView({block: 'center'})")
+    chart, before = box(browser, ".plot"), browser.execute_script("return scrollY")
+    start = chart["y"] + 0.7 * chart["height"]
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 8]):
+        touch = {"type": kind, "touchPoints": [{"x": 200, "y": start - 20 * step}]}
+        browser.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
+    browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    WebDriverWait(browser, 30).until(lambda b: b.execute_script("return scrollY") > before + 100)
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_it_follows_the_theme(browser, trade_off, theme):
+    features = [{"name": "prefers-color-scheme", "value": theme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+    browser.get((trade_off.path / "report.html").as_uri())
+
+    def is_light(selector, name):
+        colour = find(browser, selector).value_of_css_property(name)
+        return int(colour.partition("(")[2].split(",")[1]) > 128
+
+    assert is_light("section", "background-color") == (theme == "light")
+    for selector, name in [("h2", "color"), (".x-tick", "fill"), (".label", "fill")]:
+        assert is_light(selector, name) == (theme == "dark")
+
+
+def test_the_winners_config_copies_as_json(browser, trade_off):
+    browser.get((trade_off.path / "report.html").as_uri())
+    find(browser, "#copy").click()
+    WebDriverWait(browser, 30).until(lambda b: texts(b, "#copied") == ["Copied."])
+    browser.execute_script("document.body.append(document.createElement('textarea'))")
+    find(browser, "textarea").click()
+    paste = {"type": "keyDown", "commands": ["paste"]}
+    browser.execute_cdp_cmd("Input.dispatchKeyEvent", paste)
+    assert json.loads(find(browser, "textarea").get_property("value")) == trade_off.best.config
+
+
+def test_a_failure_shows_its_cause_and_links_to_its_log_but_quotes_nothing(browser, cli, tmp_path):
+    study = archsift.Study(archsift.ChoiceSpace({"n": list(range(9))}), path="my #run")
+    script = f"import sys; print('x' * 5000, '\\n\\x1b[31m{TOKEN}\\x1b[0m'); sys.exit(7)"
+    study.optimize([sys.executable, "-c", script, "{n}"], 1)
+    study.tell(study.ask(), failed=f"denied for {TOKEN}")
+    (tmp_path / "out").mkdir()
+    assert cli("report --out out/r.html", "my #run").out == "out/r.html\n"
+    assert TOKEN not in Path("out/r.html").read_text()
+    browser.get((tmp_path / "out/r.html").as_uri())
+    assert column(browser, "failure") == ["exited with code 7 log", "was reported as failed"]
+    link = find(browser, "#trials a")
+    assert link.get_dom_attribute("href") == "../my%20%23run/trials/0/log.txt"
+    assert link.get_property("href") == study.trials[0].log.as_uri()
+
+    assert cli("report --logs --out out/r.html", "my #run").code == 0
+    browser.refresh()
+    log, message = texts(browser, "#trials pre")
+    assert f"[cut: the first {study.trials[0].log.stat().st_size - 3000:,} bytes" in log
+    assert (log.splitlines()[-1], message) == (TOKEN, f"denied for {TOKEN}")
+
+
+def test_an_exception_shows_only_its_type(browser, show, tmp_path):
+    def train(trial):
+        raise PermissionError(f"bad key {TOKEN}")
+
+    study = archsift.Study(archsift.ChoiceSpace({"n": [1, 2]}))
+    study.optimize(train, 1)
+    show(study)
+    assert column(browser, "failure") == ["raised PermissionError"]
+    assert TOKEN not in (tmp_path / "r.html").read_text()
+
+
+def test_choices_sort_as_numbers_and_filter_and_repeats_link_to_the_first_run(browser, show):
+    space = archsift.ChoiceSpace({"width": [8, 64, 128, 1024], "lr": [1e-5, 0.01, None]})
+    study = archsift.Study(space)
+    for width, lr in [(128, 0.01), (8, None), (1024, 1e-5), (64, 0.01), (8, None)]:
+        study.enqueue({"width": width, "lr": lr}, repeat=True)
+        study.tell(study.ask(), width)
+    show(study)
+    find(browser, f"{heading(browser, 'lr')} button").click()
+    assert column(browser, "lr") == ["0.01", "0.01", "0.00001", "null", "null"]
+    for _ in range(2):
+        find(browser, f"{heading(browser, 'width')} button").click()
+    assert column(browser, "width") == ["8", "8", "64", "128", "1024"]
+    kept = {"8": "8 8", ">=128": "128 1024", "9..128": "64 128", "!=8": "64 128 1024"}
+    for text, widths in (kept | {"<1k": "8 8 64 128"}).items():
+        filter_by(browser, "width", text)
+        assert " ".join(column(browser, "width")) == widths
+    filter_by(browser, "trial", "4")
+    assert column(browser, "repeat of") == ["1"]
+    find(browser, "#trials td a").click()
+    assert texts(browser, "tr.found td")[0] == "1"
+
+
+@pytest.mark.parametrize("short", ["stopped", "paused"])
+def test_curves_show_what_ended_early_and_what_that_saved(browser, show, short):
+    def train(trial):
+        for step in range(trial.step + 1, trial.until + 1):
+            trial.report(score := trial.config["x"] * (1 - 0.5**step), step)
+        return score
+
+    space = archsift.ChoiceSpace({"x": archsift.Range(0.1, 1.0)})
+    study = archsift.Study(space, steps=10, resumable=short == "paused", strategy="random")
+    study.optimize(train, 12)
+    show(study)
+    trials = study.trials
+    early = [trial for trial in trials if trial.state in ("stopped", "paused")]
+    assert len(texts(browser, "#curves .lines path")) == len(trials)
+    count = sum(trial.state == short for trial in trials)
+    assert len(texts(browser, f"#curves path.{short}")) == count > 0
+    assert texts(browser, "#curves path.best")[0].startswith(f"trial {study.best.number},")
+    saved = sum(10 - trial.step for trial in early) / 10
+    assert float(texts(browser, "#saved")[0]) == pytest.approx(saved, rel=0.005)
+
+
+def test_repeated_blocks_are_a_stack_and_a_cells_nodes_have_their_numbers(browser, show):
+    layers = archsift.Repeat({"heads": [2, 4], "ffn": [64, 128]}, length=(1, 4))
+    cell = archsift.EdgeCellSpace(["none", "conv", "pool"], zero="none")
+    study = archsift.Study(archsift.ChoiceSpace({"cell": cell, "layers": layers}))
+    blocks = [{"heads": 4, "ffn": 64}, {"heads": 2, "ffn": 128}, {"heads": 2, "ffn": 64}]
+    text = "|conv~0|+|none~0|pool~1|+|conv~0|none~1|pool~2|"
+    study.add({"cell": cell.configs(cell.parse([text]))[0], "layers": blocks}, 1.0)
+    show(study)
+    graph, stack = "#best figure:nth-of-type(1)", "#best figure:nth-of-type(2)"
+    boxes = [" ".join(own.split()) for own in texts(browser, f"{graph} .box")]
+    assert boxes == ["input 0", "conv", "1", "pool", "2", "conv", "pool", "output 3"]
+    assert texts(browser, f"{stack} .label") == [
+        f"heads={own['heads']}  ffn={own['ffn']}" for own in blocks
+    ]
+    tops = [box(browser, f"{stack} .box:nth-of-type({n})")["y"] for n in (1, 2, 3)]
+    assert tops[0] < tops[1] < tops[2]
+    assert column(browser, "layers count") == ["3"]
+
+
+def test_every_effect_value_caution_and_prior_is_on_the_page(browser, show):
+    choices = {"backbone": [f"net{n}" for n in range(16)]} | {f"c{n}": [0, 1] for n in range(14)}
+    space = archsift.ChoiceSpace(choices)
+    configs = space.configs(space.sample(80, np.random.default_rng(0)))
+    scores = [5 * config["c3"] + int(config["backbone"][3:]) / 10 for config in configs]
+    earlier = archsift.Study(space)
+    earlier.add_all(configs, scores)
+    study = archsift.Study(space, prior=earlier)
+    study.add_all(configs, scores)
+    study.enqueue(configs[0] | {"c0": 1 - configs[0]["c0"]})
+    study.tell(study.ask(), failed="no memory")
+    show(study)
+    analysis = Analysis(study)
+    levels = [level for effect in analysis.effects for level in effect.levels]
+    assert sorted(texts(browser, ".effect summary b")) == sorted(choices)
+    assert texts(browser, ".effect summary b")[0] == "c3"
+    assert texts(browser, ".level b") == [level.label for level in levels]
+    assert len(texts(browser, ".mark")) == sum(level.is_best for level in levels) > 0
+    assert texts(browser, ".counts .failed") == ["1 failed"] * len(choices)
+    assert texts(browser, "#cautions p") == [own.replace("`", "") for own in analysis.cautions]
+    assert texts(browser, "#priors li") == [str(study.priors[0])]
+
+
+def test_ten_thousand_trials_are_paged_and_sorted_as_a_whole(browser, show, tmp_path):
+    space = archsift.ChoiceSpace({"a": list(range(100)), "b": list(range(100))})
+    study, scores = archsift.Study(space), np.random.default_rng(0).permutation(10_000).tolist()
+    study.add_all([{"a": n // 100, "b": n % 100} for n in range(10_000)], scores)
+    show(study)
+    assert (tmp_path / "r.html").stat().st_size < 2e6
+    assert len(column(browser, "trial")) == 200
+    find(browser, f"{heading(browser, 'value')} button").click()
+    assert column(browser, "value")[0] == "9999"
+    find(browser, "#trials .next").click()
+    assert column(browser, "value")[0] == "9799"
+    assert "the 10,000 marked" in texts(browser, "#search .note")[0]
+
+
+@pytest.mark.parametrize("results", [[], [math.nan], [1.0] * 12, [0.0], [1e-300, 1e300, 1.0]])
 @pytest.mark.parametrize(
     "space", [archsift.ChainSpace(["a", "b"], 5), archsift.NodeCellSpace(["a"], 5)]
 )
-def test_a_report_of_few_or_flat_results_opens_cleanly(browser, tmp_path, space, results):
+def test_a_report_of_few_flat_or_extreme_results_opens_cleanly(browser, show, space, results):
     study = archsift.Study(space)
     for result in results:
         study.tell(study.ask(), result)
-    browser.get(write_report(study, tmp_path / "r.html").as_uri())
-    assert browser.get_log("browser") == []
+    show(study)
     assert len(texts(browser, "#trials tbody tr")) == len(results)
-
-
-def test_the_analysis_finds_what_matters_and_when_to_stop():
-    space = archsift.ChoiceSpace({"idle": list("abcd"), "depth": list(range(8)), "odd": [0, 1]})
-    study, answers = archsift.Study(space), []
-    for budget in (5, 50, 64):
-        study.optimize(lambda trial: trial.config["depth"] + trial.config["odd"] / 2, budget)
-        answers.append(Analysis(study).outlook.answer)
-    assert answers == ["Yes", "Probably not", "No"]
-    effects = Analysis(study).effects
-    assert [effect.name for effect in effects] == ["depth", "odd", "idle"]
-    assert effects[0].medians["7"] == pytest.approx(7.25, abs=0.4)

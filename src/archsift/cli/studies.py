@@ -116,8 +116,14 @@ def status(run: Path, as_json: bool) -> None:
 @click.argument("result", nargs=-1)
 @option("--step", type=int, help="With NUMBER: the steps done. By default one more than before.")
 @option("--out", type=PATH, help="The file to write. By default RUN/report.html.")
+@option("--logs", is_flag=True, help="Embed failures' messages and logs, which may hold secrets.")
 def report(
-    run: Path, number: int | None, result: Sequence[str], step: int | None, out: Path | None
+    run: Path,
+    number: int | None,
+    result: Sequence[str],
+    step: int | None,
+    out: Path | None,
+    logs: bool,
 ) -> None:
     """Write a study as one HTML file that works offline.
 
@@ -125,12 +131,12 @@ def report(
     else prints "stop" and exits with 3: end that training, and do not tell it.
     """
     if number is not None or step is not None:
-        if number is None or not result or out:
+        if number is None or not result or out or logs:
             raise click.UsageError("To report a step: archsift report RUN NUMBER accuracy=0.93")
         report_step(run, number, result, step)
         return
     from archsift.report import write_report
 
     with progress("Writing the report"):
-        file = write_report(archsift.Study.load(run), out or run / "report.html")
+        file = write_report(archsift.Study.load(run), out or run / "report.html", logs=logs)
     print(file)

@@ -1,66 +1,66 @@
-"""A study as one HTML file that works offline."""
+"""A study as one HTML file that works offline, and its charts as figures for a notebook."""
 
-import datetime
 import os
-import shlex
 from pathlib import Path
 
-import jinja2
-from plotly.offline import get_plotlyjs
-
 from archsift.errors import InputError
-from archsift.report import charts
+from archsift.report import charts, page
 from archsift.report.drawing import drawings
-from archsift.spaces.flat import fields_of, flatten, has_network
+from archsift.report.figure import Figure
 from archsift.study import Study
 from archsift.study.analysis import Analysis
 
-_MOST_METRICS = 6
+__all__ = ["Figure", "figures", "write_report"]
 
 
-def write_report(study: Study, path: str | os.PathLike[str] | None = None) -> Path:
-    """By default to `report.html` in the study's folder."""
+def write_report(
+    study: Study, path: str | os.PathLike[str] | None = None, *, logs: bool = False
+) -> Path:
+    """Write a study as one HTML file that works offline.
+
+    Args:
+        study: The study. Its search may still be running.
+        path: The file to write. By default it is `report.html` in the study's folder.
+        logs: Whether to embed each failure's message and the end of its log. Either may hold a
+            secret, so by default the page gives only the cause and a link to the log.
+
+    Returns:
+        The file.
+
+    Raises:
+        InputError: If the study has no folder and no path is given.
+
+    Example:
+        write_report(archsift.Study.load("runs/a"))
+    """
     if path is None and study.path is None:
         raise InputError("A study in memory has no folder. Give the report a path.")
     file = Path(path or Path(study.path or "", "report.html"))
-    analysis, best, space = Analysis(study), study.nearest, study.space
-    metric, settings = study.settings.metric or "value", study.settings
-    reported = (name for trial in analysis.trials for name in trial.metrics)
-    others = dict.fromkeys([*settings.other_objectives, *study.required_metrics, *reported])
-    chosen = flatten(space, space.parse([best.arch]))[0] if best else {}
-    choices = {name for name, field in fields_of(space).items() if field.choice}
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("archsift.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = _number
-    page = environment.get_template("page.html").render(
-        study=study,
-        settings=settings,
-        analysis=analysis,
-        name=study.path.name if study.path else "search",
-        run=shlex.quote(os.path.relpath(study.path)) if study.path else "RUN",
-        metric=metric,
-        others=[name for name in others if name != metric][:_MOST_METRICS],
-        best=best,
-        choices={name: value for name, value in chosen.items() if name in choices},
-        drawings=drawings(space, best.arch) if best else [],
-        is_network=has_network(space),
-        interrupted={trial.number for trial in study.interrupted},
-        charts=charts.figures(analysis, metric),
-        plotly=get_plotlyjs(),
-        written=datetime.datetime.now(),
-    )
+    text = page.render(Analysis(study), file.parent, logs)
     # A browser that reloads meanwhile never sees half a page.
     partial = file.with_name(f".{file.name}.{os.getpid()}")
-    partial.write_text(page, "utf-8")
+    partial.write_text(text, "utf-8", errors="replace")
     return partial.replace(file)
 
 
-def _number(value: float | None, digits: int = 5) -> str:
-    if value is None:
-        return ""
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.{digits}g}"
+def figures(study: Study) -> dict[str, Figure]:
+    """The report's charts, as figures that show in a notebook and can be saved as SVG.
+
+    Args:
+        study: The study to draw.
+
+    Returns:
+        Those that the study has data for, of "progress", "curves", "predictions", "effects",
+        "front:NAME" for each further objective, "limit:NAME" for each other number with a limit,
+        and "architecture" or "architecture:NAME" for each cell, chain or repeat of the winner.
+
+    Example:
+        figures(study)["progress"].save("progress.svg")
+    """
+    analysis = Analysis(study)
+    plots = charts.plots(analysis) | charts.shares(analysis)
+    found = {name: Figure.of_plot(plot) for name, plot in plots.items()}
+    for drawing in drawings(study.space, best.config) if (best := charts.best_of(analysis)) else ():
+        name = f"architecture:{drawing.title}" if drawing.title else "architecture"
+        found[name] = Figure.of_drawing(drawing)
+    return found

@@ -1,113 +1,238 @@
-"""The report's charts, as data for plotly.js."""
+"""What each of the report's charts shows."""
 
-import html
-from collections.abc import Callable, Sequence
-from typing import Any
+import collections
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from archsift.report.plot import Axis, Plot, Point
+from archsift.report.templates import number, shortened
 from archsift.runners import Trial
+from archsift.study import standings
 from archsift.study.analysis import Analysis
 
-Figure = dict[str, Any]
-Reader = Callable[[Trial], Any]
-_BLUE, _ORANGE, _GREY, _PALE = "#2f6fdb", "#e07b12", "#9aa3af", "#c4b5e6"
+_MOST_CURVES, _MOST_STEPS = 100, 80
+"""Curves in each state, and points on each curve."""
+_FEWEST_TO_ZOOM = 20
+_FEWEST_PREDICTIONS = 3
+_NEAR_LIMIT = 3
+"""A limit widens an axis if it is within this many times the range of the data."""
+_ROW_HEIGHT = 24
+_Item = TypeVar("_Item")
+_Curve = tuple[Trial, list[tuple[int, float]]]
 
 
-def figures(analysis: Analysis, metric: str) -> dict[str, Figure]:
-    found = {"progress": _progress(analysis, metric)} if analysis.complete else {}
-    if len(analysis.foreseen) > 2:
-        found["foresight"] = _foresight(analysis, metric)
-    for index, other in enumerate(analysis.study.settings.other_objectives if found else ()):
-        found[f"front{index}"] = _front(analysis, metric, other)
+def plots(analysis: Analysis) -> dict[str, Plot]:
+    """The charts of trials that the study has data for, by name."""
+    study, found = analysis.study, {}
+    if results := comparable(analysis):
+        front = front_of(analysis)
+        limited = (limit.name for limit in analysis.snapshot.goal.limits)
+        for name in dict.fromkeys([*study.settings.other_objectives, *limited]):
+            measured = [trial for trial in results if name in trial.metrics]
+            if name in study.settings.other_objectives and measured:
+                found[f"front:{name}"] = _trade_off(analysis, name, measured, front)
+            elif name != study.settings.metric and measured:
+                found[f"limit:{name}"] = _trade_off(analysis, name, measured, [])
+        found["progress"] = _progress(analysis, results)
+    if curves := _finite_curves(analysis.trials):
+        found["curves"] = _curves(analysis, curves)
+    if len(analysis.foreseen) >= _FEWEST_PREDICTIONS:
+        found["predictions"] = _predictions(analysis)
     return found
 
 
-def _progress(analysis: Analysis, metric: str) -> Figure:
-    records, last = analysis.records, len(analysis.trials) - 1
-    line = {
-        "x": [trial.number for trial in records] + [last],
-        "y": [trial.value for trial in records + records[-1:]],
-        "name": "best so far",
-        "mode": "lines",
-        "hoverinfo": "skip",
-        "line": {"shape": "hv", "color": _ORANGE, "width": 2.5},
+def shares(analysis: Analysis) -> dict[str, Plot]:
+    """The chart of the effects' shares, if they are known. The page draws them row by row."""
+    effects = [effect for effect in reversed(analysis.effects) if effect.share is not None]
+    if not effects:
+        return {}
+    x = Axis.over("share of the variation, in %", [0, 100])
+    y = Axis("", -0.5, len(effects) - 0.5, names=[shortened(e.name, 30) for e in effects])
+    plot = Plot("Which choices matter", x, y, _ROW_HEIGHT * len(effects))
+    for row, effect in enumerate(effects):
+        ends = [Point(100 * (end or 0), row) for end in (effect.low, effect.high)]
+        plot.add_line("interval", "90% interval", ends)
+        plot.add_dots("result", "estimate", [Point(100 * (effect.share or 0), row, effect.name)])
+    plot.notes += filter(None, [analysis.effects_verdict, analysis.prediction_caution])
+    return {"effects": plot}
+
+
+def best_of(analysis: Analysis) -> Trial | None:
+    """Like `Study.best`, but at the analysis's moment: a running search may have gone on."""
+    return next(iter(standings.leaders(analysis.snapshot)), None)
+
+
+def front_of(analysis: Analysis) -> list[Trial]:
+    """The front at the analysis's moment. With one objective there is none."""
+    snapshot = analysis.snapshot
+    is_several = snapshot.settings.other_objectives
+    return standings.front(standings.leaders(snapshot), snapshot.goal) if is_several else []
+
+
+def comparable(analysis: Analysis) -> list[Trial]:
+    """The complete trials whose scores are in one unit."""
+    return [trial for trial in analysis.complete if trial.number not in analysis.snapshot.off_scale]
+
+
+def score_axis(analysis: Analysis, scores: Sequence[float], kept: Iterable[float] = ()) -> Axis:
+    """It leaves out a few collapsed runs, which would flatten the rest, but holds all of `kept`."""
+    merits = sorted(analysis.sign * score for score in scores)
+    poor, best = merits[len(merits) // 10], merits[-1]
+    if len(merits) > _FEWEST_TO_ZOOM and merits[0] < poor - 2 * (best - poor) < poor:
+        merits = [merit for merit in merits if merit >= poor - (best - poor)]
+        merits[0] = poor - 1.25 * (best - poor)  # a gap sets the edge apart from real scores
+    ends = [analysis.sign * merits[0], analysis.sign * best]
+    return Axis.over(analysis.study.settings.metric or "value", [*ends, *kept])
+
+
+def _progress(analysis: Analysis, results: list[Trial]) -> Plot:
+    last = len(analysis.trials) - 1
+    x = Axis.over("trial", [0, last], is_whole=True)
+    y = score_axis(analysis, _scores(results), _scores(analysis.records))
+    plot = Plot("Each result, in the order of the trials", x, y)
+    _add_results(plot, analysis, results, lambda trial: trial.number)
+    if records := [Point(trial.number, trial.value or 0) for trial in analysis.records]:
+        plot.add_steps(
+            "best", "best so far, without repeats", [*records, Point(last, records[-1].y)]
+        )
+    _add_limits(plot, analysis, analysis.study.settings.metric, plot.y)
+    return plot
+
+
+def _trade_off(analysis: Analysis, name: str, results: list[Trial], front: list[Trial]) -> Plot:
+    settings = analysis.study.settings
+    values, scores = [trial.metrics[name] for trial in results], _scores(results)
+    x = Axis.over(name, [*values, *_near_bounds(analysis, name, values)])
+    bounds = _near_bounds(analysis, settings.metric, scores)
+    y = score_axis(analysis, scores, [*_scores(front), *bounds])
+    plot = Plot(f"{settings.metric or 'value'} against {name}", x, y)
+    _add_results(plot, analysis, results, lambda trial: trial.metrics[name])
+    points = [_point(trial, trial.metrics[name]) for trial in front]
+    # With three objectives, the front is a surface, and no line through it means anything.
+    if points and len(settings.other_objectives) == 1:
+        is_falling = settings.other_objectives[name] == "maximize"
+        plot.add_steps("best", "on the front", sorted(points, reverse=is_falling))
+    plot.add_dots("best", "on the front", points, 5.5)
+    _add_limits(plot, analysis, name, plot.x)
+    _add_limits(plot, analysis, settings.metric, plot.y)
+    return plot
+
+
+def _finite_curves(trials: Sequence[Trial]) -> list[_Curve]:
+    curves = (
+        (trial, [(step, score) for step, score in trial.curve if math.isfinite(score)])
+        for trial in trials
+        if trial.state not in ("forgotten", "waiting")
+    )
+    return [(trial, curve) for trial, curve in curves if curve]
+
+
+def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
+    best = best_of(analysis)
+    kinds = ("stopped", "paused", "failed", "running", "complete", "best")
+    by_kind: dict[str, list[_Curve]] = {kind: [] for kind in kinds}
+    for trial, curve in curves:
+        is_best = best and trial.number == best.number
+        by_kind["best" if is_best else trial.state].append((trial, curve))
+    drawn = [
+        (kind, trial, _spread(curve, _MOST_STEPS))
+        for kind, own in by_kind.items()
+        for trial, curve in _spread(own, _MOST_CURVES)
+    ]
+    scores = [score for _, _, curve in drawn for _, score in curve]
+    first = min(curve[0][0] for _, _, curve in drawn)
+    x = Axis.over("step", [first, analysis.snapshot.full], is_whole=True)
+    # Stopped trainings end low, and they are what this chart is about.
+    last_scores = [curve[-1][1] for _, _, curve in drawn]
+    typical = [float(np.quantile(last_scores, q, method="nearest")) for q in (0.05, 0.95)]
+    plot = Plot("Learning curves", x, score_axis(analysis, scores, typical))
+    ends = collections.defaultdict(list)
+    for kind, trial, curve in drawn:
+        step, score = curve[-1]
+        hint = f"trial {trial.number}, {trial.state}: {number(score)} at step {step}"
+        end = Point(step, score, hint, trial.number)
+        label = f"the winner, trial {trial.number}" if kind == "best" else kind
+        plot.add_line(kind, label, [*(Point(*own) for own in curve[:-1]), end])
+        ends[kind, label].append(end)
+    for (kind, label), points in ends.items():
+        plot.add_dots(kind, label, points, 3)
+    if len(drawn) < len(curves):
+        plot.notes.append(
+            f"{len(drawn):,} of the {len(curves):,} curves are drawn: up to {_MOST_CURVES} in "
+            "each state, spread evenly over the search."
+        )
+    if any(len(curve) > _MOST_STEPS for _, curve in curves):
+        plot.notes.append(f"A long curve is drawn through {_MOST_STEPS} of its reports.")
+    plot.note_beyond(scores)
+    return plot
+
+
+def _predictions(analysis: Analysis) -> Plot:
+    trials, metric = analysis.foreseen, analysis.study.settings.metric or "value"
+    y = score_axis(analysis, _scores(trials))
+    # The axes overlap, so that the line of perfect predictions is in view.
+    predicted = [trial.predicted or 0 for trial in trials]
+    x = Axis.over(f"predicted {metric}", [*predicted, *filter(y.holds, _scores(trials))])
+    plot = Plot("Results against predictions", x, y)
+    plot.add_dots("result", "result", [_point(trial, trial.predicted or 0) for trial in trials])
+    low, high = max(x.low, y.low), min(x.high, y.high)
+    # The line bends where only one axis is logarithmic.
+    values = (np.geomspace if low > 0 else np.linspace)(low, high, 40).tolist()
+    plot.add_line("guide", "as predicted", [Point(value, value) for value in values])
+    plot.note_beyond(_scores(trials))
+    plot.notes += filter(None, [analysis.prediction_caution])
+    return plot
+
+
+def _add_results(
+    plot: Plot, analysis: Analysis, results: list[Trial], x_of: Callable[[Trial], float]
+) -> None:
+    labels = {
+        "past": "past a limit",
+        "unjudged": "not measured",
+        "result": "result",
+        "repeat": "confirmation",
     }
-    figure = _figure([*_trial_points(analysis, lambda trial: trial.number), line], "trial", metric)
-    figure["layout"]["xaxis"] |= {"dtick": 1} if last < 12 else {}
-    return _zoomed(figure, analysis)
+    points = collections.defaultdict(list)
+    for trial in results:
+        within = "repeat" if trial.origin == "confirming" else "result"
+        kind = {True: within, False: "past", None: "unjudged"}[analysis.study.meets_limits(trial)]
+        points[kind].append(_point(trial, x_of(trial)))
+    for kind, label in labels.items():
+        plot.add_dots(kind, label, points[kind])
+    plot.note_beyond(_scores(results))
+    if analysis.snapshot.off_scale:
+        plot.notes.append("Added results whose unit seems to differ are left out.")
 
 
-def _zoomed(figure: Figure, analysis: Analysis) -> Figure:
-    """A few collapsed runs would flatten everything else."""
-    merits = np.array([analysis.sign * (trial.value or 0) for trial in analysis.complete])
-    low, top = np.quantile(merits, 0.1), merits.max()
-    if analysis.study.settings.other_objectives:
-        low = min([low, *(analysis.sign * (trial.value or 0) for trial in analysis.study.front)])
-    if len(merits) > 20 and merits.min() < low - 2 * (top - low) < low:
-        ends = analysis.sign * np.array([low - (top - low), top + (top - low) / 8])
-        figure["layout"]["yaxis"]["range"] = sorted(ends.tolist())
-        figure["hidden"] = int((merits < low - (top - low)).sum())
-    return figure
+def _add_limits(plot: Plot, analysis: Analysis, name: str | None, axis: Axis) -> None:
+    for limit in analysis.snapshot.goal.limits:
+        if limit.name == name:
+            plot.add_limit(limit.text, axis, limit.bound, is_upper=limit.sign > 0)
 
 
-def _foresight(analysis: Analysis, metric: str) -> Figure:
-    predicted = [trial.predicted or 0 for trial in analysis.foreseen]
-    ends = [min(predicted), max(predicted)]
-    line = {"x": ends, "y": ends, "name": "as predicted", "mode": "lines", "hoverinfo": "skip"}
-    points = _points(analysis.foreseen, lambda trial: trial.predicted, "trials", _BLUE)
-    traces = [points, line | {"line": {"color": _GREY, "dash": "dot"}}]
-    return _figure(traces, f"predicted {metric}, before training", f"measured {metric}")
+def _near_bounds(analysis: Analysis, name: str | None, values: list[float]) -> list[float]:
+    low, high = min(values), max(values)
+    reach = _NEAR_LIMIT * (high - low) or math.inf
+    bounds = (limit.bound for limit in analysis.snapshot.goal.limits if limit.name == name)
+    return [bound for bound in bounds if low - reach <= bound <= high + reach]
 
 
-def _front(analysis: Analysis, metric: str, other: str) -> Figure:
-    def read(trial: Trial) -> Any:
-        return trial.metrics.get(other)
-
-    front = _points(analysis.study.front, read, "on the front", _ORANGE)
-    front["marker"] |= {"size": 11, "opacity": 1}
-    figure = _figure([*_trial_points(analysis, read), front], other, metric)
-    return _zoomed(figure, analysis)
+def _point(trial: Trial, x: float) -> Point:
+    mean = f", the mean of {trial.runs} runs" if trial.runs > 1 else ""
+    hint = f"trial {trial.number}: {number(trial.value)}{mean}\n{shortened(trial.arch, 100)}"
+    return Point(x, trial.value or 0, hint, trial.number)
 
 
-def _trial_points(analysis: Analysis, x: Reader) -> list[Figure]:
-    styles = {
-        True: ("trials", _BLUE),
-        False: ("past a limit", _GREY),
-        None: ("not measured", _PALE),
-    }
-    groups: dict[bool | None, list[Trial]] = {verdict: [] for verdict in styles}
-    for trial in analysis.complete:
-        groups[analysis.study.meets_limits(trial)].append(trial)
-    return [_points(trials, x, *styles[verdict]) for verdict, trials in groups.items() if trials]
+def _scores(trials: Iterable[Trial]) -> list[float]:
+    return [trial.value or 0 for trial in trials]
 
 
-def _points(trials: Sequence[Trial], x: Reader, name: str, colour: str) -> Figure:
-    is_crowded = len(trials) > 300
-    return {
-        "x": [x(trial) for trial in trials],
-        "y": [trial.value for trial in trials],
-        # Plotly reads tags in its labels.
-        "text": [f"trial {t.number}<br>{html.escape(t.arch[:120], quote=False)}" for t in trials],
-        "hovertemplate": "%{y}<br>%{text}<extra></extra>",
-        "name": name,
-        "mode": "markers",
-        "marker": {
-            "color": colour,
-            "size": 4 if is_crowded else 8,
-            "opacity": 0.5 if is_crowded else 0.75,
-        },
-    }
-
-
-def _figure(traces: list[Figure], x: str, y: str) -> Figure:
-    axis = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True}
-    layout = {
-        "xaxis": axis | {"title": {"text": html.escape(x, quote=False), "standoff": 10}},
-        "yaxis": axis | {"title": {"text": html.escape(y, quote=False), "standoff": 10}},
-        "margin": {"l": 50, "r": 10, "t": 30, "b": 45},
-        "legend": {"orientation": "h", "x": 0, "y": 1.1},
-        "font": {"family": "system-ui, sans-serif", "color": "#39424e"},
-        "height": 360,
-    }
-    return {"data": traces, "layout": layout, "hidden": 0}
+def _spread(items: list[_Item], most: int) -> list[_Item]:
+    """At most `most` of the items, evenly spaced, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return [items[round(place)] for place in np.linspace(0, len(items) - 1, most).tolist()]

@@ -46,6 +46,16 @@ class Carried(NamedTuple):
     inside: Array
 
 
+class Graph(NamedTuple):
+    """A cell or a chain, to be drawn."""
+
+    labels: list[str]
+    """In a topological order."""
+    edges: list[tuple[int, int]]
+    numbers: dict[int, int]
+    """For each label that stands for a node of a cell, that node's number in the config."""
+
+
 class Space(ABC):
     """A set of architectures. Every method on genes takes and returns a batch."""
 
@@ -129,10 +139,10 @@ class Space(ABC):
         """The inverse of `used_ops`, for a space that has `slots`."""
         return {"ops": list(ops)}
 
-    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
-        """A cell or chain to draw: labels in a topological order, and the edges between them."""
+    def graph(self, config: Config) -> Graph:
+        """A cell's or chain's config as boxes and arrows."""
         labels = ["input", *self.used_ops(config), "output"]
-        return labels, [(i, i + 1) for i in range(len(labels) - 1)]
+        return Graph(labels, [(i, i + 1) for i in range(len(labels) - 1)], {})
 
     def variables(self, genes: Genes) -> Mapping[str, Variable]:
         """The values of each choice, by its flat name. Each is computed when it is asked for."""

@@ -11,7 +11,17 @@ from numpy.random import Generator
 from archsift.errors import ArchError, InputError, check_count, check_option, quoted
 from archsift.spaces import graphs
 from archsift.spaces.arrays import one_hot
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space, is_number
+from archsift.spaces.base import (
+    Array,
+    Carried,
+    Config,
+    Configs,
+    Features,
+    Genes,
+    Graph,
+    Space,
+    is_number,
+)
 from archsift.spaces.cell_features import cell_features
 from archsift.spaces.operations import check_operations, operation_index, removed_operations
 from archsift.spaces.parsing import as_list, config_lists, read_each
@@ -117,18 +127,17 @@ class EdgeCellSpace(Space):
         (example,) = self.configs(np.zeros((1, len(self.sizes)), self.dtype))
         return {"edges": [[i, j, op] for (i, j, _), op in zip(example["edges"], ops, strict=True)]}
 
-    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
+    def graph(self, config: Config) -> Graph:
         labels, edges, places = ["input"], [], {0: 0}
         for node in range(1, self.nodes):
             arriving = [(i, op) for i, j, op in config["edges"] if j == node and op != self.zero]
             ops = range(len(labels), len(labels) + len(arriving))
             labels += [op for _, op in arriving]
             edges += [(places[source], op) for (source, _), op in zip(arriving, ops, strict=True)]
-            if len(arriving) > 1 or node == self.nodes - 1:
-                edges += [(op, len(labels)) for op in ops]
-                labels.append("output" if node == self.nodes - 1 else "+")
-            places[node] = len(labels) - 1
-        return labels, edges
+            places[node] = len(labels)
+            edges += [(op, places[node]) for op in ops]
+            labels.append("output" if node == self.nodes - 1 else "+" if len(ops) > 1 else "")
+        return Graph(labels, edges, {place: node for node, place in places.items()})
 
     def format(self, genes: Genes) -> list[str]:
         nodes = ("|".join(f"%s~{source}" for source in range(j)) for j in range(1, self.nodes))

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from archsift.errors import ArchError, check_count, check_option
 from archsift.spaces import graphs, node_cell_config, node_cell_text
 from archsift.spaces.arrays import all_combinations, one_hot
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Graph, Space
 from archsift.spaces.cell_features import cell_features
 from archsift.spaces.operations import check_operations, removed_operations
 from archsift.spaces.parsing import read_each
@@ -121,8 +121,9 @@ class NodeCellSpace(Space):
             for cell, kept, cell_ops in zip(linked.transpose(2, 0, 1), live.T, ops.T, strict=True)
         ]
 
-    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
-        return config["ops"], [(i, j) for i, j in np.argwhere(config["matrix"]).tolist()]
+    def graph(self, config: Config) -> Graph:
+        edges = [(i, j) for i, j in np.argwhere(config["matrix"]).tolist()]
+        return Graph(config["ops"], edges, {node: node for node in range(len(config["ops"]))})
 
     def format(self, genes: Genes) -> list[str]:
         return node_cell_text.write(*self.unpack(self.canonical(genes)), self.ops)

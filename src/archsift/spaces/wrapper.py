@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 from numpy.random import Generator
 
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
+from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Graph, Space
 from archsift.spaces.facts import FactSource
 from archsift.spaces.variables import Variable
 
@@ -78,7 +78,7 @@ class Wrapper(Space):
     def config_of(self, ops: Sequence[str]) -> Config:
         return self.whole.config_of(ops)
 
-    def graph(self, config: Config) -> tuple[list[str], list[tuple[int, int]]]:
+    def graph(self, config: Config) -> Graph:
         return self.whole.graph(config)
 
     def is_valid(self, genes: Genes) -> Array:

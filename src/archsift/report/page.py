@@ -1,0 +1,74 @@
+"""What the page's template is given."""
+
+import collections
+import datetime
+import json
+import os
+import shlex
+import statistics
+from pathlib import Path
+
+from archsift.report import charts, failures, table
+from archsift.report.drawing import drawings
+from archsift.report.plot import Axis
+from archsift.report.templates import ENVIRONMENT, number
+from archsift.runners import Trial
+from archsift.spaces import Space
+from archsift.spaces.flat import fields_of, flatten
+from archsift.study import standings
+from archsift.study.analysis import Analysis
+
+
+def render(analysis: Analysis, folder: Path, logs: bool) -> str:
+    """The page, for a file in `folder`."""
+    study, trials = analysis.study, analysis.trials
+    best, space = next(iter(standings.ranked(analysis.snapshot)), None), study.space
+    tables = {"trials": table.trial_columns(analysis, folder, logs)} if trials else {}
+    front = charts.front_of(analysis)
+    if front:
+        tables["front"] = table.front_columns(analysis, front)
+    causes = collections.defaultdict(list)
+    for trial in analysis.snapshot.in_state("failed"):
+        causes[failures.cause_of(trial)].append(trial.number)
+    return ENVIRONMENT.get_template("page.html").render(
+        study=study,
+        settings=study.settings,
+        analysis=analysis,
+        spent=analysis.snapshot.spent,
+        name=study.path.name if study.path else "search",
+        run=shlex.quote(os.path.relpath(study.path)) if study.path else None,
+        metric=study.settings.metric or "value",
+        others=table.other_metrics(analysis),
+        states=collections.Counter(trial.state for trial in trials),
+        best=best,
+        score=best and _score(best, analysis.winner_decimals),
+        config=best and json.dumps(best.config, indent=2, ensure_ascii=False),
+        choices=_single_choices(space, best) if best else {},
+        drawings=drawings(space, best.config) if best else [],
+        front=front,
+        plots=charts.plots(analysis),
+        effects_axis=_effects_axis(analysis),
+        median=statistics.median,
+        causes=sorted(causes.items(), key=lambda item: -len(item[1])),
+        tables=tables,
+        logs=logs,
+        written=datetime.datetime.now(),
+    )
+
+
+def _score(best: Trial, decimals: int | None) -> str:
+    return number(best.value, 4) if decimals is None else f"{best.value:,.{max(decimals, 0)}f}"
+
+
+def _single_choices(space: Space, trial: Trial) -> dict[str, object]:
+    """The trial's choices that no drawing shows."""
+    fields, (row,) = fields_of(space), flatten(space, space.parse([trial.config]))
+    return {n: v for n, v in row.items() if fields[n].choice and not fields[n].repeats}
+
+
+def _effects_axis(analysis: Analysis) -> Axis | None:
+    """The one scale on which all values' results and predictions are drawn."""
+    scores = [trial.value or 0 for trial in charts.comparable(analysis)]
+    levels = [level for effect in analysis.effects for level in effect.levels]
+    predicted = [level.predicted for level in levels if level.predicted is not None]
+    return charts.score_axis(analysis, scores, predicted) if scores else None
