@@ -30,11 +30,11 @@ END
 
 # The published strategy needs PyTorch.
 selection="not published"
-tests="tests/test_cli.py tests/test_study.py tests/test_report.py tests/test_optuna.py"
+tests="tests/cli/test_cli.py tests/study/test_study.py tests/report/test_report.py tests/optuna/test_optuna.py"
 for extra in "$@"; do
     case $extra in
-        ray) tests="$tests tests/test_ray.py" ;;
-        torch) tests="$tests tests/test_networks.py" selection="" ;;
+        ray) tests="$tests tests/runners/test_ray.py" ;;
+        torch) tests="$tests tests/nets/test_networks.py" selection="" ;;
     esac
 done
 # shellcheck disable=SC2086  # the list is meant to be split

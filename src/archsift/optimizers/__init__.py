@@ -1,7 +1,7 @@
 """Annealing, the genetic algorithm and regularized evolution, as batch ask and tell."""
 
 from archsift.optimizers.annealing import Annealing
-from archsift.optimizers.base import Optimizer, explore
+from archsift.optimizers.base import Optimizer
 from archsift.optimizers.evolution import RegularizedEvolution
 from archsift.optimizers.genetic import GeneticAlgorithm
 from archsift.optimizers.minimizing import Result, minimize
@@ -12,6 +12,5 @@ __all__ = [
     "Optimizer",
     "RegularizedEvolution",
     "Result",
-    "explore",
     "minimize",
 ]

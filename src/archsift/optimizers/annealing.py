@@ -23,6 +23,12 @@ _FALL_FROM_A_GIVEN_TEMPERATURE = 0.001
 _STAGES, _CULLED, _RISES_MEASURED = 25, 0.15, 500
 
 
+def small_rise(changes: Array) -> float:
+    """The lower tercile of the finite rises among changes of value, or 0 if there is none."""
+    rises = np.sort(changes[(changes > 0) & (changes < np.inf)])
+    return float(rises[len(rises) // 3]) if len(rises) else 0.0
+
+
 class Annealing(Optimizer):
     """Change one gene. Accept an improvement, and a rise with a chance that falls as it cools.
 
@@ -96,10 +102,8 @@ class Annealing(Optimizer):
     def _end_stage(self) -> None:
         if self._rises:
             after, before = map(np.concatenate, zip(*self._rises, strict=True))
-            rose = (after > before) & np.isfinite(after) & np.isfinite(before)
-            if rose.any():
-                rises = np.sort(after[rose] - before[rose])
-                self._scale = float(rises[len(rises) // 3])
+            is_finite = np.isfinite(after) & np.isfinite(before)
+            self._scale = small_rise(after[is_finite] - before[is_finite]) or self._scale
             self._rises = []
         if self._resamples and (culled := round(_CULLED * len(self.values))):
             order = np.argsort(self.values, kind="stable")

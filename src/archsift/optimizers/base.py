@@ -29,21 +29,12 @@ def steps(
     optimizer: Optimizer, objective: Callable[[Genes], Array], evaluations: int, rng: Generator
 ) -> Iterator[tuple[Genes, Array]]:
     """Run an optimizer, and yield each batch with its values."""
-    for spent in range(0, evaluations, optimizer.batch):
-        genes = optimizer.ask(min(optimizer.batch, evaluations - spent), rng)
+    while evaluations > 0:
+        genes = optimizer.ask(min(optimizer.batch, evaluations), rng)
+        evaluations -= len(genes)
         values = objective(genes)
         optimizer.tell(genes, values, rng)
         yield genes, values
-
-
-def explore(
-    optimizer: Optimizer, objective: Callable[[Genes], Array], evaluations: int, rng: Generator
-) -> Genes:
-    """Run an optimizer, and return all that it evaluated, best first."""
-    genes, values = map(
-        np.concatenate, zip(*steps(optimizer, objective, evaluations, rng), strict=True)
-    )
-    return genes[np.argsort(values, kind="stable")]
 
 
 def tournament(values: Array, n: int, size: int, rng: Generator) -> Array:

@@ -14,10 +14,12 @@ from archsift.optimizers.annealing import Annealing
 from archsift.optimizers.base import Optimizer, steps
 from archsift.optimizers.evolution import RegularizedEvolution
 from archsift.optimizers.genetic import GeneticAlgorithm
+from archsift.optimizers.race import Race
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import check_space
 
 METHODS: dict[str, Callable[..., Optimizer]] = {
+    "race": Race,
     "genetic": GeneticAlgorithm,
     "annealing": Annealing,
     "evolution": RegularizedEvolution,
@@ -26,20 +28,27 @@ METHODS: dict[str, Callable[..., Optimizer]] = {
 
 @dataclass
 class Result:
+    """What `minimize` found.
+
+    Attributes:
+        x: The best candidate, in the form that the objective takes.
+        value: Its value.
+        evaluations: How many candidates were evaluated.
+        reason: Why the run stopped: "budget", "target", "stagnation" or "callback".
+        history: The evaluations so far and the value, at each improvement.
+    """
+
     x: Any = None
-    """The best candidate, in the form that the objective takes."""
     value: float = math.inf
     evaluations: int = 0
     reason: str = "budget"
-    """Why it stopped: "budget", "target", "stagnation" or "callback"."""
     history: list[tuple[int, float]] = field(default_factory=list, repr=False)
-    """(evaluations, value) at each improvement."""
 
 
 def minimize(
     objective: Callable[[Any], Any],
     space: Space,
-    method: str = "genetic",
+    method: str | None = None,
     evaluations: int = 10_000,
     seed: int = 0,
     *,
@@ -52,11 +61,31 @@ def minimize(
 ) -> Result:
     """Find a candidate with a low value. NaN counts as worse than any number.
 
-    `objective` takes a batch and returns one value for each; with `batch=False` it takes one
-    candidate, in up to `workers` processes. The run also stops at a value of `target` or less,
-    after `patience` evaluations with no improvement, or when `callback` returns True.
-    `options` go to the method's optimizer.
+    Args:
+        objective: Takes a batch of candidates, and returns one number for each.
+        space: The candidates.
+        method: "race", "genetic", "annealing" or "evolution". The default is "race", or "genetic"
+            if there are `options`.
+        evaluations: The most candidates to evaluate.
+        seed: The same seed gives the same result.
+        target: Stop at this value or a lower one.
+        patience: Stop after so many evaluations with no improvement.
+        callback: Gets the result so far after each batch, and stops the run by returning True.
+        batch: With False, the objective takes one candidate and returns one number.
+        workers: How many processes evaluate at once. More than one needs `batch=False`.
+        **options: Settings of the method, such as `population` or `temperature`.
+
+    Returns:
+        The best candidate, its value, and why the run stopped.
+
+    Raises:
+        InputError: If an argument is wrong, or the objective never gave a finite number.
+
+    Example:
+        minimize(lambda x: ((x - 1) ** 2).sum(1), RealSpace(-5, 5, size=3)).x
     """
+    if method is None:
+        method = "genetic" if options else "race"
     check_option("method", method, METHODS)
     check_space(space)
     for name in options:

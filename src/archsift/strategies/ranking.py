@@ -3,19 +3,22 @@
 import numpy as np
 from numpy.random import Generator
 
-from archsift.optimizers import RegularizedEvolution, explore
+from archsift.optimizers import RegularizedEvolution
+from archsift.optimizers.base import steps
 from archsift.predictors import Model, encoder_for
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import LISTABLE
 from archsift.strategies.base import SHORTLIST, first_confirmed, is_new
 
 _FINE_GENE, _TWIN_DISTANCE = 1000, 0.5
+# Evolution on a wide space meets more genes than are worth holding.
+_MOST_GENES_KEPT = 1_000_000
 
 
 def evolve_on(
     model: Model, space: Space, rng: Generator, generations: int = 30, population: int = 200
 ) -> Genes:
-    """The distinct architectures that regularized evolution meets on a model, best first."""
+    """The best distinct architectures that regularized evolution meets on a model, best first."""
     evaluations = generations * population
     evolution = RegularizedEvolution(
         space, evaluations, population=population, sample=10, children=population
@@ -24,7 +27,14 @@ def evolve_on(
     def loss(genes: Genes) -> Array:
         return -model.sign * model.predict_genes(genes, roughly=True)
 
-    return space.distinct(explore(evolution, loss, evaluations, rng))
+    most = max(_MOST_GENES_KEPT // len(space.sizes), 20 * population)
+    batches = steps(evolution, loss, evaluations, rng)
+    genes, losses = next(batches)
+    for new_genes, new_losses in batches:
+        genes, losses = np.concatenate([genes, new_genes]), np.concatenate([losses, new_losses])
+        kept = np.argsort(losses, kind="stable")[:most]
+        genes, losses = genes[kept], losses[kept]
+    return space.distinct(genes[np.argsort(losses, kind="stable")])
 
 
 def best_untrained(

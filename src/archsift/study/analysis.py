@@ -60,7 +60,10 @@ class Analysis:
 
     @functools.cached_property
     def foreseen(self) -> list[Trial]:
-        return [trial for trial in self.complete if trial.predicted is not None]
+        """Results that were predicted. Until one ends, predictions are of early steps instead."""
+        first_end = min((trial.finished or 0 for trial in self.complete), default=0)
+        predicted = (trial for trial in self.complete if trial.predicted is not None)
+        return [trial for trial in predicted if (trial.started or 0) >= first_end]
 
     @property
     def foresight_error(self) -> float:
@@ -188,7 +191,10 @@ class Analysis:
     def _prospect(self) -> Outlook:
         searched = [trial.number for trial in self._first_runs if trial.origin != "added"]
         if len(searched) < ENOUGH_RESULTS or not self.records:
-            return Outlook("Yes", f"There are too few results to have found the best. {_GO_ON}")
+            reason = "The search has too few results of its own to have found the best."
+            return Outlook(
+                "Probably" if len(self.complete) > len(searched) else "Yes", f"{reason} {_GO_ON}"
+            )
         has_front = bool(self.study.settings.other_objectives and self.study.front)
         last = max(trial.number for trial in (self.study.front if has_front else self.records))
         idle = sum(number > last for number in searched)

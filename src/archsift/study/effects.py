@@ -164,7 +164,7 @@ def _levels(values: list[Any], sampled: int) -> tuple[list[str], Array]:
     numbers = np.array([v if type(v) in (int, float) else np.nan for v in values], float)
     is_number = ~np.isnan(numbers)
     distinct, indices = np.unique(numbers[is_number], return_inverse=True)
-    labels = [f"{number:.10g}" for number in distinct.tolist()]
+    labels = [_number_label(number) for number in distinct.tolist()]
     if len(distinct) > _MOST_NUMBERS:
         typical = numbers[:sampled][is_number[:sampled]] if is_number[:sampled].any() else distinct
         starts = np.quantile(typical, np.arange(1, _RANGES) / _RANGES, method="nearest")
@@ -179,8 +179,11 @@ def _levels(values: list[Any], sampled: int) -> tuple[list[str], Array]:
 
 
 def _range_label(low: float, high: float) -> str:
-    ends = (f"{end:.0f}" if abs(end) >= 1000 else f"{end:.3g}" for end in (low, high))
-    return " to ".join(dict.fromkeys(ends))
+    return " to ".join(dict.fromkeys(_number_label(end, digits=3) for end in (low, high)))
+
+
+def _number_label(number: float, digits: int = 5) -> str:
+    return f"{number:.0f}" if abs(number) >= 10**digits else f"{number:.{digits}g}"
 
 
 def _label(value: Any) -> str:

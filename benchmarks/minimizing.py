@@ -1,4 +1,4 @@
-"""`minimize` beside DEAP, pymoo, PyGAD and simanneal: python benchmarks/optimizers.py [SEEDS]
+"""`minimize` beside DEAP, pymoo, PyGAD and simanneal: python benchmarks/minimizing.py [SEEDS]
 
 Each peer has the settings of its own documentation's binary example, and gets batches if it takes
 them. simanneal's schedule comes from its `auto`, whose time and evaluations are not counted.
@@ -192,7 +192,7 @@ def measure(run, objective, n, evaluations, seeds):
 
 
 PEERS = {"DEAP": run_deap, "pymoo": run_pymoo, "PyGAD": run_pygad, "simanneal": run_simanneal}
-OURS = {"genetic": ours("genetic"), "annealing": ours("annealing")}
+OURS = {"default": ours(None), "genetic": ours("genetic"), "annealing": ours("annealing")}
 PROBLEMS = [
     (p, *size) for p in (max_cut, knapsack, nk_landscape) for size in ((64, 10_000), (512, 60_000))
 ]
@@ -208,19 +208,9 @@ if __name__ == "__main__":
             k: measure(run, objective, n, evaluations, seeds) for k, run in (PEERS | OURS).items()
         }
         print(problem.__name__, n, *(f"{k} {r[0]:.5g} in {r[1]:.3f} s;" for k, r in runs.items()))
-        # A schedule suits its budget, so the quickest way to a value may be another budget.
-        budgets = [evaluations // 4, evaluations // 2, 2 * evaluations]
-        ladders = {
-            k: [runs[k], *(measure(OURS[k], objective, n, b, seeds) for b in budgets)] for k in OURS
-        }
-        for name, rivals in (
-            ("genetic", list(PEERS)[:3]),
-            ("genetic", PEERS),
-            ("annealing", PEERS),
-        ):
-            peer = min(rivals, key=lambda rival: runs[rival][:2])
-            reached = sorted(
-                t for *_, ts, curve in ladders[name] for t in ts[curve <= runs[peer][0] + 1e-9][:1]
-            )
+        peer = min(PEERS, key=lambda rival: runs[rival][:2])
+        for name in OURS:
+            *_, times, curve = runs[name]
+            reached = times[curve <= runs[peer][0] + 1e-9]
             share = f"{reached[0] / runs[peer][1]:.3f} of its time" if len(reached) else "never"
             print(f"  {name} reaches {peer}'s final value: {share}", flush=True)

@@ -285,7 +285,7 @@ def keras_names():
 def test_the_manuals_recipe_pauses_and_goes_on_as_if_it_had_not(
     recipe, names, metric, reported, tmp_path, monkeypatch
 ):
-    page = (Path(__file__).parents[1] / "docs/callbacks.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/callbacks.md").read_text("utf-8")
     section = page.partition("## Stopping and pausing")[2]
     opening, *recipes = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     # The first is uninterrupted, and one stretch runs twice.

@@ -1,14 +1,17 @@
 import math
 import os
 
+import minimizing as problems
 import numpy as np
 import pytest
 
 import archsift
 from archsift import BitSpace, minimize
 from archsift.optimizers import Annealing, GeneticAlgorithm
+from archsift.optimizers.base import steps
+from archsift.optimizers.synchronous import SynchronousAnnealing
 
-every_method = pytest.mark.parametrize("method", ["genetic", "annealing", "evolution"])
+every_method = pytest.mark.parametrize("method", ["race", "genetic", "annealing", "evolution"])
 
 
 def ones(x):
@@ -159,3 +162,21 @@ def test_elites_outlive_worse_children():
     for values in ([3, 1, 2, 4], [9, 9, 9, 9]):
         genetic.tell(genetic.ask(4, rng), np.array(values), rng)
     assert genetic.values.tolist() == [1, 2, 9, 9, 9, 9]
+
+
+@pytest.mark.parametrize(("problem", "loser"), [("max_cut", "genetic"), ("knapsack", "annealing")])
+def test_the_default_beats_whichever_method_does_not_suit_the_problem(problem, loser):
+    objective, space = getattr(problems, problem)(128, np.random.default_rng(5)), BitSpace(128)
+    default, other = (
+        np.mean([minimize(objective, space, method, 20_000, seed).value for seed in range(5)])
+        for method in (None, loser)
+    )
+    assert default < other
+
+
+def test_changes_that_clash_are_taken_back():
+    # Each flip towards 40 ones helps alone, and a batch of them overshoots.
+    objective = lambda x: np.abs(x.sum(1) - 40)  # noqa: E731
+    annealer, rng = SynchronousAnnealing(BitSpace(256), 8000), np.random.default_rng(0)
+    states = [values[0] for _, values in steps(annealer, objective, 8000, rng)]
+    assert np.median(states[-40:]) <= 2

@@ -113,7 +113,7 @@ while not os.path.exists("go"):
 """
 DRIVER = """
 import sys
-sys.path.insert(0, sys.argv[1])
+sys.path[:0] = sys.argv[1], f"{sys.argv[1]}/.."
 import test_ray
 getattr(test_ray, sys.argv[2])(sys.argv[3])
 """

@@ -22,7 +22,7 @@ from archsift.errors import StoreError
 from archsift.nets import Trainer, load_data
 from archsift.study.store import Store
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 PAGE = 4096
 SPACE = archsift.ChoiceSpace({"depth": list(range(1, 9)), "width": list(range(1, 9))})
 COUNTED = ["sh", "-c", "echo {number} >> starts; echo accuracy=0.{depth}{width} depth={depth}"]

@@ -20,7 +20,7 @@ from archsift.runners.choice import runner_for
 from archsift.runners.reports import OutputReader
 from archsift.runners.scores import MAX_METRICS, Scores
 
-CASES = Path(__file__).parents[2] / "shared" / "cases" / "outputs.jsonl"
+CASES = Path(__file__).parents[3] / "shared" / "cases" / "outputs.jsonl"
 SPACE = archsift.ChoiceSpace({"log": [1, 2]})
 FAIL = "fail"
 BAR = " 50%|#####     | 5/10 [00:01<00:01,  4.10it/s, lr=[0.1], acc=0.2]"

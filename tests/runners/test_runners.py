@@ -32,7 +32,7 @@ print("score=2 gpu=" + os.environ.get("CUDA_VISIBLE_DEVICES", "-1"))
 """
 COORDINATOR = """
 import sys, time
-sys.path.insert(0, sys.argv[1])
+sys.path[:0] = sys.argv[1], f"{sys.argv[1]}/.."
 from test_runners import *
 training = command(GATED, is_stored=sys.argv[2] == "True").start(assign())
 time.sleep(600)

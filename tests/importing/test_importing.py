@@ -10,7 +10,7 @@ import pytest
 
 import archsift
 
-CASES = Path(__file__).parents[2] / "shared" / "cases"
+CASES = Path(__file__).parents[3] / "shared" / "cases"
 SPACE = """[choices]
 depth = [2, 4, 8]
 act = ["relu", "gelu"]
