@@ -176,7 +176,9 @@ def test_the_default_beats_whichever_method_does_not_suit_the_problem(problem, l
 
 def test_changes_that_clash_are_taken_back():
     # Each flip towards 40 ones helps alone, and a batch of them overshoots.
-    objective = lambda x: np.abs(x.sum(1) - 40)  # noqa: E731
+    def objective(genes):
+        return np.abs(genes.sum(1, float) - 40)
+
     annealer, rng = SynchronousAnnealing(BitSpace(256), 8000), np.random.default_rng(0)
     states = [values[0] for _, values in steps(annealer, objective, 8000, rng)]
     assert np.median(states[-40:]) <= 2

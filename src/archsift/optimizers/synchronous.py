@@ -13,7 +13,7 @@ from archsift.optimizers.annealing import small_rise
 from archsift.optimizers.base import Optimizer
 from archsift.spaces import Array, Genes, Space
 
-# A step tries this share of the genes, within these bounds. More is quicker, and more changes clash.
+# A step tries this share of the genes, within these bounds. More is quicker, but more clash.
 _SHARE_TRIED, _LEAST_TRIED, _MOST_TRIED = 0.25, 4, 64
 # Few genes do not need more steps than this, so each step then tries more.
 _ENOUGH_STEPS = 250
@@ -22,8 +22,8 @@ _ENOUGH_STEPS = 250
 FIRST_HEAT, _LAST_HEAT = 0.7, 0.12
 # A small rise is measured over so many steps, and that often.
 _STEPS_MEASURED = 8
-# Changes have clashed if together they are worse than their sum by so many small rises.
-_CLASH = 6
+# Changes have clashed if together they are worse than their sum by so many temperatures.
+_CLASH = 20
 # After a clash half as many changes are made at once, and after any other step this many more.
 _RECOVERY = 0.25
 
@@ -95,5 +95,5 @@ class SynchronousAnnealing(Optimizer):
             # Of two changes to one gene, the last assigned stays, and the first is the better.
             joint[columns[::-1]] = neighbours[rows, columns][::-1]
             if self.space.is_valid(joint[None])[0]:
-                most = value + max(rises.sum(), 0) + _CLASH * self._scale
+                most = value + max(rises.sum(), 0) + _CLASH * self._heat * self._scale
                 self._state, self._fallback = joint, (neighbours[0], most)
