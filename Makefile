@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format docs
 
 demo: .venv/demo
 	$(BIN)/archsift search --space nasbench101 --train glyphs --budget $(or $(BUDGET),21) --out runs/demo
@@ -19,6 +19,9 @@ lint: .venv/dev
 format: .venv/dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: .venv/dev
+	$(BIN)/python docs/make_api.py
 
 .venv/demo: requirements-dev.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -c requirements-dev.txt -e ".[torch]"

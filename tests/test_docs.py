@@ -72,9 +72,8 @@ def test_the_contributor_pages_examples_pass_the_contract_suites(run_page, tmp_p
             test(**{name: fixtures[name] for name in inspect.signature(test).parameters})
 
 
-def test_the_reference_has_every_command_option_and_name():
+def test_the_reference_has_every_command_and_option():
     words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "reference.md").read_text()))
     commands = app.commands
     options = {o for c in commands.values() for p in c.params for o in p.opts if o.startswith("--")}
-    assert {*commands, *options, *archsift.__all__} - words == set()
-    assert all(getattr(archsift, name) for name in archsift.__all__)
+    assert {*commands, *options} - words == set()

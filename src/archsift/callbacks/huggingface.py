@@ -8,15 +8,19 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from archsift.callbacks.pausing import pauses_at
 from archsift.callbacks.reporting import report_step, report_test, report_validation
 
+__all__ = ["ArchsiftCallback"]
+
 
 class ArchsiftCallback(TrainerCallback):
     """Reports what the `Trainer` logs, once a step, and the results of `evaluate` and `predict`.
 
     Args:
-        until: In a function, `trial.until`: the step at which to pause. A script needs none.
+        until: The step at which to pause, in a resumable study. In a training function, pass
+            `trial.until`. A script needs none, since its search tells it.
 
     Example:
-        trainer = Trainer(model, args, ..., callbacks=[ArchsiftCallback()])
+        # Not run: it needs your model.
+        trainer = transformers.Trainer(model, args, callbacks=[ArchsiftCallback()])
     """
 
     def __init__(self, until: int | None = None) -> None:

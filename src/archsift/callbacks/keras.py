@@ -7,14 +7,18 @@ from keras.callbacks import Callback
 from archsift.callbacks.pausing import pauses_at
 from archsift.callbacks.reporting import report_step, report_test
 
+__all__ = ["ArchsiftCallback"]
+
 
 class ArchsiftCallback(Callback):
     """Reports each epoch's metrics from `fit`, and those of `evaluate` as `test_loss` and so on.
 
     Args:
-        until: In a function, `trial.until`: the step at which to pause. A script needs none.
+        until: The step at which to pause, in a resumable study. In a training function, pass
+            `trial.until`. A script needs none, since its search tells it.
 
     Example:
+        # Not run: it needs your model.
         model.fit(x, y, validation_split=0.2, epochs=10, callbacks=[ArchsiftCallback()])
     """
 

@@ -11,11 +11,7 @@ _SAYS_TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 
 
 class LightningHooks:
-    """Reports what a module passes to `self.log`, once a step.
-
-    Args:
-        until: In a function, `trial.until`: the step at which to pause. A script needs none.
-    """
+    """Reports what a module passes to `self.log`. See `ArchsiftCallback` for the argument."""
 
     def __init__(self, until: int | None = None) -> None:
         self._until = until

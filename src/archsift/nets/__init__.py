@@ -5,8 +5,8 @@ from archsift.errors import import_extra
 import_extra("torch", "torch", "Building networks")
 
 from archsift.nets.building import build  # noqa: E402
-from archsift.nets.data import load_data  # noqa: E402
+from archsift.nets.data import Dataset, load_data  # noqa: E402
 from archsift.nets.exporting import to_onnx, to_python  # noqa: E402
 from archsift.nets.trainer import Trainer  # noqa: E402
 
-__all__ = ["Trainer", "build", "load_data", "to_onnx", "to_python"]
+__all__ = ["Dataset", "Trainer", "build", "load_data", "to_onnx", "to_python"]
