@@ -22,6 +22,11 @@ ops = lambda count: [f"op{index}" for index in range(count)]
 chain = archsift.load_space("chain.toml")
 report = lambda t: {"score": score(t.arch), "ms": sum(t.arch.encode()), "mb": t.arch.count("b")}
 aim = lambda budget, **goal: archsift.Study(chain, metric="score", **goal).optimize(report, budget)
+def train(t):
+    for step in range(t.step + 1, t.until + 1):
+        t.report(value := t.arch.count("a") + score(t.arch) / 9 - 9 / step, step)
+    return value
+climb = lambda budget, **how: archsift.Study(chain, steps=20, **how).optimize(train, budget)
 """
 LABELS = "--space chain.toml --metric score"
 CASES = {
@@ -66,6 +71,19 @@ CASES = {
         60,
     ),
     "optimize: edge cell nodes": ("search(archsift.EdgeCellSpace(ops(5), {n}, zero='op0'))", 4, 12),
+    "optimize: reals": (
+        "search(archsift.ChoiceSpace(dict.fromkeys(ops({n}), archsift.Range(0.0, 1.0))))",
+        5,
+        50,
+    ),
+    "optimize with stopping: trainings": ("climb({n}, resumable=False)", 10, 100),
+    "optimize with pausing: trainings": ("climb({n}, resumable=True)", 10, 100),
+    "optimize with priors: results of each of two": (
+        "archsift.Study(chain, prior=['run{n}', 'other{n}']).optimize(lambda t: score(t.arch), 30)",
+        100,
+        1000,
+    ),
+    "to_dataframe: trials": ("archsift.Study.load('run{n}').to_dataframe()", 100, 1000),
     "optimize under a measured limit: trials": ("aim({n}, limits=['ms<=2000'])", 50, 500),
     "optimize under a predicate: one that fits in": (
         "aim(30, limits=[lambda config: zlib.crc32(str(config).encode()) % {n} == 0])",
@@ -110,8 +128,9 @@ def prepare(folder):
     for n in (100, 1000, 10_000, 100_000):
         write_table(f"labels{n}.csv", archs := archsift.select(chain, n, method="random"))
         if n <= 1000:
-            study = archsift.Study(chain, path=folder / f"run{n}", metric="score")
-            study.add_all(archs, [arch.count("a") + n / 1e4 for n, arch in enumerate(archs)])
+            for name, liked in (("run", "a"), ("other", "b")):
+                study = archsift.Study(chain, path=folder / f"{name}{n}", metric="score")
+                study.add_all(archs, [arch.count(liked) + n / 1e4 for n, arch in enumerate(archs)])
         else:
             text = f"[chain]\nops = {list('abcdefghij')}\nlength = {len(str(n)) - 1}"
             (folder / f"full{n}.toml").write_text(text)

@@ -14,11 +14,13 @@ Facts = dict[str, Array]
 FactsOf = Callable[[Genes], Facts]
 
 MAX_FEATURES = 10_000
+# The sample that sets each feature's scale. More finds rarer features, and starts more slowly.
 _UNLABELLED = 3000
 # Bounds the memory that scaling takes, where a study has many results outside its space.
 _MOST_OUTSIDE = 2 * _UNLABELLED
 # In deviations. A freak of structure says little, but one option chosen everywhere says much.
 _CLIP, _CLIP_OF_CHOICES = 4.0, 8.0
+# Architectures are encoded so many at a time, which bounds the memory.
 _CHUNK = 4096
 
 
@@ -57,12 +59,7 @@ class Encoder:
         raw = np.concatenate(list(features.values()), dtype=float)
         groups = np.repeat(list(features), [len(block) for block in features.values()])
         centre, deviation = raw.mean(1, keepdims=True), raw.std(1, keepdims=True)
-        varying = np.flatnonzero(deviation > 1e-6 * np.abs(centre))
-        standard = (raw[varying] - centre[varying]) / deviation[varying]
-        probes = np.random.default_rng(0).normal(size=(len(scaled_on), 2))
-        fingerprints = np.abs(standard @ probes)
-        first = np.unique(fingerprints.round(3), axis=0, return_index=True)[1]
-        self._kept = varying[np.sort(first)] if len(varying) else np.zeros(1, int)
+        self._kept = _informative(raw, centre, deviation)
         self.groups: Array = groups[self._kept]
         is_of_a_choice = np.strings.find(self.groups, OF_A_CHOICE)[:, None] >= 0
         # The options of a choice share one scale. Else those that happened to be rare in the
@@ -118,6 +115,17 @@ class Encoder:
             for name, values in facts_of(self.space.nearest(genes)).items()
         ]
         return ({"facts": np.array(facts)} if facts else {}) | self.space.features(genes)
+
+
+def _informative(raw: Array, centre: Array, deviation: Array) -> Array:
+    """The rows of `raw` that vary, and are no linear function of an earlier one. At least one."""
+    varying = np.flatnonzero(deviation > 1e-6 * np.abs(centre))
+    standardized = (raw[varying] - centre[varying]) / deviation[varying]
+    # Two random projections tell equal rows, far sooner than comparing all pairs would.
+    projections = np.random.default_rng(0).normal(size=(raw.shape[1], 2))
+    fingerprints = np.abs(standardized @ projections).round(3)
+    first = np.unique(fingerprints, axis=0, return_index=True)[1]
+    return varying[np.sort(first)] if len(varying) else np.zeros(1, int)
 
 
 def _group_means(column: Array, groups: Array) -> Array:

@@ -22,9 +22,11 @@ Excess = Callable[[Genes, Facts], Array]
 
 # All of these are calls of the user's function before the first trial, at perhaps 25 ms each.
 _FIRST_SAMPLE, _MOST_TRIES, _ROUND = 48, 400, 16
+# In a space of at most so many, computing every fact takes no more calls than a sample would.
 _COMPUTED_WHOLE = 100
 # Under a tight limit, the sample is extended towards it until this many are known to meet it.
 _ENOUGH_WITHIN, _MOST_ROUNDS = 6, 8
+# The walks towards a limit use estimates only. Longer ones trust those further from the sample.
 _WALKERS, _WALK_STEPS = 128, 24
 # Estimates that leave more than this share of a fact's deviation cannot screen for a limit.
 _USELESS = 0.6

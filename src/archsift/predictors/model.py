@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from archsift.errors import InputError, check_count, check_option, import_extra
 from archsift.predictors.base import Fitter, Predictor
 from archsift.predictors.encoder import Encoder
-from archsift.predictors.gp import fit_gp
+from archsift.predictors.gp import EXACT_LABELS, fit_gp
 from archsift.predictors.recipes import FOR_RANKING, Recipe, likeliest, recipes_for
 from archsift.predictors.screening import encoder_for
 from archsift.predictors.threads import one_thread
@@ -24,12 +24,19 @@ from archsift.spaces.base import check_space
 
 DIRECTIONS = {"maximize": 1, "minimize": -1}
 _FOLDS = 5
-_ENOUGH = 2000
-_ENOUGH_HELD_OUT = 400
+# Each fold is a refit, so folds are run only until so many labels have been held out.
+_ENOUGH_HELD_OUT = 500
+# Kendall's tau compares all pairs of so many values. More would change only its third digit.
+_MOST_COMPARED = 2000
+# So many errors of a normal distribution steady an interval's width where labels are few.
 _TEXTBOOK_ERRORS = 10
+# Below so many labels, several BLAS threads are slower than one.
 _MANY_LABELS = 1500
+# Each recipe is fitted to so many labels, to choose among them. More would seldom choose another.
 _LABELS_FOR_RECIPE = 200
+# In deviations of the targets: enough to rank an invalid architecture below every valid one.
 _FAR_BELOW = 20
+# Architectures are encoded so many at a time, which bounds the memory.
 _CHUNK = 4096
 
 
@@ -63,16 +70,44 @@ class Model:
         self._x = self._encoder(genes)
         self._recipe = self._choose_recipe(sign * scores)
         self._warp = self._recipe.warp(sign * scores)
-        self._predictor = self._fit(np.arange(len(genes)))
+        self._identity = np.unique(space.keys(genes), return_inverse=True)[1]
+        """Equal for the labels of one architecture."""
+        # Of very many architectures, holding a few out for good costs less than fitting twice.
+        distinct = int(self._identity.max()) + 1
+        self._has_many, self._held_out = distinct > EXACT_LABELS, np.empty(0, int)
+        if self._has_many:
+            self._held_out = self._folds(distinct // _ENOUGH_HELD_OUT)[0]
+        self._predictor = self._fit(np.delete(np.arange(len(genes)), self._held_out))
         # A cell with no path learns nothing. Unless labels say otherwise, it ranks last.
         self._invalid_is_worst = bool(space.is_valid(space.nearest(genes)).all())
 
     def predict(self, archs: Iterable[Arch]) -> Array:
-        """The likeliest score of each architecture, given as a text or a config."""
+        """Predict the scores of architectures.
+
+        Args:
+            archs: Each is a text form or a config.
+
+        Returns:
+            The median score of each, in the unit of the labels.
+
+        Raises:
+            InputError: If one is not an architecture of the space.
+        """
         return self.predict_genes(self.space.parse(archs))
 
     def interval(self, archs: Iterable[Arch], level: float = 0.9) -> tuple[Array, Array]:
-        """The bounds within which a training's score should fall, with probability `level`."""
+        """Predict the range in which a training's score should fall.
+
+        Args:
+            archs: Each is a text form or a config.
+            level: The probability of the range, between 0 and 1.
+
+        Returns:
+            The lower bounds and the upper bounds. With under about 20 labels they are too narrow.
+
+        Raises:
+            InputError: If an architecture cannot be read, or `level` is no probability.
+        """
         return self.interval_of_genes(self.space.parse(archs), level)
 
     def interval_of_genes(self, genes: Genes, level: float) -> tuple[Array, Array]:
@@ -80,7 +115,6 @@ class Model:
             raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         mean, spread = np.hstack([self._predictor.predict(x) for x in self._encode(genes)])
         _, _, errors = self._cross_validation
-        # A few errors of the textbook size steady the estimate where labels are few.
         textbook = scipy.special.ndtri(np.linspace(0.55, 0.975, _TEXTBOOK_ERRORS))
         width = np.quantile(np.r_[np.abs(errors), textbook], level, method="weibull") * spread
         ends = [self._to_scores(genes, mean + side * width) for side in (-1, 1)]
@@ -116,18 +150,28 @@ class Model:
     @functools.cached_property
     def _cross_validation(self) -> tuple[Array, Array, Array]:
         """Held-out targets, their predictions, and the errors in units of the predicted spread."""
-        # Repeats of one architecture stay in one fold, or they would vouch for each other.
-        _, identity = np.unique(self.space.keys(self.genes), return_inverse=True)
-        folds = np.random.default_rng(self._seed).permutation(identity.max() + 1)[identity] % _FOLDS
-        columns = [np.empty((3, 0))]
-        for fold in range(_FOLDS):
-            held, rest = np.flatnonzero(folds == fold)[:_ENOUGH], np.flatnonzero(folds != fold)
-            if len(held) and len(rest) > 1 and sum(c.shape[1] for c in columns) < _ENOUGH_HELD_OUT:
-                columns.append(
-                    np.vstack([self._warp.targets[held], *self._fit(rest).predict(self._x[held])])
-                )
-        targets, mean, spread = np.hstack(columns)
+        if self._has_many:
+            held, (mean, spread) = self._held_out, self._predictor.predict(self._x[self._held_out])
+        else:
+            held, mean, spread = self._predict_folds()
+        targets = self._warp.targets[held]
         return targets, mean, (targets - mean) / spread
+
+    def _predict_folds(self) -> tuple[Array, Array, Array]:
+        """Rows that were held out, and the mean and spread that the other labels give for them."""
+        held, means, spreads = np.empty(0, int), np.empty(0), np.empty(0)
+        for fold in self._folds(_FOLDS):
+            others = np.delete(np.arange(len(self.genes)), fold)
+            if len(fold) and len(others) > 1 and len(held) < _ENOUGH_HELD_OUT:
+                mean, spread = self._fit(others).predict(self._x[fold])
+                held, means, spreads = np.r_[held, fold], np.r_[means, mean], np.r_[spreads, spread]
+        return held, means, spreads
+
+    def _folds(self, count: int) -> list[Array]:
+        """Repeats of one architecture stay in one fold, or they would vouch for each other."""
+        fold_of_distinct = np.random.default_rng(self._seed).permutation(self._identity.max() + 1)
+        folds = fold_of_distinct[self._identity] % count
+        return [np.flatnonzero(folds == fold) for fold in range(count)]
 
     def _fit(self, rows: Array) -> Predictor:
         with one_thread() if len(rows) < _MANY_LABELS else contextlib.nullcontext():
@@ -155,7 +199,7 @@ class Model:
 
 def kendall_tau(a: Array, b: Array) -> float:
     """On up to about 2,000 of the values, pair by pair: importing scipy.stats takes longer."""
-    step = len(a) // _ENOUGH + 1
+    step = len(a) // _MOST_COMPARED + 1
     first, second = (np.sign(v[::step, None] - v[::step]) for v in (a, b))
     pairs = np.count_nonzero(first) * np.count_nonzero(second)
     return float(np.vdot(first, second) / math.sqrt(pairs)) if pairs else math.nan
@@ -174,7 +218,28 @@ def fit(
     direction: str = "maximize",
     seed: int = 0,
 ) -> Model:
-    """Learn to predict scores from two or more labelled architectures."""
+    """Learn to predict scores from labelled architectures.
+
+    Args:
+        space: The space that they are from.
+        archs: Two or more, each a text form or a config. One may occur several times.
+        scores: One finite number for each. Leave failed runs out.
+        predictor: "gp", a Gaussian process, or "assessor", the published network, which needs
+            PyTorch.
+        direction: "maximize" or "minimize". The model is most exact among the good scores.
+        seed: The same seed gives the same model.
+
+    Returns:
+        The fitted model.
+
+    Raises:
+        InputError: If an architecture cannot be read, or the scores do not match them.
+
+    Example:
+        space = ChoiceSpace({"depth": [2, 4, 8, 16]})
+        model = fit(space, [{"depth": 2}, {"depth": 4}, {"depth": 16}], [0.80, 0.85, 0.91])
+        model.predict([{"depth": 8}])
+    """
     check_space(space)
     check_option("predictor", predictor, PREDICTORS)
     check_option("direction", direction, DIRECTIONS)

@@ -20,6 +20,7 @@ from archsift.spaces.rules import Rule, Variables
 # The best architectures lie at a limit, so an estimate may pass it by this many typical errors.
 _TOLERANCE = 1.0
 _MOST_TOLERATED = 0.15
+# A space of up to the first count is surveyed whole. Of a larger one, the second count is drawn.
 _LISTED, _DRAWS = 20_000, 2000
 # Where fewer draws fit, walking from those that do is quicker than drawing more.
 _LEAST_SHARE = 0.1

@@ -167,14 +167,21 @@ def draw_new(
     Where they are hard to find, as under a rare predicate, `enough` will do.
     """
     found: Genes = np.empty((0, len(space.sizes)), space.dtype)
-    # Where sampling falls short, 0 stands for a try at listing the space.
-    for draws in (n, 2 * n + 64, 0, 4 * n + 4096, 8 * n + 65536):
-        listing = None if draws else space.list_all(LISTABLE)
-        drawn = space.sample(draws or 1, rng) if listing is None else rng.permutation(listing)
-        found = np.concatenate([found, drawn[is_new(space, drawn, taken)]])
-        found = space.distinct(found) if len(found) > 1 else found
-        if len(found) >= (n if draws else enough or n) or listing is not None:
-            break
+
+    def with_new(drawn: Genes) -> Genes:
+        joined = np.concatenate([found, drawn[is_new(space, drawn, taken)]])
+        return space.distinct(joined) if len(joined) > 1 else joined
+
+    # Most spaces are so large that the first draws are all new.
+    for count in (n, 2 * n + 64):
+        if len(found := with_new(space.sample(count, rng))) >= n:
+            return found[:n]
+    if (listing := space.list_all(LISTABLE)) is not None:
+        found = with_new(rng.permutation(listing))
+    else:
+        for count in (4 * n + 4096, 8 * n + 65536):
+            if len(found) < (enough or n):
+                found = with_new(space.sample(count, rng))
     if not len(found):
         raise SpaceExhausted(
             "Every distinct architecture has been tried. Widen the space to go on."

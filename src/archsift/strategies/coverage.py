@@ -7,8 +7,9 @@ from archsift.predictors import encoder_for
 from archsift.spaces import Genes, Space
 from archsift.strategies.base import draw_new
 
-_CANDIDATES = 3000
-_WITNESSES = 1000
+# Labels are chosen among the first count, to lower the variance over the second. The time grows
+# with their product.
+_CANDIDATES, _WITNESSES = 3000, 1000
 # Planning for noisy labels favours typical architectures over freaks.
 _NOISE = 0.2
 # Past this many, a chosen label is worth no more than a random one.
@@ -33,6 +34,7 @@ def cover(space: Space, n: int, rng: Generator, candidates: int = _CANDIDATES) -
         earlier = updates[:step]
         covariances = kernel.between(points, points[[best]])[:, 0] - earlier[:, best] @ earlier
         update[:] = covariances / np.sqrt(variances[best] + _NOISE)
+        # A rank-one update of each candidate's summed squared covariance with the witnesses.
         witnessed = update[:_WITNESSES]
         overlap = shared @ witnessed - (earlier[:, :_WITNESSES] @ witnessed) @ earlier
         gains += update * (update * (witnessed @ witnessed) - 2 * overlap)

@@ -9,8 +9,9 @@ from archsift.optimizers import Annealing, GeneticAlgorithm, Optimizer, Regulari
 from archsift.spaces import Space
 from archsift.strategies.base import History, Proposal, Strategy, is_new
 
-_CANDIDATES = 16
-_WIDENINGS = 4
+# So many candidates are asked for, and mutated up to so many times until one is new. After that a
+# random architecture is trained.
+_CANDIDATES, _WIDENINGS = 16, 4
 
 
 class DirectSearch(Strategy):

@@ -28,9 +28,10 @@ from archsift.strategies.transfer import favourites, with_hints
 # Trials are drawn at random until so many have a result. A longer or a designed start did worse.
 # Each real adds one, since its curve takes more results to make out.
 _LEAST_RESULTS, _MOST_RANDOM = 3, 8
-_LISTED = 20_000
-# A listing is scored whole while its length times the trials stays below this.
-_LISTED_WORK = 3_000_000
+# A space of up to the first count is scored whole, while that times the trials stays below the
+# second. Evolution is quicker beyond, and may miss the best candidate.
+_LISTED, _LISTED_WORK = 20_000, 3_000_000
+# Of the evolution on the acquisition. More finds better candidates, and makes a proposal slower.
 _POPULATION, _GENERATIONS, _LEADERS = 128, 4, 16
 
 
@@ -38,42 +39,48 @@ class GuidedSearch(Strategy):
     _priors: tuple[Prior, ...] | None = None
 
     def propose(self, history: History, rng: Generator) -> Proposal:
-        results = np.isfinite(history.objectives).all(1).sum()
-        reals = 0 if history.priors else len(self.space.fine_genes)
-        least = min(_LEAST_RESULTS + reals, _MOST_RANDOM)
         with one_thread():
             # The priors get the first trial. The random ones after it show whether they were right.
-            is_for_priors = history.priors and not len(history.genes)
-            if results < least and not is_for_priors:
-                return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
-            self._take_up(history.priors)
-            if is_for_priors:
+            if history.priors and not len(history.genes):
+                self._take_up(history.priors)
                 candidates = favourites(self._encoder, history.priors)
                 return Proposal(self.first_new(candidates, history, rng))
+            if self._lacks_results(history):
+                return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
+            self._take_up(history.priors)
             acquisition = Acquisition(self._beliefs, history)
-            listing = _listing(self._encoder)
-            if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
-                candidates, merits = listing[0], acquisition(listing[1])
-            else:
-                candidates, merits = self._evolve(acquisition, history, rng)
-            if 0 < len(self.space.fine_genes) <= MOST_FINE_GENES:
-                finer = refined(candidates[[merits.argmax()]], self._encoder, acquisition)
-                candidates = np.concatenate([finer, candidates])
-                merits = np.r_[acquisition(self._encoder.rough(finer)), merits]
-            best_first = np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]
-            ranked = candidates[best_first]
-            if self._encoder.has_estimates:
-                ranked = self._reranked(ranked, acquisition, history)
-            genes = self.first_new(ranked, history, rng)
+            genes = self.first_new(self._best_candidates(acquisition, history, rng), history, rng)
             return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
+
+    def _lacks_results(self, history: History) -> bool:
+        results = np.isfinite(history.objectives).all(1).sum()
+        reals = 0 if history.priors else len(self.space.fine_genes)
+        return bool(results < min(_LEAST_RESULTS + reals, _MOST_RANDOM))
+
+    def _best_candidates(self, acquisition: Acquisition, history: History, rng: Generator) -> Genes:
+        """Best first, and enough that some are new."""
+        listing = _listing(self._encoder)
+        if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
+            candidates, merits = listing[0], acquisition(listing[1])
+        else:
+            candidates, merits = self._evolve(acquisition, history, rng)
+        if 0 < len(self.space.fine_genes) <= MOST_FINE_GENES:
+            finer = refined(candidates[[merits.argmax()]], self._encoder, acquisition)
+            candidates = np.concatenate([finer, candidates])
+            merits = np.r_[acquisition(self._encoder.rough(finer)), merits]
+        ranked = candidates[np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]]
+        if self._encoder.has_estimates:
+            return self._reranked(ranked, acquisition, history)
+        return ranked
 
     def _reranked(self, ranked: Genes, acquisition: Acquisition, history: History) -> Genes:
         """A shortlist, by its exact facts. It thins out, so that it reaches well within a limit."""
         new = self.space.distinct(ranked[is_new(self.space, ranked, history.taken)])
         new = new[self.space.is_valid(new)]
-        places = np.unique(np.geomspace(1, max(len(new), 1), SHORTLIST).astype(int))[: len(new)] - 1
-        shortlist = new[places][self.space.confirmed(new[places])] if len(new) else new
-        if not len(shortlist):
+        if not len(new):
+            return new
+        thinned = new[np.unique(np.geomspace(1, len(new), SHORTLIST).astype(int)) - 1]
+        if not len(shortlist := thinned[self.space.confirmed(thinned)]):
             return shortlist
         return shortlist[np.argsort(-acquisition(self._encoder(shortlist)), kind="stable")]
 
@@ -87,7 +94,9 @@ class GuidedSearch(Strategy):
             return np.where(new, -acquisition(self._encoder.rough(genes)), np.inf)
 
         trained = _best_trials(history, rng)
-        leaders = history.genes[trained[rng.integers(len(trained), size=(2, _POPULATION)).min(0)]]
+        # The lesser of two draws favours the best trials.
+        places = rng.integers(len(trained), size=(2, _POPULATION)).min(0)
+        leaders = history.genes[trained[places]]
         drawn = rng.permutation(len(self._encoder.unlabelled))[: 8 * _POPULATION]
         promising = drawn[np.argsort(-acquisition(self._encoder.unlabelled[drawn]))[:_LEADERS]]
         founders = np.concatenate(

@@ -11,6 +11,7 @@ from archsift.strategies.base import History, Proposal, Strategy
 from archsift.strategies.ranking import evolve_on
 from archsift.strategies.selection import select_genes
 
+# More labels make a better model, and leave fewer trainings to try what it predicts.
 _LABEL_SHARE = 0.8
 _log = logging.getLogger(__name__)
 

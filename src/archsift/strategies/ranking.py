@@ -10,6 +10,8 @@ from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import LISTABLE
 from archsift.strategies.base import SHORTLIST, first_confirmed, is_new
 
+# In a space with a choice of more values than the first, a shortlist keeps its architectures the
+# second apart, in deviations of the features.
 _FINE_GENE, _TWIN_DISTANCE = 1000, 0.5
 # Evolution on a wide space meets more genes than are worth holding.
 _MOST_GENES_KEPT = 1_000_000
@@ -49,6 +51,7 @@ def best_untrained(
             model, space, np.random.default_rng(seed), generations, max(200, n // 10)
         )
     elif (spare := len(candidates) - 2 * n - len(tried) - 100) > 0:
+        # A quick pass in single precision drops all but a generous few.
         candidates = candidates[np.argpartition(model.screen(candidates), spare)[spare:]]
     candidates = candidates[is_new(space, candidates, set(space.keys(tried).tolist()))]
     if space.slow_sources:
@@ -66,4 +69,6 @@ def _without_near_twins(model: Model, ranked: Genes, n: int) -> Genes:
     while len(remaining) and len(kept) < n:
         kept.append(remaining[0])
         remaining = remaining[np.linalg.norm(x[remaining] - x[kept[-1]], axis=1) > _TWIN_DISTANCE]
-    return ranked[np.sort(np.r_[kept, np.setdiff1d(np.arange(len(ranked)), kept)][:n]).astype(int)]
+    twins = np.setdiff1d(np.arange(len(ranked)), kept)
+    chosen = np.concatenate([np.array(kept, int), twins])[:n]  # twins only fill up a short list
+    return ranked[np.sort(chosen)]

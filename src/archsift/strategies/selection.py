@@ -36,10 +36,26 @@ def select(
     threshold: float | None = None,
     limits: Iterable[str | Predicate] = (),
 ) -> Selection:
-    """Choose `n` distinct architectures, or all of a smaller space.
+    """Choose which architectures to train, before any score is known.
 
-    With `method="filter"` and a `threshold`, `n` are drawn and those that pass are returned.
-    `limits` are like "params<=5e6", or functions that tell whether a config is allowed.
+    Args:
+        space: What to choose from.
+        n: How many to choose. With a `threshold`, how many to draw.
+        seed: The same seed gives the same choice.
+        method: "coverage" picks those that teach a predictor the most. "filter" is the published
+            similarity filter, which needs PyTorch. "random" draws them.
+        threshold: For the filter: the similarity, between 0 and 1, above which a draw is dropped.
+        limits: Rules like "params<=5e6", or functions that tell whether a config is allowed.
+
+    Returns:
+        A list of distinct text forms, which is shorter than `n` if the space is. Its `dropped`
+        says how many draws the filter left out.
+
+    Raises:
+        InputError: If an argument is wrong, or nothing meets the limits.
+
+    Example:
+        select(load_space("nasbench201"), 5, limits=["params<=1M"])
     """
     check_space(space)
     genes, dropped = select_genes(within(space, limits, screened), n, seed, method, threshold)

@@ -6,7 +6,10 @@ from archsift.errors import import_extra
 from archsift.predictors import encoder_for
 from archsift.spaces import Array, Genes, Space
 
+# So many draws are compared at once, which bounds the memory.
 _BLOCK = 1024
+# Halvings of the range of thresholds.
+_BISECTIONS = 12
 
 
 class SimilarityFilter:
@@ -35,7 +38,7 @@ class SimilarityFilter:
         """`n` rows, from the strictest threshold that keeps enough."""
         strict, loose = 0.0, 1.0
         kept = np.arange(len(genes))
-        for _ in range(12):
+        for _ in range(_BISECTIONS):
             middle = (strict + loose) / 2
             survivors = self.by_threshold(genes, middle)
             if len(survivors) >= n:

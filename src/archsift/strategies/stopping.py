@@ -37,6 +37,7 @@ _OPTIMISM = 0.5
 _DISTRUST = 3.0
 # Deviations by which a limit that is not reported yet gets the benefit of the doubt.
 _LIMIT_OPTIMISM = 1.0
+# With so many failures and no result, the paused trials that are least like them go on first.
 _FAILURES_TO_FLEE = 3
 # The most trials that the estimate of an unreported cost learns from.
 _MOST_MEASURED = 300
@@ -81,7 +82,7 @@ class Outlook:
     """
 
     def __init__(self, space: Space, history: History, curves: Curves) -> None:
-        self._encoder, self._history, self._curves = encoder_for(space), history, curves
+        self._encoder, self._history = encoder_for(space), history
         self._curves = curves = _with_failures_last(curves, history.failed)
         self._kernel = self._encoder.kernel_prior().centre
         self.rungs, self.levels = curves.rungs, levels_of(curves.losses)
@@ -90,7 +91,7 @@ class Outlook:
             self._model, self._forecast = self._fit(curves.losses)
             self._others = self._filled(history.objectives[:, 1:], optimism=0)
             self._excesses = self._filled(history.excesses, _LIMIT_OPTIMISM)
-        self._hopes = np.where(curves.is_given_up, np.inf, _hopes(self._forecast))
+        self._lower_bounds = np.where(curves.is_given_up, np.inf, _lower_bounds(self._forecast))
         self._is_rival = ~np.isnan(curves.losses[:, 0]) & ~history.ruled_out
 
     @functools.cached_property
@@ -134,22 +135,22 @@ class Outlook:
         forecast, share_done = self._model.forecast(x, losses), self.rungs[level] / self.rungs[-1]
         if self._chance_to_win(forecast, candidate) < share_done**_PATIENCE:
             return False
-        places = _places(
-            np.r_[self._hopes[rivals], _hopes(forecast)],
+        ranks = _ranks(
+            np.r_[self._lower_bounds[rivals], _lower_bounds(forecast)],
             np.vstack([self._others[rivals], candidate.objectives[:, 1:]]),
             np.vstack([self._excesses[rivals], candidate.excesses]),
         )
-        return bool(places[-1] <= len(places) / _REDUCTION + _BENEFIT)
+        return bool(ranks[-1] <= len(ranks) / _REDUCTION + _BENEFIT)
 
     def standings(self, rows: Array) -> Array:
-        """Each trial's place among the rivals of its rung, as a share of the places that go on."""
+        """Each trial's rank among the rivals of its rung, as a share of those that go on."""
         shares = np.zeros(len(rows))
         for level in np.unique(self.levels[rows]).tolist():
             rivals = np.flatnonzero(self._is_rival & (self.levels >= level))
-            places = np.full(len(self.levels), np.inf)
-            places[rivals] = self._places(rivals, self._hopes[rivals])
+            ranks = np.full(len(self.levels), np.inf)
+            ranks[rivals] = self._ranks(rivals, self._lower_bounds[rivals])
             here = self.levels[rows] == level
-            shares[here] = places[rows[here]] * _REDUCTION / max(len(rivals), 1)
+            shares[here] = ranks[rows[here]] * _REDUCTION / max(len(rivals), 1)
         return shares
 
     def to_resume(self, paused: Array) -> Array:
@@ -166,7 +167,7 @@ class Outlook:
             waiting = self._scaled(self._x[rows])
             nearest = scipy.spatial.distance.cdist(waiting, self._scaled(failures))
             return rows[np.argsort(-nearest.min(1), kind="stable")]
-        return rows[np.argsort(self._places(rows, self._forecast.mean[rows]))]
+        return rows[np.argsort(self._ranks(rows, self._forecast.mean[rows]))]
 
     def seems_allowed(self, row: int) -> bool:
         """Whether a trial may meet the measured limits."""
@@ -180,8 +181,8 @@ class Outlook:
         deviation = math.sqrt(forecast.variance[0]) or 1e-9
         return float(scipy.special.ndtr((best - forecast.mean[0]) / deviation))
 
-    def _places(self, rows: Array, losses: Array) -> Array:
-        return _places(losses, self._others[rows], self._excesses[rows])
+    def _ranks(self, rows: Array, losses: Array) -> Array:
+        return _ranks(losses, self._others[rows], self._excesses[rows])
 
     def _fit(self, losses: Array) -> tuple[CurveModel | None, Forecast]:
         rows = np.flatnonzero(levels_of(losses) >= 0)
@@ -225,11 +226,12 @@ def _with_failures_last(curves: Curves, failed: Array) -> Curves:
     return dataclasses.replace(curves, losses=losses)
 
 
-def _hopes(forecast: Forecast) -> Array:
+def _lower_bounds(forecast: Forecast) -> Array:
+    """Lower confidence bounds of the final losses."""
     return forecast.mean - _OPTIMISM * np.sqrt(forecast.variance)
 
 
-def _places(losses: Array, others: Array, excesses: Array) -> Array:
+def _ranks(losses: Array, others: Array, excesses: Array) -> Array:
     """From 1. Those past a limit come last, and those that many rivals dominate come late."""
     dominators = np.zeros(len(losses), int)
     if others.size:

@@ -18,7 +18,9 @@ from archsift.study.effects import ENOUGH_RESULTS, Effect, Effects, effects_of
 from archsift.study.evidence import teachers
 from archsift.study.study import Study
 
+# The report's predictor learns from so many results. More would make writing it slow.
 _MOST_LABELS = 400
+# Fewer predictions than this say nothing about their order, and a lower tau is as good as chance.
 _ENOUGH_FORESEEN = 5
 _USELESS_TAU = 0.1
 _DECIDED = ("complete", "failed")

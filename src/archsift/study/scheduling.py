@@ -30,6 +30,7 @@ _TRIALS_A_TRAINING = 5
 _TIMING_FACTOR = 4
 # By this share of the budget, one result should be safe.
 _SECURING_SHARE = 0.4
+# Under a time budget, time is kept to finish the slowest of so many leaders.
 _LEADERS = 3
 
 

@@ -22,24 +22,29 @@ _CLEAR_CHANCE = 0.9
 
 @dataclasses.dataclass(frozen=True)
 class Certainty:
-    """How sure it is that the winner is the best by its score, judged from repeated runs."""
+    """How sure it is that the winner is the best by its score, judged from repeated runs.
+
+    Attributes:
+        best: The winner's trial number.
+        chance: The probability that it has the best mean over endless runs, among the contenders.
+        contenders: How many leaders were compared, the winner included.
+        runner_up: The trial number of the contender that is likeliest to be better.
+        is_tie: Whether neither the winner nor the runner-up is 90% sure to be the better one.
+        lead: How far the winner's measured mean is ahead of the runner-up's, in the score's unit.
+            It is negative if, for instance, the runner-up had one lucky run.
+        noise: The estimated standard deviation between the winner's runs. It is 0 if no repeat
+            differed, as when a script ignores its seed.
+        runs: How many results the winner has.
+    """
 
     best: int
-    """The winner's trial number."""
     chance: float
-    """That it has the best mean over endless runs, among the contenders."""
     contenders: int
-    """How many leaders were compared, the winner included."""
     runner_up: int
-    """The trial number of the contender that is likeliest to be better."""
     is_tie: bool
-    """Whether neither the winner nor the runner-up is 90% sure to be the better of the two."""
     lead: float
-    """How far its measured mean is ahead of the runner-up's. It may be negative."""
     noise: float
-    """The estimated standard deviation between its runs. It is 0 if no repeat differed."""
     runs: int
-    """How many results the winner has."""
 
 
 def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:

@@ -63,6 +63,11 @@ class Study:
 
     Raises:
         InputError: If a setting is wrong, or would take the meaning from stored results.
+
+    Example:
+        study = Study(ChoiceSpace({"depth": [2, 4, 8]}), direction="minimize")
+        study.optimize(lambda trial: 1 / trial.config["depth"], budget=3)
+        study.best.config
     """
 
     def __init__(
@@ -100,19 +105,36 @@ class Study:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
-        """Open the study in the folder `path` with its own space. `settings` are as for `Study`."""
+        """Open a stored study with its own space.
+
+        Args:
+            path: The study's folder.
+            **settings: Keywords of `Study` to change, such as `limits`.
+
+        Returns:
+            The study. If it used Python facts or predicates, it can be read and not searched.
+
+        Raises:
+            InputError: If the folder holds no study.
+        """
         return cls(None, path=path, **settings)
 
     def snapshot(self) -> Snapshot:
-        """All that follows from the record just now, for reading many things of one moment."""
+        """Read the study once, for code that needs many things of one moment.
+
+        Returns:
+            The record and all that follows from it. It never changes.
+        """
         return self._handle.read()
 
     @property
     def space(self) -> Space:
+        """What may be built."""
         return self._handle.last.goal.space
 
     @property
     def settings(self) -> Settings:
+        """The stored settings, such as `metric`, `direction` and `budget`."""
         return self._handle.last.settings
 
     @property
@@ -180,7 +202,14 @@ class Study:
         return goal.limited(goal.space) if goal.is_whole else None
 
     def meets_limits(self, trial: Trial) -> bool | None:
-        """Whether `trial` is within the space and the limits. None if one was not measured."""
+        """Tell whether a trial may win.
+
+        Args:
+            trial: A trial of this study.
+
+        Returns:
+            Whether it is within the space and the limits, or None if one was not measured.
+        """
         goal = self._handle.last.goal
         shortfall = goal.shortfall(trial)
         return None if shortfall == math.inf and goal.lacking(trial) else not shortfall
@@ -211,6 +240,9 @@ class Study:
 
         Args:
             budget: The study's total of trainings. Without it there is no limit.
+
+        Returns:
+            The trial, which is now running. In a resumable study it may be one that was paused.
 
         Raises:
             BudgetSpent: If the study has spent `budget`.
@@ -244,12 +276,23 @@ class Study:
             raise Stopped(f"Trial {number} is stopped at step {snapshot.trials[number].step}.")
 
     def tell(self, trial: Trial | int, result: Any = None, *, failed: str | None = None) -> Trial:
-        """Record how a running trial ended, and return it. One that ended at `until` is paused.
+        """Record how a running trial ended.
 
         Args:
             trial: The trial, or its number.
             result: Its score, or a dict of metrics. NaN or infinity fails it.
             failed: Why it failed, in place of a result.
+
+        Returns:
+            The trial as it is now. One that ended at its `until`, before the last step, is paused.
+
+        Raises:
+            InputError: If the trial is not running, or the result lacks a metric that is needed.
+
+        Example:
+            study = Study(ChoiceSpace({"depth": [2, 4, 8]}), metric="accuracy")
+            trial = study.ask()
+            study.tell(trial, {"accuracy": 0.93, "seconds": 120})
         """
         snapshot = self._handle.write(lambda latest: changes.tell(latest, trial, result, failed))
         self._handle.warn_of_scales(snapshot)
@@ -261,6 +304,9 @@ class Study:
         Args:
             arch: Its text form or its config.
             repeat: Train it even if it has a result.
+
+        Raises:
+            InputError: If it is not in the space, or breaks a limit that is known before training.
         """
         self._handle.write(lambda latest: changes.enqueue(latest, arch, repeat))
 
@@ -270,11 +316,28 @@ class Study:
         Args:
             arch: The architecture's text form or its config.
             result: Its score, or a dict of metrics.
+
+        Returns:
+            The new trial.
+
+        Raises:
+            InputError: If it is not in the space, or the result lacks the score.
         """
         return self.add_all([arch], [result])[0]
 
     def add_all(self, archs: Iterable[str | Config], results: Iterable[Any]) -> list[Trial]:
-        """Like `add`, for lists of `archs` and `results`: all are recorded, or none."""
+        """Record many results from elsewhere. All are recorded, or none.
+
+        Args:
+            archs: Each is a text form or a config.
+            results: For each, its score or a dict of metrics.
+
+        Returns:
+            The new trials.
+
+        Raises:
+            InputError: As `add` does, or if the two lists differ in length.
+        """
         told = list(results)
         snapshot = self._handle.write(lambda latest: changes.add(latest, archs, told))
         return _copies(snapshot.trials[len(snapshot.trials) - len(told) :])
@@ -288,6 +351,9 @@ class Study:
 
         Returns:
             The numbers of the trials that `optimize` or `ask` will now start again.
+
+        Raises:
+            InputError: If one has a result, is being trained, or lies outside the limits.
         """
         events = []
 
@@ -303,6 +369,9 @@ class Study:
 
         Args:
             trials: One trial or number, or several. `amend` of a score brings one back.
+
+        Raises:
+            InputError: If the study has no such trial.
         """
         self._handle.write(lambda latest: changes.forget(latest, _listed(trials)))
 
@@ -311,6 +380,9 @@ class Study:
 
         Args:
             results: By trial number, a dict of metrics or a bare score.
+
+        Raises:
+            InputError: If a trial has not ended, or would still have no score.
         """
         self._handle.write(lambda latest: changes.amend(latest, results))
 
@@ -354,6 +426,10 @@ class Study:
         Raises:
             TrialsFailing: If the script or something outside the search is broken.
             InputError: If the scores would not compare with the study's.
+
+        Example:
+            study = Study(ChoiceSpace({"lr": Range(1e-4, 0.1, log=True)}), direction="minimize")
+            study.optimize(lambda trial: abs(trial.config["lr"] - 0.01), budget=10, confirm=2)
         """
         from archsift.runners.choice import runner_for
 
