@@ -3,8 +3,11 @@ BIN := .venv/bin
 
 .PHONY: demo test lint format docs
 
+# Searches cells under a size limit, and pauses the poor ones. A second run resumes the first.
 demo: .venv/demo
-	$(BIN)/archsift search --space nasbench101 --train glyphs --budget $(or $(BUDGET),21) --out runs/demo
+	$(BIN)/archsift search --space nasbench101 --train glyphs --limit "params <= 50k" \
+		--steps 8 --budget $(or $(BUDGET),6) --out runs/demo
+	$(BIN)/archsift export runs/demo
 	$(BIN)/archsift report runs/demo
 
 test: lint
