@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import json
 import os
 import random
 import resource
@@ -20,11 +21,13 @@ def history(folder):
 
 
 def supervisors(folder):
+    """Between its fork and its exec, a training has its supervisor's command line too."""
     found = []
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            is_supervisor = "archsift.runners.supervisor" in " ".join(process.cmdline())
-            if is_supervisor and process.cwd() == str(folder):
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            is_named_so = "archsift.runners.supervisor" in " ".join(process.cmdline())
+            leads_a_session = os.getsid(process.pid) == process.pid
+            if is_named_so and leads_a_session and process.cwd() == str(folder):
                 found.append(process)
     return found
 
@@ -84,6 +87,34 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(tmp_path, request, work
         whole = archsift.Study(archsift.load_space(tmp_path / "space.toml"))
         whole.optimize(lambda t: t.config["width"] - (t.config["depth"] - 5) ** 2, budget)
         assert history(tmp_path) == [(t.arch, t.seed, "complete", t.value) for t in whole.trials]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP])
+def test_a_search_that_dies_while_a_training_starts_does_not_fail_it(tmp_path, number):
+    search = start(search_command(tmp_path, "--budget 1", 0.3), tmp_path, start_new_session=True)
+    claim = tmp_path / "run" / "trials" / "0" / ".attempt.json"
+    while not claim.exists():  # written just before the training's process is forked
+        assert search.poll() is None, search.communicate()
+        time.sleep(0.0005)
+    os.killpg(search.pid, number)
+    search.communicate()
+    subprocess.run(search_command(tmp_path, "--budget 1", 0.3), cwd=tmp_path, check=True)
+    assert [state for _, _, state, _ in history(tmp_path)] == ["complete"]
+    assert len(events(tmp_path, "start")) == 1
+
+
+def test_the_kills_never_take_a_training_that_starts_for_its_supervisor(tmp_path):
+    """This training stays as each is for a moment: with the supervisor's name and folder."""
+    script = "import time; open('started', 'w'); time.sleep(600)  # archsift.runners.supervisor"
+    command = search_command(tmp_path, "--budget 1", seconds=0)
+    search = start([*command[: command.index("--") + 2], "-c", script], tmp_path)
+    try:
+        wait_until((tmp_path / "started").exists)
+        claim = json.loads((tmp_path / "run" / "trials" / "0" / ".attempt.json").read_text())
+        assert [process.pid for process in supervisors(tmp_path)] == [claim["supervisor"][0]]
+    finally:
+        search.terminate()
+        search.communicate()
 
 
 def test_saved_outcomes_are_adopted_after_the_folder_has_moved(tmp_path):
