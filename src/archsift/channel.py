@@ -48,7 +48,7 @@ def log(metrics: Mapping[str, Any] | None = None, /, *, step: Any = None, **name
     Example:
         archsift.log(accuracy=0.93, step=3)
     """
-    send(json.dumps(_record(metrics, step, named)).encode() + b"\n")
+    send(json_line(_record(metrics, step, named)))
 
 
 def send(line: bytes) -> None:
@@ -60,6 +60,15 @@ def send(line: bytes) -> None:
     elif (path := os.environ.get(FILE_VARIABLE)) and _is_first_rank():
         # One append, so that the lines of several processes do not mix.
         os.write(_opened(path), line)
+
+
+def json_line(record: object) -> bytes:
+    """One line of JSON, which keeps NaN and infinity.
+
+    Args:
+        record: Plain data, or a dataclass of it.
+    """
+    return json.dumps(record, default=vars).encode() + b"\n"
 
 
 def as_number(value: Any) -> float | None:

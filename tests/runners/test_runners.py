@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 import shutil
 import signal
 import subprocess
@@ -229,14 +228,6 @@ def test_an_adopted_training_can_be_stopped():
     training = command(GATED).start(assign())
     assert training.follow(lambda reports: training.stop()).cause is Cause.STOPPED
     assert not is_running(process.pid)
-
-
-@pytest.mark.parametrize("sent", [0, 1, 5000])
-def test_a_supervisor_with_half_an_order_leaves_quietly(sent):
-    arguments = [sys.executable, "-c", "from archsift.runners.supervisor import main; main()"]
-    half = pickle.dumps(b"x" * 10_000)[:sent]
-    ended = subprocess.run(arguments, input=half, capture_output=True)
-    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
 
 
 def test_the_supervisor_does_not_import_numpy():

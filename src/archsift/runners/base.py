@@ -60,3 +60,6 @@ class Runner(ABC):
     def scripts(self) -> dict[str, str]:
         """A fingerprint of each file of training code as it is now, by the file's name."""
         return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Release what it keeps between trainings. It can still start more afterwards."""

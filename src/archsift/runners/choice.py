@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from archsift.errors import InputError, check_count, given, quoted
 from archsift.runners.base import Runner
+from archsift.runners.calls import Train
 from archsift.runners.cluster import Ray, RayRunner
 from archsift.runners.command import CommandJobs
-from archsift.runners.function import FunctionJobs, InlineRunner, Train
+from archsift.runners.function import FunctionJobs, InlineRunner
 from archsift.runners.local import LocalRunner
 from archsift.runners.table import TableRunner
 from archsift.spaces import Space

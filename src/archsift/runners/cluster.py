@@ -48,7 +48,7 @@ class RayRunner(Runner):
         if not cluster.cpus > 0 or not cluster.gpus >= 0 or cluster.address in ("", "local"):
             raise InputError(f"Give a running cluster's address and CPUs above 0, not {cluster}.")
         self.source, self._jobs = jobs.source, jobs
-        self._terms = Terms(timeout, threads=max(1, int(cluster.cpus)), is_in_ray_worker=True)
+        self._terms = Terms(timeout, threads=max(1, int(cluster.cpus)))
         self._ray = _connect(cluster.address)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         room = sum(_trials_that_fit(node, cluster) for node in nodes)

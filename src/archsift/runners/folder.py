@@ -1,4 +1,8 @@
-"""What is kept in a trial's folder about its latest attempt, so that anyone can adopt it."""
+"""What is kept in a trial's folder about its latest attempt, so that anyone can adopt it.
+
+msgspec checks each record against its dataclass on reading. The text is the standard library's
+JSON, since msgspec's own has no NaN or infinity, and a training that diverges reports those.
+"""
 
 import contextlib
 import dataclasses
@@ -6,8 +10,11 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, TypeVar
 
+import msgspec
+
+from archsift.channel import json_line
 from archsift.runners.processes import Identity
 from archsift.runners.trial import Cause, Outcome, Report
 
@@ -20,14 +27,25 @@ OUTCOME_FILE = "outcome.json"
 OWN_FILES = (LOCK_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE, OUTCOME_FILE)
 _FILE_MODE = 0o666  # what `open` uses, before the umask
 
+_Record = TypeVar("_Record")
+
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """Which processes run an attempt."""
+    """Which processes run an attempt.
+
+    Attributes:
+        token: The name of the attempt.
+        folder: The folder's identity, which a move keeps and a copy does not.
+        mark: The training's value of `processes.MARK`.
+        session: The id of the session that the supervisor leads.
+        gpu: The training's GPU, if it was given one.
+        supervisor: The supervisor's process.
+        training: The training's first process, once it has started.
+    """
 
     token: str
     folder: str
-    """The folder's identity, which a move keeps and a copy does not."""
     mark: str
     session: int
     gpu: str | None
@@ -35,10 +53,21 @@ class Claim:
     training: Identity | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class _Signature:
+    """What a saved outcome holds beside the fields of `Outcome`."""
+
+    token: str
+
+
 class AttemptFolder:
     """A trial's folder, held open so that it may be moved meanwhile.
 
     Whoever trains in it holds its lock. The system releases the lock when the holder dies.
+
+    Args:
+        descriptor: The open folder.
+        lock: Its open lock file.
     """
 
     def __init__(self, descriptor: int, lock: int) -> None:
@@ -47,21 +76,35 @@ class AttemptFolder:
 
     @classmethod
     def at(cls, path: Path) -> Self:
+        """Open a folder, without locking it.
+
+        Args:
+            path: The trial's folder, which is made if need be.
+
+        Raises:
+            OSError: It cannot be made or written.
+        """
         path.mkdir(parents=True, exist_ok=True)
         lock = os.open(path / LOCK_FILE, os.O_RDWR | os.O_CREAT, _FILE_MODE)
         return cls(os.open(path, os.O_RDONLY), lock)
 
     def close(self) -> None:
+        """Let go of the folder, and of this process's share of its lock."""
         for descriptor in self.descriptors:
             os.close(descriptor)
 
     @property
     def identity(self) -> str:
+        """Its device and inode."""
         status = os.fstat(self._descriptor)
         return f"{status.st_dev}:{status.st_ino}"
 
     def try_lock(self) -> bool:
-        """A process that inherits `descriptors` shares the lock, so it passes with no gap."""
+        """Take the lock. A process that is given `descriptors` shares it, so it passes with no gap.
+
+        Returns:
+            False if another process holds it.
+        """
         import fcntl  # Windows lacks it, and can still run tables and inline functions
 
         try:
@@ -71,7 +114,12 @@ class AttemptFolder:
         return True
 
     def open(self, name: str, mode: str) -> BinaryIO:
-        """One of the folder's files, unbuffered."""
+        """One of the folder's files, unbuffered.
+
+        Args:
+            name: The file's name.
+            mode: A binary mode of `open`, such as "ab".
+        """
 
         def opener(name: str, flags: int) -> int:
             return os.open(name, flags, _FILE_MODE, dir_fd=self._descriptor)
@@ -86,39 +134,55 @@ class AttemptFolder:
         self.open(REPORTS_FILE, "wb").close()
 
     def claim(self) -> Claim | None:
-        """The claim made in this very folder. One that came with a copy is the original's."""
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            claim = Claim(**self._load(CLAIM_FILE))
-            return claim if claim.folder == self.identity else None
-        return None
+        """The claim made in this very folder, if any. One in a copy is the original's."""
+        claim = _decoded(self._read(CLAIM_FILE), Claim)
+        return claim if claim and claim.folder == self.identity else None
 
     def save_claim(self, claim: Claim) -> None:
-        # Not synced: a power cut ends the processes too.
-        self._save(CLAIM_FILE, dataclasses.asdict(claim), is_synced=False)
+        """Note who runs the attempt. It is not synced, since a power cut ends the processes too.
+
+        Args:
+            claim: The attempt's processes.
+        """
+        self._save(CLAIM_FILE, claim, is_synced=False)
 
     def outcome(self, token: str) -> Outcome | None:
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-            saved = self._load(OUTCOME_FILE)
-            return outcome_from(saved) if saved["token"] == token else None
-        return None
+        """The saved outcome, or None if it is missing, damaged or another attempt's.
+
+        Args:
+            token: The name of the attempt.
+        """
+        saved = self._read(OUTCOME_FILE)
+        is_wanted = _decoded(saved, _Signature) == _Signature(token)
+        return _decoded(saved, Outcome) if is_wanted else None
 
     def save_outcome(self, token: str, outcome: Outcome) -> None:
-        """A training that was cut short is not saved, so that the same token trains again."""
+        """Save how an attempt ended, unless it was cut short: the same token then trains again.
+
+        Args:
+            token: The name of the attempt.
+            outcome: How it ended.
+        """
         if outcome.cause not in (Cause.STOPPED, Cause.LOST):
-            self._save(OUTCOME_FILE, {"token": token} | dataclasses.asdict(outcome), is_synced=True)
+            self._save(OUTCOME_FILE, {"token": token} | vars(outcome), is_synced=True)
 
     def add_reports(self, reports: Iterable[Report]) -> None:
-        lines = "".join(json.dumps(vars(report)) + "\n" for report in reports)
+        """Append reports, as far as the disk has room.
+
+        Args:
+            reports: The new ones, oldest first.
+        """
         with contextlib.suppress(OSError), self.open(REPORTS_FILE, "ab") as file:
-            file.write(lines.encode())
+            file.write(b"".join(map(json_line, reports)))
 
-    def _load(self, name: str) -> Any:
-        with self.open(name, "rb") as file:
-            return json.load(file)
+    def _read(self, name: str) -> bytes:
+        with contextlib.suppress(OSError), self.open(name, "rb") as file:
+            return file.read()
+        return b""
 
-    def _save(self, name: str, content: object, *, is_synced: bool) -> None:
+    def _save(self, name: str, record: object, *, is_synced: bool) -> None:
         """Whole or not at all. A full disk is no reason to give up a training or its outcome."""
-        data, scratch, here = json.dumps(content).encode(), f"{name}.new", self._descriptor
+        data, scratch, here = json_line(record), f"{name}.new", self._descriptor
         with contextlib.suppress(OSError), self.open(scratch, "wb") as file:
             if file.write(data) == len(data):
                 if is_synced:
@@ -127,37 +191,49 @@ class AttemptFolder:
 
 
 class ReportTail:
-    """Reads a folder's reports from the first, as they are appended."""
+    """Reads a folder's reports from the first, as they are appended.
+
+    Args:
+        folder: The trial's folder.
+    """
 
     def __init__(self, folder: AttemptFolder) -> None:
         self._folder, self._offset = folder, 0
 
     def news(self) -> list[Report]:
+        """The reports since the last call. A line that a full disk has torn is left out."""
         data = b""
         with contextlib.suppress(FileNotFoundError), self._folder.open(REPORTS_FILE, "rb") as file:
             file.seek(self._offset)
             data = file.read()
         whole_lines = data[: data.rfind(b"\n") + 1]
         self._offset += len(whole_lines)
-        reports = []
-        for line in whole_lines.splitlines():
-            with contextlib.suppress(ValueError, TypeError):  # a full disk tears lines
-                reports.append(Report(**json.loads(line)))
-        return reports
-
-
-def outcome_line(outcome: Outcome) -> bytes:
-    return json.dumps(dataclasses.asdict(outcome)).encode() + b"\n"
+        return [report for line in whole_lines.splitlines() if (report := _decoded(line, Report))]
 
 
 def outcome_in(output: bytes) -> Outcome | None:
-    """The outcome on the last line of what a process wrote, if it got that far."""
-    with contextlib.suppress(ValueError, TypeError, LookupError):
-        return outcome_from(json.loads(output.splitlines()[-1]))
-    return None
+    """The outcome on the last line of what a process wrote, or None if it did not get that far.
+
+    Args:
+        output: All that a supervisor or a function's process wrote back.
+    """
+    last_line = output.rstrip().rpartition(b"\n")[2]
+    return _decoded(last_line, Outcome)
 
 
 def outcome_from(fields: dict[str, Any]) -> Outcome:
-    cause = Cause(fields["cause"]) if fields["cause"] else None
-    details = {name: fields.get(name, {}) for name in ("unreadable", "lowest", "highest")}
-    return Outcome(fields["metrics"], cause, fields["message"], **details)
+    """The outcome that a file holds.
+
+    Args:
+        fields: The parsed content of `OUTCOME_FILE`.
+
+    Raises:
+        ValueError: A field has the wrong type.
+    """
+    return msgspec.convert(fields, Outcome)
+
+
+def _decoded(data: bytes, kind: type[_Record]) -> _Record | None:
+    with contextlib.suppress(ValueError):  # torn, or not of that kind
+        return msgspec.convert(json.loads(data), kind)
+    return None

@@ -1,30 +1,24 @@
 """Scores from a Python function: in this process, or in one of its own for each trial."""
 
 import contextlib
-import json
 import os
-import signal
 import sys
 import threading
-import traceback
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import cloudpickle
 
 from archsift import channel
-from archsift.errors import InputError, Stopped, check_count, quoted
+from archsift.errors import InputError, Stopped
 from archsift.runners.adoption import STOPPED, take_over
 from archsift.runners.base import Assignment, Listener, Runner, Training
-from archsift.runners.folder import LOCK_FILE, AttemptFolder, outcome_line
+from archsift.runners.calls import Train, call, with_reporter
+from archsift.runners.folder import LOCK_FILE, AttemptFolder
 from archsift.runners.handles import explaining_os_errors
 from archsift.runners.job import Job, Launch
 from archsift.runners.reports import ChannelReader
 from archsift.runners.scores import Scores
-from archsift.runners.trial import UNNAMED, Cause, Outcome, Report, Trial, metrics_in
-
-Train = Callable[[Trial], Any]
+from archsift.runners.trial import Outcome, Report, Trial
 
 
 class InlineRunner(Runner):
@@ -78,7 +72,7 @@ class _InlineTraining(Training):
                 raise Stopped(f"Trial {self._trial.number} is stopped.")
 
         with channel.redirected(receive):
-            ending = _call(self._train, _reporting(self._trial, self._metric, receive))
+            ending = call(self._train, with_reporter(self._trial, self._metric, receive))
         # A function that caught `Stopped` and returned has still not run to its end.
         ending = STOPPED if was_stopped else ending
         # Such an error passes through the function, but it is the search's and not the trial's.
@@ -126,58 +120,9 @@ class _FunctionJob:
 
     def prepare(self, trial: Trial) -> Launch:
         return Launch(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", "archsift.runners.calls"],
             {"PYTHONPATH": self.import_path},
             stdin=cloudpickle.dumps((trial, self.metric)) + self.pickled,
             returns_outcome=True,
             metric=self.metric,
         )
-
-
-def _reporting(trial: Trial, metric: str | None, send: Callable[[bytes], None]) -> Trial:
-    """With a `report` that goes the way of `archsift.log`."""
-
-    def report(result: Any, step: int | None) -> None:
-        if not (metrics := metrics_in(result)):
-            raise InputError(f"A report is a number or a dict of numbers, not {quoted(result)}.")
-        named = {name or metric or UNNAMED: value for name, value in metrics.items()}
-        steps = {} if step is None else {channel.STEP: check_count("step", step, 0)}
-        send(json.dumps(named | steps).encode() + b"\n")
-
-    return replace(trial, reporter=report)
-
-
-def _call(train: Train, trial: Trial) -> Outcome:
-    try:
-        return Outcome(metrics_in(train(trial)))
-    except Stopped:
-        return Outcome(cause=Cause.PRUNED)
-    except Exception as error:
-        with contextlib.suppress(OSError):  # the outcome matters more than its traceback
-            trial.dir.mkdir(parents=True, exist_ok=True)
-            with trial.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
-                traceback.print_exception(error, file=log)
-        return Outcome(cause=Cause.EXCEPTION, message=f"{type(error).__name__}: {error}")
-
-
-def _call_from_stdin() -> None:
-    # The descriptor is taken out, since the function may parse the arguments.
-    with os.fdopen(int(sys.argv.pop()), "wb") as pipe:
-        trial, metric = cloudpickle.load(sys.stdin.buffer)
-        train = cloudpickle.load(sys.stdin.buffer)
-        if trial.steps:
-            signal.signal(signal.SIGTERM, _raise_stopped)  # so that its `finally` blocks run
-        outcome = _call(train, _reporting(trial, metric, channel.send))
-        if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
-            pipe.write(outcome_line(outcome))
-            return
-    sys.exit(128 + signal.SIGTERM)
-
-
-def _raise_stopped(*_: object) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    raise Stopped("The training is stopped.")
-
-
-if __name__ == "__main__":
-    _call_from_stdin()

@@ -5,39 +5,47 @@ import dataclasses
 import os
 import pickle
 import secrets
-import selectors
-import subprocess
-import sys
+import socket
 from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
+from archsift import channel
 from archsift.errors import ArchsiftError, InputError, check_count
 from archsift.runners import processes
-from archsift.runners.adoption import LOST, POLL_SECONDS, STOPPED, Dismissal, pass_on, take_over
+from archsift.runners.adoption import LOST, STOPPED, Dismissal, pass_on, take_over
 from archsift.runners.base import Assignment, Runner, Training
 from archsift.runners.devices import GpuPool, threads_for_each
 from archsift.runners.folder import CHANNEL_FILE, AttemptFolder, ReportTail, outcome_in
+from archsift.runners.fork_server import ForkServer, socket_pair
 from archsift.runners.handles import Watched, explaining_os_errors
 from archsift.runners.job import Job, Jobs
 from archsift.runners.supervisor import Order
 from archsift.runners.trial import Cause, Outcome, Trial
 
-# Not `-m`, under which the supervisor's module would be loaded again to read its order.
-_SUPERVISOR = ("-P", "-c", "from archsift.runners.supervisor import main; main()")
 _CHUNK_BYTES = 2**16
+# Reports and stops act at once. This is only how soon a stop that went unheard is repeated, at
+# the price of waking one thread for each worker.
+_REMINDER_SECONDS = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
 class Terms:
-    """The conditions under which a runner's trainings run."""
+    """The conditions under which a runner's trainings run.
+
+    Attributes:
+        timeout: The seconds after which a training is ended, or None for no limit.
+        threads: Each training's OMP_NUM_THREADS, unless the user has set it.
+        outlives_us: Whether a training goes on when this process dies.
+
+    Raises:
+        InputError: The timeout is not above 0.
+    """
 
     timeout: float | None = None
     threads: int | None = None
-    """For OMP_NUM_THREADS, unless the user has set it."""
     outlives_us: bool = False
-    is_in_ray_worker: bool = False
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not self.timeout > 0:
@@ -45,7 +53,18 @@ class Terms:
 
 
 class LocalRunner(Runner):
-    """Each trial has its own process, folder and log, and one of `gpus` if any are given."""
+    """Gives each trial its own process, folder and log on this machine.
+
+    Args:
+        jobs: The command or function to run.
+        workers: How many trainings run at once. By default one for each GPU, or else one.
+        timeout: The seconds after which a training is ended, and fails.
+        gpus: A GPU for each worker. To share one, list it twice.
+        outlives_us: Whether trainings go on when this process dies, for the next search to adopt.
+
+    Raises:
+        InputError: A number is out of range, there are too few GPUs, or this is Windows.
+    """
 
     def __init__(
         self,
@@ -61,7 +80,8 @@ class LocalRunner(Runner):
                 "Trials in processes of their own need Linux or macOS. On Windows, use WSL, "
                 "or a function with one worker and no timeout."
             )
-        self.workers = check_count("workers", len(gpus) or 1 if workers is None else workers)
+        default_workers = len(gpus) or 1
+        self.workers = check_count("workers", default_workers if workers is None else workers)
         if 0 < len(gpus) < self.workers:
             raise InputError(
                 f"Each worker needs a GPU, but {self.workers} workers have {len(gpus)}. "
@@ -69,29 +89,47 @@ class LocalRunner(Runner):
             )
         self.source, self._jobs, self._gpus = jobs.source, jobs, GpuPool(gpus)
         self._terms = Terms(timeout, threads_for_each(self.workers), outlives_us)
+        self._server = ForkServer()
 
     def start(self, assignment: Assignment) -> Training:
-        job = self._jobs.job_for(assignment)
-        return LocalTraining(job, assignment.trial, assignment.token, self._terms, self._gpus)
+        job, trial, token = self._jobs.job_for(assignment), assignment.trial, assignment.token
+        return LocalTraining(job, trial, token, self._terms, self._gpus, self._server)
 
     def scripts(self) -> dict[str, str]:
         return self._jobs.scripts()
 
+    def close(self) -> None:
+        self._server.close()
+
 
 class LocalTraining(Watched):
-    """Adopts the training of `token`, or starts a supervisor for it."""
+    """Adopts the training of `token`, or starts a supervisor for it.
 
-    def __init__(self, job: Job, trial: Trial, token: str, terms: Terms, gpus: GpuPool) -> None:
+    Args:
+        job: What to run.
+        trial: The trial, whose folder is on this machine.
+        token: The name of the attempt.
+        terms: Its timeout and threads, and whether it outlives this process.
+        gpus: Lends it a GPU, if there are any.
+        server: Starts its supervisor.
+
+    Raises:
+        StoreError: The trial's folder cannot be written.
+    """
+
+    def __init__(
+        self, job: Job, trial: Trial, token: str, terms: Terms, gpus: GpuPool, server: ForkServer
+    ) -> None:
         self._job, self._trial, self._token, self._terms = job, trial, token, terms
+        self._gpus, self._server = gpus, server
         self._supervisor: psutil.Process | None = None
         with explaining_os_errors(trial):
             self._workdir = Path.cwd()
             self._folder = AttemptFolder.at(trial.dir)
         # The GPU is taken now, so that no trial that starts next gets an adopted training's.
-        claim, self._gpus = self._folder.claim(), gpus
+        claim = self._folder.claim()
         self._gpu = gpus.take(claim.gpu, is_in_use=claim.token == token) if claim else gpus.take()
-        # The values of an outer search must not pass for this trial's inactive choices.
-        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("ARCHSIFT_")}
+        self._environment = self._shared_environment()
         super().__init__()
 
     def stop(self) -> None:
@@ -102,82 +140,91 @@ class LocalTraining(Watched):
         try:
             with explaining_os_errors(self._trial), contextlib.closing(self._folder):
                 adopted = take_over(self._folder, self._token, self._add, self._stopping)
-                return adopted or self._train()
+                outcome = adopted or self._train()
         finally:
             self._gpus.give_back(self._gpu)
-
-    def _order(self) -> Order:
-        launch, terms = self._job.prepare(self._trial), self._terms
-        settings = {"PYTHONUNBUFFERED": "1"}
-        if terms.threads and "OMP_NUM_THREADS" not in self._environment:
-            settings["OMP_NUM_THREADS"] = str(terms.threads)
-        if self._gpu is not None:
-            settings["CUDA_VISIBLE_DEVICES"] = self._gpu
-        return Order(
-            launch=dataclasses.replace(launch, environment=settings | launch.environment),
-            token=self._token,
-            mark=secrets.token_hex(16),
-            log_name=self._trial.log.name,
-            channel_path=str(self._workdir / self._trial.dir / CHANNEL_FILE),
-            descriptors=self._folder.descriptors,
-            gpu=self._gpu,
-            timeout=terms.timeout,
-            leaves_with_parent=not terms.outlives_us,
-            hides_from_parent=terms.is_in_ray_worker,
-        )
-
-    def _train(self) -> Outcome:
-        order = self._order()
-        with subprocess.Popen(
-            [sys.executable, *_SUPERVISOR],
-            bufsize=0,
-            cwd=self._workdir,
-            env=self._environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=order.descriptors,
-            start_new_session=True,  # out of the terminal's reach
-        ) as supervisor:
-            self._supervisor = psutil.Process(supervisor.pid)
-            answer = self._converse(supervisor, order)
-            outcome = outcome_in(answer) or self._folder.outcome(self._token)
-            if not outcome:
-                # Until it is waited for, the dead supervisor keeps its session's number ours.
-                processes.end_training(order.mark, supervisor.pid, [self._supervisor])
-        if not outcome and supervisor.returncode > 0:
-            raise ArchsiftError(
-                f"Trial {self._trial.number} was cut short: {answer.decode(errors='replace')}"
-                "It runs again when the search resumes."
-            )
-        outcome = outcome or LOST
         if outcome.cause is Cause.LOST and self._stopping.is_set():
             return dataclasses.replace(outcome, cause=STOPPED.cause, message=STOPPED.message)
         return outcome
 
-    def _converse(self, supervisor: subprocess.Popen[bytes], order: Order) -> bytes:
+    def _shared_environment(self) -> dict[str, str]:
+        """The variables that the training gets, whatever its job is."""
+        # The values of an outer search must not pass for this trial's inactive choices.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("ARCHSIFT_")}
+        environment["PYTHONUNBUFFERED"] = "1"
+        if self._terms.threads:
+            environment.setdefault("OMP_NUM_THREADS", str(self._terms.threads))
+        if self._gpu is not None:
+            environment["CUDA_VISIBLE_DEVICES"] = self._gpu
+        channel_path = self._workdir / self._trial.dir / CHANNEL_FILE
+        return environment | channel.environment_for(str(channel_path))
+
+    def _order(self) -> Order:
+        launch = self._job.prepare(self._trial)
+        return Order(
+            launch=dataclasses.replace(launch, environment=self._environment | launch.environment),
+            workdir=str(self._workdir),
+            token=self._token,
+            mark=secrets.token_hex(16),
+            log_name=self._trial.log.name,
+            gpu=self._gpu,
+            timeout=self._terms.timeout,
+            leaves_with_search=not self._terms.outlives_us,
+        )
+
+    def _train(self) -> Outcome:
+        order = self._order()
+        ours, theirs = socket_pair()
+        with ours:
+            with theirs:
+                pid = self._server.fork(theirs, self._folder.descriptors)
+            if pid is None:
+                return LOST
+            with contextlib.suppress(psutil.NoSuchProcess):  # killed, and its server too
+                self._supervisor = psutil.Process(pid)
+            answer = self._converse(ours, order)
+        outcome = outcome_in(answer) or self._folder.outcome(self._token)
+        if not outcome:
+            self._end_orphans(order.mark, session=pid)
+        exit_code = self._server.reap(pid) or 0
+        if not outcome and exit_code > 0:
+            error = answer.decode(errors="replace").lstrip()
+            raise ArchsiftError(
+                f"Trial {self._trial.number} was cut short: {error}"
+                "It runs again when the search resumes."
+            )
+        return outcome or LOST
+
+    def _end_orphans(self, mark: str, session: int) -> None:
+        # Until it is reaped, the dead supervisor shows that its session's number is still ours.
+        claim = self._folder.claim()
+        training = processes.find(claim.training) if claim else None
+        processes.end_training(mark, session, [p for p in (self._supervisor, training) if p])
+
+    def _converse(self, connection: socket.socket, order: Order) -> bytes:
         """Send the order, and pass on reports until the supervisor has given its answer.
 
-        Its standard input stays open: the closing tells it that we have died.
+        The connection stays open: its closing tells the supervisor that we have died.
         """
-        assert supervisor.stdin
-        assert supervisor.stdout
-        unsent = memoryview(pickle.dumps(order))
-        with contextlib.suppress(BrokenPipeError):
-            while unsent:
-                unsent = unsent[supervisor.stdin.write(unsent) :]
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(pickle.dumps(order))
+        connection.settimeout(_REMINDER_SECONDS)
         answer, tail, dismissal = b"", ReportTail(self._folder), Dismissal()
-        with selectors.DefaultSelector() as selector:
-            selector.register(supervisor.stdout, selectors.EVENT_READ)
-            while True:
-                chunk = None
-                if selector.select(POLL_SECONDS):
-                    chunk = supervisor.stdout.read(_CHUNK_BYTES)
-                pass_on(tail, self._add)
-                if chunk == b"":
-                    return answer
-                answer += chunk or b""
-                if self._stopping.is_set():
-                    dismissal.press(self._supervisor)
-                    if order.hides_from_parent:
-                        supervisor.stdin.close()  # reaches it even if its stand-in has died
+        while True:
+            if self._stopping.is_set():
+                dismissal.press(self._supervisor)
+            chunk = _receive(connection)
+            pass_on(tail, self._add)
+            if chunk == b"":
+                return answer
+            answer += chunk or b""
+
+
+def _receive(connection: socket.socket) -> bytes | None:
+    """None if nothing came in time, and no bytes once the other end is gone."""
+    try:
+        return connection.recv(_CHUNK_BYTES)
+    except TimeoutError:
+        return None
+    except ConnectionResetError:  # it died with the order unread
+        return b""

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from archsift.runners.devices import GpuPool
+from archsift.runners.fork_server import ForkServer
 from archsift.runners.job import Job
 from archsift.runners.local import LocalTraining, Terms
 from archsift.runners.parcels import Parcel, pack, unpack
@@ -40,8 +41,12 @@ class NodeTraining:
         """`parcel` holds the files with which a paused training goes on."""
         self._trial = dataclasses.replace(trial, dir=Path(tempfile.mkdtemp(prefix="archsift-")))
         unpack(parcel, self._trial.dir)
+        # Ray kills a worker's children when it ends. The supervisor is a grandchild, and so
+        # lives to end the training.
         with contextlib.chdir(workdir if Path(workdir).is_dir() else Path.cwd()):
-            self._training = LocalTraining(job, self._trial, token, terms, GpuPool(()))
+            self._training = LocalTraining(
+                job, self._trial, token, terms, GpuPool(()), ForkServer()
+            )
 
     def news(self, seen: int, is_stopping: bool) -> tuple[list[Report], Outcome | None]:
         if is_stopping:

@@ -38,10 +38,16 @@ def find(identity: Identity | None) -> psutil.Process | None:
     return None
 
 
-def adopt_orphans() -> None:
-    """On Linux, make descendants that lose their parent become our children, and not init's."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+def adopt_orphans() -> bool:
+    """Make descendants that lose their parent become our children, and not init's.
+
+    Returns:
+        Whether the system does so. Only Linux can.
+    """
+    arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
+    return sys.platform == "linux" and not ctypes.CDLL(None).prctl(
+        _PR_SET_CHILD_SUBREAPER, *arguments
+    )
 
 
 def end_training(mark: str, session: int, known: Collection[psutil.Process]) -> None:

@@ -1,16 +1,19 @@
 """A small process that runs one training, and saves its outcome even if the search has died.
 
-It inherits the lock of the trial's folder, reads an `Order` from standard input, and at the end
-prints the outcome too, in case the disk is full. SIGTERM makes it end the training. It starts once
-for every trial, so it imports little.
+The fork server starts it with the lock of the trial's folder, and with a socket to the search as
+its standard streams. It reads an `Order` there, and writes a line end whenever it has saved a
+report. At last it writes the outcome too, in case the disk is full. SIGTERM makes it end the
+training. Every running trial has one, so it imports little.
 """
 
 import contextlib
 import dataclasses
+import math
 import os
 import pickle
 import select
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -20,47 +23,59 @@ from typing import IO
 
 import psutil
 
-from archsift import channel
-from archsift.runners import processes
-from archsift.runners.folder import CHANNEL_FILE, AttemptFolder, Claim, outcome_in, outcome_line
+from archsift.channel import json_line
+from archsift.runners import fork_server, processes
+from archsift.runners.folder import CHANNEL_FILE, AttemptFolder, Claim, outcome_in
 from archsift.runners.job import Launch
 from archsift.runners.reports import ChannelReader, OutputReader
 from archsift.runners.scores import Scores
 from archsift.runners.trial import Cause, Outcome, Report
 
-_CHUNK_BYTES = 2**16
-# A scheduler that ends a whole job signals its processes one by one. Ours may come a little later.
+_CHUNK_BYTES = 2**16  # what a pipe holds
+# A scheduler that ends a whole job signals its processes one by one, so ours may come later than
+# the training's. A longer wait blames fewer trainings wrongly, and delays the news of each crash.
 _SIGNAL_LAG_SECONDS = 0.5
 _SHELL_SIGTERM_CODE = 128 + signal.SIGTERM
 _LONGEST_WAIT_SECONDS = 3600  # `select` refuses an endless or huge timeout
-_CHANNEL_POLL_SECONDS = 0.01
-_STDIN = 0
+# The file of `archsift.log` is read again after this share of the time that it has been quiet,
+# within the bounds. Shorter waits stop a training sooner, and cost every worker more CPU time.
+_POLL_SHARE = 0.05
+_SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.01, 0.1
+_STDIN, _STDOUT = 0, 1
 
 
 @dataclasses.dataclass(frozen=True)
 class Order:
+    """What a search asks of a supervisor.
+
+    Attributes:
+        launch: The training's process, with its whole environment.
+        workdir: The folder that it runs in.
+        token: The name of the attempt.
+        mark: The training's value of `processes.MARK`.
+        log_name: The file in the trial's folder that gets what it prints.
+        gpu: Its GPU, noted for a search that adopts it.
+        timeout: The seconds after which it is ended, or None for no limit.
+        leaves_with_search: Whether to end it once the search's end of the socket is closed.
+    """
+
     launch: Launch
+    workdir: str
     token: str
     mark: str
     log_name: str
-    channel_path: str
-    descriptors: tuple[int, int]
-    """Those of the locked `AttemptFolder`."""
     gpu: str | None
     timeout: float | None
-    leaves_with_parent: bool
-    """Whether to end the training once standard input is closed."""
-    hides_from_parent: bool
-    """Whether the parent may kill its children when it ends, as a Ray worker does."""
+    leaves_with_search: bool
 
 
 class _Events:
     """Sleeps until a child ends, the time is up, or we are told to leave."""
 
-    def __init__(self, leaves_with_parent: bool) -> None:
+    def __init__(self, leaves_with_search: bool) -> None:
         self.must_leave = False
         self._signals, writer = os.pipe()
-        self._watched = [self._signals, _STDIN] if leaves_with_parent else [self._signals]
+        self._watched = [self._signals, _STDIN] if leaves_with_search else [self._signals]
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         # Handlers, since the training would inherit an ignored signal.
@@ -77,8 +92,8 @@ class _Events:
 class _Output:
     """Copies what the training prints to its log, and passes on what it prints or logs."""
 
-    def __init__(self, order: Order, folder: AttemptFolder) -> None:
-        self._launch, self._folder = order.launch, folder
+    def __init__(self, order: Order, folder: AttemptFolder, search: socket.socket) -> None:
+        self._launch, self._folder, self._search = order.launch, folder, search
         self._log = folder.open(order.log_name, "ab")
         self._printed = Scores(self._launch.metric, self._pass_on, self._launch.given)
         self._reader = OutputReader(self._printed)
@@ -94,9 +109,11 @@ class _Output:
                     self._reader.feed(chunk)
 
     def tail_channel(self) -> None:
-        reader, offset = ChannelReader(Scores(self._launch.metric, self._pass_on)), 0
-        while not self.has_ended.wait(_CHANNEL_POLL_SECONDS):
-            offset = self._read_channel(reader, offset)
+        reader = ChannelReader(Scores(self._launch.metric, self._pass_on))
+        offset, last_news = 0, time.monotonic()
+        while not self.has_ended.wait(_poll_seconds(time.monotonic() - last_news)):
+            if (reached := self._read_channel(reader, offset)) > offset:
+                offset, last_news = reached, time.monotonic()
         self._read_channel(reader, offset)
         reader.finish()
 
@@ -121,51 +138,64 @@ class _Output:
 
     def _pass_on(self, report: Report) -> None:
         self._folder.add_reports([report])
+        # This wakes the search. One that is dead or suspended must not hold up the training.
+        with contextlib.suppress(OSError):
+            self._search.send(b"\n", socket.MSG_DONTWAIT)
 
 
-def _train(order: Order, folder: AttemptFolder, events: _Events) -> Outcome:
-    launch, output = order.launch, _Output(order, folder)
+def _poll_seconds(quiet_seconds: float) -> float:
+    return min(max(_POLL_SHARE * quiet_seconds, _SHORTEST_POLL_SECONDS), _LONGEST_POLL_SECONDS)
+
+
+def _train(order: Order, folder: AttemptFolder, search: socket.socket) -> Outcome:
+    launch, output = order.launch, _Output(order, folder, search)
+    events = _Events(order.leaves_with_search)
+    adopts_orphans = processes.adopt_orphans()
     ourselves = processes.identity_of(os.getpid())
     claim = Claim(order.token, folder.identity, order.mark, os.getsid(0), order.gpu, ourselves)
     folder.save_claim(claim)
     outcome_reader, outcome_writer = os.pipe()
-    passed = [outcome_writer] if launch.returns_outcome else []
-    own_variables = channel.environment_for(order.channel_path) | {processes.MARK: order.mark}
     try:
-        training = subprocess.Popen(
-            [*launch.arguments, *map(str, passed)],
-            env=os.environ | launch.environment | own_variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=passed,
-            process_group=0,  # so that a script's `kill 0` spares us
-        )
+        training = _start(order, [outcome_writer] if launch.returns_outcome else [])
     except (OSError, ValueError) as error:
         return Outcome(cause=Cause.EXIT, message=f"The command could not start: {error}.")
     os.close(outcome_writer)
     returned = bytearray()
-    threads = [
-        _in_background(_send, training.stdin, launch.stdin),
-        _in_background(output.pump, training.stdout),
-        _in_background(output.tail_channel),
-        _in_background(_receive, outcome_reader, returned),
-    ]
+    threads = [_in_background(output.pump, training.stdout), _in_background(output.tail_channel)]
+    if launch.stdin:
+        threads.append(_in_background(_send, training.stdin, launch.stdin))
+    if launch.returns_outcome:
+        threads.append(_in_background(_receive, outcome_reader, returned))
+    has_left_nothing = False
     try:
         folder.save_claim(dataclasses.replace(claim, training=processes.identity_of(training.pid)))
         ending = _wait_for(training.pid, order.timeout, events)
+        has_left_nothing = ending.cause is None and adopts_orphans and not _has_children()
     finally:
-        processes.end_training(order.mark, claim.session, [psutil.Process()])
+        if not has_left_nothing:  # this looks at every process of the machine
+            processes.end_training(order.mark, claim.session, [psutil.Process()])
     output.has_ended.set()
     for thread in threads:
         thread.join(processes.GRACE_SECONDS)
     return output.finish(outcome_in(bytes(returned)) or ending)
 
 
+def _start(order: Order, descriptors: list[int]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [*order.launch.arguments, *map(str, descriptors)],
+        env=order.launch.environment | {processes.MARK: order.mark},
+        stdin=subprocess.PIPE if order.launch.stdin else subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=descriptors,
+        process_group=0,  # so that a script's `kill 0` spares us
+    )
+
+
 def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:
     """How the training ended, or why it must."""
     lost = Outcome(cause=Cause.LOST, message="Its supervisor was told to end.")
-    deadline = time.monotonic() + (timeout or float("inf"))
+    deadline = time.monotonic() + (timeout or math.inf)
     while (code := _reap(pid)) is None:
         if events.must_leave:
             return lost
@@ -189,10 +219,19 @@ def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:
 
 def _reap(pid: int) -> int | None:
     """Collect the children that have ended, adopted ones too. Gives the exit code of `pid`."""
-    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        if ended[0] == pid:
-            return os.waitstatus_to_exitcode(ended[1])
-    return None
+    while True:
+        ended_pid, status = os.waitpid(-1, os.WNOHANG)
+        if ended_pid == 0:
+            return None
+        if ended_pid == pid:
+            return os.waitstatus_to_exitcode(status)
+
+
+def _has_children() -> bool:
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)
+        return True
+    return False
 
 
 def _send(pipe: IO[bytes], data: bytes) -> None:
@@ -211,26 +250,19 @@ def _in_background(target: Callable[..., None], *arguments: object) -> threading
     return thread
 
 
-def _continue_as_grandchild() -> None:
-    """Leave a stand-in to be killed in our place, so that we live to end the training."""
-    if child := os.fork():
-        signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGTERM))
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        os._exit(max(code, 0))
-
-
-def main() -> None:
+def _supervise(folder_descriptor: int, lock: int) -> None:
     try:
         order: Order = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):
         return  # the search died while it sent the order
-    if order.hides_from_parent:
-        _continue_as_grandchild()
-    processes.adopt_orphans()
-    folder = AttemptFolder(*order.descriptors)
-    try:
-        outcome = _train(order, folder, _Events(order.leaves_with_parent))
-    except OSError as error:
-        sys.exit(str(error))
+    os.chdir(order.workdir)
+    folder, search = AttemptFolder(folder_descriptor, lock), socket.socket(fileno=os.dup(_STDOUT))
+    outcome = _train(order, folder, search)
     folder.save_outcome(order.token, outcome)
-    _send(sys.stdout.buffer, b"\n" + outcome_line(outcome))
+    with contextlib.suppress(OSError):
+        search.sendall(b"\n" + json_line(outcome))
+
+
+def main() -> None:
+    """Run as the fork server, each of whose children is a supervisor."""
+    fork_server.serve(_supervise)
