@@ -6,22 +6,13 @@ from collections.abc import Mapping
 from torch import nn
 
 from archsift.errors import InputError, check_count, quoted
-from archsift.nets.families import FAMILIES, family_of
-from archsift.nets.operations import (
-    ZERO_NAMES,
-    Operation,
-)
-from archsift.spaces import (
-    ChainSpace,
-    Config,
-    EdgeCellSpace,
-    Genes,
-    NodeCellSpace,
-    Space,
-)
+from archsift.nets.families import family_of
+from archsift.nets.operations import ZERO_NAMES, Operation
+from archsift.spaces import ChainSpace, Config, EdgeCellSpace, Genes, NodeCellSpace, Space
 from archsift.spaces.flat import fields_of, flatten
 from archsift.spaces.nasbench import nasbench101
 from archsift.spaces.node_cell_text import MAX_NODES
+from archsift.spaces.operations import CellOrChain, cells_and_chains
 
 
 def build(
@@ -35,11 +26,32 @@ def build(
     ops: Mapping[str, Operation] | None = None,
     space: Space | None = None,
 ) -> nn.Module:
-    """The image classifier of a node cell, an edge cell or a chain.
+    """Build the image classifier of a node cell, an edge cell or a chain.
 
-    The first stage is `width` channels wide and has `depth` cells; each later one halves the image
-    and doubles the width. By default the sizes are the benchmarks'. `ops` maps your own names to
-    functions from a number of channels to a layer. Without `space`, the text tells the kind.
+    The network has `stages` stages. Each after the first halves the image and doubles the width.
+
+    Args:
+        arch: The architecture's text form, such as a trial's `arch`.
+        classes: The number of classes.
+        channels: The channels of an image: 3 for colour, or 1 for grey.
+        width: The channels of the first stage. By default, 128 for a node cell and otherwise 16.
+        depth: The cells in each stage, or how often each layer of a chain is stacked. By default,
+            3 for a node cell, 5 for an edge cell and 1 for a chain.
+        stages: The number of stages, from 1 to 10.
+        ops: Your own operations. Maps each name to a function that takes a number of channels,
+            and returns a layer that keeps the shape of its input.
+        space: The space of `arch`, which is needed if it has several parts. Without it, the text
+            tells the kind.
+
+    Returns:
+        An untrained module, from images of shape (n, channels, height, width) to class scores of
+        shape (n, classes).
+
+    Raises:
+        InputError: If the architecture cannot be read or built, or an operation is unknown.
+
+    Example:
+        model = archsift.nets.build("conv3x3~0|maxpool3x3~1|output~0+2", width=32, depth=1)
     """
     space, arch = network_part(space, arch) if space else (_space_of(arch), arch)
     family = family_of(space, ops)
@@ -61,13 +73,10 @@ def build(
     return network
 
 
-def network_part(space: Space, arch: str) -> tuple[Space, str]:
+def network_part(space: Space, arch: str) -> tuple[CellOrChain, str]:
     """The one cell or chain of a space, and its text within `arch`."""
-    found = [
-        (part, part.format(own)[0])
-        for _, part, own in space.split(space.parse([arch]))
-        if part.kind in FAMILIES
-    ]
+    parts = cells_and_chains(space, space.parse([arch]))
+    found = [(part, part.format(genes)[0]) for _, part, genes in parts]
     if len(found) != 1:
         raise InputError(f"A network is built from one cell or chain; this space has {len(found)}.")
     return found[0]
@@ -83,6 +92,7 @@ def chosen_settings(space: Space, genes: Genes) -> list[Config]:
 
 
 def _space_of(arch: str) -> NodeCellSpace | EdgeCellSpace | ChainSpace:
+    """A space that holds the one architecture, judged by the signs in its text."""
     if not isinstance(arch, str) or re.search("[=;]", arch):
         raise InputError(
             f"Expected the text of one cell or chain, not {quoted(arch)}. "
@@ -100,4 +110,4 @@ def _space_of(arch: str) -> NodeCellSpace | EdgeCellSpace | ChainSpace:
     all_ops = dict.fromkeys([*official.ops, *own])
     written = NodeCellSpace(all_ops, min(arch.count("|") + 2, MAX_NODES), aliases=official.aliases)
     live = len(written.configs(written.parse([arch]))[0]["ops"])
-    return NodeCellSpace(all_ops, max(live, 7), aliases=official.aliases)
+    return NodeCellSpace(all_ops, max(live, official.max_nodes), aliases=official.aliases)

@@ -19,6 +19,8 @@ from torch import nn
 
 from archsift.errors import InputError, import_extra
 
+# A list that takes more characters is written with one item on each line.
+_LONGEST_ARGUMENT = 72
 _FILE = '''\
 """A network found by archsift. It needs only PyTorch.
 
@@ -41,12 +43,26 @@ def build():
 
 
 def to_python(network: nn.Module) -> str:
-    """The source of a module whose `build()` makes the same network, without its weights."""
+    """Write a network as Python source that needs only PyTorch.
+
+    Args:
+        network: A module from `build`. Your own operations must be functions or classes at the top
+            level of a file.
+
+    Returns:
+        The source of a module whose `build()` makes the same network, without its weights.
+
+    Raises:
+        InputError: If the source of an operation cannot be found, or two things in it share a name.
+
+    Example:
+        source = archsift.nets.to_python(archsift.nets.build("conv3x3|mb3k3"))
+    """
     plan, source = vars(network)["plan"], _Source()
     arguments = ""
     for name, value in plan.keywords.items():
         code = source.code(value)
-        if len(code) > 72:
+        if len(code) > _LONGEST_ARGUMENT:
             code = "[\n" + "".join(f"            {source.code(v)},\n" for v in value) + "        ]"
         arguments += f"        {name}={code},\n"
     call = f"{source.code(plan.func)}(\n{arguments}    )"
@@ -67,6 +83,7 @@ class _Source:
         self._known: dict[str, Any] = {"build": None, "ARCH": None}
 
     def code(self, value: Any) -> str:
+        """An expression for a value. What it names is imported or defined too."""
         if isinstance(value, partial):
             named = [f"{name}={self.code(item)}" for name, item in value.keywords.items()]
             arguments = [*map(self.code, (value.func, *value.args)), *named]
@@ -74,13 +91,16 @@ class _Source:
         if isinstance(value, list):
             return f"[{', '.join(map(self.code, value))}]"
         if isinstance(value, tuple):
-            return f"({', '.join(map(self.code, value))}{',' * (len(value) == 1)})"
+            items = ", ".join(map(self.code, value))
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, int | float | str | None):
             return repr(value)
-        self._provide(name := getattr(value, "__name__", repr(value)), value)
+        name = getattr(value, "__name__", repr(value))
+        self._provide(name, value)
         return name
 
     def _provide(self, name: str, value: Any) -> None:
+        """Make `name` stand for `value` in the exported file."""
         if name in self._known:
             if self._known[name] is not value:
                 raise InputError(
@@ -95,11 +115,13 @@ class _Source:
             self._copy(name, value)
         elif isinstance(value, ModuleType):
             parent, _, last = home.rpartition(".")
-            self.imports.add(f"from {parent} " * bool(parent) + _import(last, name))
+            statement = _import(last, name)
+            self.imports.add(f"from {parent} {statement}" if parent else statement)
         else:
             self.imports.add(f"from {home} {_import(value.__name__, name)}")
 
     def _copy(self, name: str, value: Any) -> None:
+        """Copy the source of a function or class, after all that it uses from its module."""
         text = ""
         if getattr(value, "__qualname__", None) == name:
             with contextlib.suppress(OSError, TypeError):
@@ -123,11 +145,22 @@ def _is_binding(node: ast.Name | ast.arg) -> bool:
 
 
 def _import(name: str, alias: str) -> str:
-    return f"import {name}" + f" as {alias}" * (alias != name)
+    return f"import {name}" if alias == name else f"import {name} as {alias}"
 
 
 def to_onnx(network: nn.Module, path: str | os.PathLike[str], shape: tuple[int, int, int]) -> None:
-    """Save for batches of any size, of images of `shape` (channels, height, width)."""
+    """Save a network with its weights as ONNX, for batches of any size.
+
+    The model's input is called `images`, and its output `scores`.
+
+    Args:
+        network: A module from `build`. A copy of it is exported, in evaluation mode.
+        path: The file to write.
+        shape: One image's `(channels, height, width)`, the last two in pixels.
+
+    Example:
+        archsift.nets.to_onnx(archsift.nets.build("conv3x3", stages=1), "model.onnx", (3, 32, 32))
+    """
     import_extra("onnxscript", "torch", "Export to ONNX")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):

@@ -43,6 +43,7 @@ class Family(ABC, Generic[_Space]):
         self.space, self._ops = space, ops or {}
 
     def operation(self, name: str) -> Operation:
+        """The user's operation of that name, or else the built-in one."""
         return self._ops[name] if name in self._ops else self._named(name)
 
     @abstractmethod
@@ -50,7 +51,7 @@ class Family(ABC, Generic[_Space]):
         """The call that makes the network. Its arguments are plain, for export as code."""
 
     @abstractmethod
-    def in_stage(
+    def stage_parameters(
         self, genes: Genes, counts: Counts, width: int, stage: int, stages: int, depth: int | Array
     ) -> Array:
         """The parameters in one stage's cells, where the first stage is `width` wide."""
@@ -79,15 +80,15 @@ class _NodeCells(Family[NodeCellSpace]):
             **sizes,
         )
 
-    def in_stage(
+    def stage_parameters(
         self, genes: Genes, counts: Counts, width: int, stage: int, stages: int, depth: int | Array
     ) -> Array:
         linked, _, ops = self.space.unpack(genes)
         widths = node_widths(linked, width << stage)
         distinct, places = np.unique(widths, return_inverse=True)
-        each = np.array(list(map(counts, distinct.tolist())))[places, ops]
-        projections = projection_parameters(linked, widths, width << max(stage - 1, 0), depth)
-        return projections + depth * each.sum(0)
+        by_node = np.array(list(map(counts, distinct.tolist())))[places, ops]
+        input_width = width << max(stage - 1, 0)
+        return projection_parameters(linked, widths, input_width, depth) + depth * by_node.sum(0)
 
     def check_width(self, width: int) -> None:
         _check_width(width, branches=min(self.space.max_nodes - 2, self.space.max_edges // 2))
@@ -102,7 +103,7 @@ class _EdgeCells(Family[EdgeCellSpace]):
         ]
         return partial(networks.edge_cell_network, edges=edges, width=width, stages=stages, **sizes)
 
-    def in_stage(
+    def stage_parameters(
         self, genes: Genes, counts: Counts, width: int, stage: int, stages: int, depth: int | Array
     ) -> Array:
         return depth * np.array(counts(width << stage))[genes].sum(1)
@@ -118,16 +119,17 @@ class _Chains(Family[ChainSpace]):
         layers = [self.operation(name) for name in config["ops"]]
         return partial(networks.chain_network, ops=layers, width=width, stages=stages, **sizes)
 
-    def in_stage(
+    def stage_parameters(
         self, genes: Genes, counts: Counts, width: int, stage: int, stages: int, depth: int | Array
     ) -> Array:
         lengths, layers = self.space.lengths(genes)[:, None], np.arange(self.space.max_length)
         start, end = lengths * stage // stages, lengths * (stage + 1) // stages
-        each = np.array(counts(width << stage))[genes[:, layers]]
-        return depth * (each * ((start <= layers) & (layers < end))).sum(1)
+        by_layer = np.array(counts(width << stage))[genes[:, layers]]
+        is_in_stage = (start <= layers) & (layers < end)
+        return depth * (by_layer * is_in_stage).sum(1)
 
 
-FAMILIES: dict[str, type[Family[Any]]] = {
+_FAMILIES: dict[str, type[Family[Any]]] = {
     "node_cell": _NodeCells,
     "edge_cell": _EdgeCells,
     "chain": _Chains,
@@ -136,7 +138,7 @@ FAMILIES: dict[str, type[Family[Any]]] = {
 
 
 def family_of(space: Space, ops: Mapping[str, Operation] | None) -> Family[Any]:
-    return FAMILIES[space.kind](space, ops)
+    return _FAMILIES[space.kind](space, ops)
 
 
 def _check_width(width: int, branches: int) -> None:

@@ -13,11 +13,22 @@ from archsift.errors import check_count
 from archsift.nets.data import Images
 from archsift.spaces import Array
 
+# Larger batches give batch norm steadier statistics, and take more memory.
 _EVALUATION_BATCH = 128
+# The images that a default training sees in all its epochs. More rank networks better, and slower.
+_IMAGES_SEEN_ON_CPU, _IMAGES_SEEN_ON_GPU = 16_000, 300_000
+# About this many images give the mean and deviation of the input. More would hardly change them.
+_STANDARDIZING_IMAGES = 2000
+# The one-cycle schedule needs some updates for each of its phases.
+_SHORTEST_CYCLE = 10
+# On a CPU, batch norm over fewer channels than this is quicker with the channels first.
+_FEW_CHANNELS = 16
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
+    """The size of a network and the settings of its training. `Trainer` describes each."""
+
     width: int
     depth: int
     stages: int
@@ -33,14 +44,20 @@ class Recipe:
 
     @classmethod
     def suiting(cls, images: Images, device: str) -> "Recipe":
-        n, side = len(images.y), min(images.x.shape[2:])
-        stages = min(max(1, side.bit_length() - 2), 3)
+        """The defaults for these images, on a "cpu" or a "gpu"."""
+        count, side = len(images.y), min(images.x.shape[2:])
+        stages = _clipped(side.bit_length() - 2, 1, 3)  # the last stage keeps 4 pixels a side
         if device == "cpu":
-            return cls(16, 1, stages, min(max(2, 16_000 // n), 30), min(max(8, n // 16), 64))
-        return cls(64, 2, stages, min(max(20, 300_000 // n), 100), min(max(8, n // 32), 256))
+            epochs = _clipped(_IMAGES_SEEN_ON_CPU // count, 2, 30)
+            batch_size = _clipped(count // 16, 8, 64)
+            return cls(width=16, depth=1, stages=stages, epochs=epochs, batch_size=batch_size)
+        epochs = _clipped(_IMAGES_SEEN_ON_GPU // count, 20, 100)
+        batch_size = _clipped(count // 32, 8, 256)
+        return cls(width=64, depth=2, stages=stages, epochs=epochs, batch_size=batch_size)
 
 
 def default_device() -> torch.device:
+    """The accelerator that PyTorch finds, or else the CPU."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
@@ -74,18 +91,18 @@ class Fitting:
     ) -> None:
         self.network, self._mirrors = network, mirrors
         self._device = device = device or default_device()
-        self._x, self._y = _shared(images.x).to(device), _shared(images.y).to(device)
+        self._x, self._y = _as_tensor(images.x).to(device), _as_tensor(images.y).to(device)
         self._batch_size = recipe.batch_size
         self._batches = max(1, len(images.y) // recipe.batch_size)
         self._updates, self._updates_done = recipe.epochs * self._batches, 0
         # The rows of each batch of the epoch under way.
         self._order = torch.empty(0, dtype=torch.long)
-        _lay_out(network, device)
+        _move_to(network, device)
         self._optimizer = torch.optim.AdamW(
             network.parameters(), weight_decay=recipe.weight_decay, fused=True
         )
         self._schedule = torch.optim.lr_scheduler.OneCycleLR(
-            self._optimizer, recipe.lr, max(self._updates, 10)
+            self._optimizer, recipe.lr, max(self._updates, _SHORTEST_CYCLE)
         )
         if state:
             self._restore(state)
@@ -95,11 +112,11 @@ class Fitting:
     def train_to(self, step: int = 1, steps: int = 1) -> None:
         """Go on until `step` of `steps` equal shares of the whole training are done."""
         kind, x, y = self._device.type, self._x, self._y
-        is_quick = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        has_bfloat16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self.network.train()
         while self._updates_done < math.ceil(self._updates * step / steps):
             rows = self._next_batch()
-            with torch.autocast(kind, torch.bfloat16, enabled=is_quick):
+            with torch.autocast(kind, torch.bfloat16, enabled=has_bfloat16):
                 scores = self.network(_augment(x[rows], self._mirrors))
                 loss = nn.functional.cross_entropy(scores, y[rows])
             self._optimizer.zero_grad()
@@ -109,6 +126,7 @@ class Fitting:
             self._updates_done += 1
 
     def state(self) -> State:
+        """The weights, the optimizer, the schedule and the random state, as they are now."""
         tensors = {"order": self._order, "random/cpu": torch.get_rng_state()}
         if (kind := self._device.type) != "cpu":
             tensors[f"random/{kind}"] = torch.get_device_module(kind).get_rng_state()
@@ -147,7 +165,7 @@ class Fitting:
         self._updates_done = position["updates"]
 
     def _standardize(self) -> None:
-        sample = _as_floats(self._x[:: len(self._x) // 2000 + 1])
+        sample = _as_floats(self._x[:: len(self._x) // _STANDARDIZING_IMAGES + 1])
         self.network.get_buffer("mean")[:, 0, 0] = sample.mean((0, 2, 3))
         self.network.get_buffer("deviation")[:, 0, 0] = sample.std((0, 2, 3)).clamp(1e-12)
 
@@ -168,33 +186,36 @@ def evaluate(network: nn.Module, images: Images, is_final: bool = True) -> tuple
     """
     device = next(network.eval().parameters()).device
     norms = [] if is_final else [m for m in network.modules() if isinstance(m, nn.BatchNorm2d)]
-    count = -(-len(images.y) // _EVALUATION_BATCH)
+    count = math.ceil(len(images.y) / _EVALUATION_BATCH)
     # Each batch takes images from all over, since they may be sorted by class.
     batches = [torch.arange(start, len(images.y), count) for start in range(count)]
-    x, y = _shared(images.x), torch.tensor(images.y)[torch.cat(batches)]
+    x, y = _as_tensor(images.x), torch.tensor(images.y)[torch.cat(batches)]
     tracked = [norm.track_running_stats for norm in norms]
     for norm in norms if len(y) > 1 else ():
         norm.training, norm.track_running_stats = True, False
     scores = torch.cat([network(_as_floats(x[rows].to(device))).cpu() for rows in batches])
     for norm, was_tracked in zip(norms, tracked, strict=True):
         norm.training, norm.track_running_stats = False, was_tracked
-    return int((scores.argmax(1) == y).sum()) / len(y), float(
-        nn.functional.cross_entropy(scores, y)
-    )
+    accuracy = int((scores.argmax(1) == y).sum()) / len(y)
+    return accuracy, float(nn.functional.cross_entropy(scores, y))
 
 
-def _shared(array: Array) -> Tensor:
+def _clipped(value: int, least: int, most: int) -> int:
+    return min(max(least, value), most)
+
+
+def _as_tensor(array: Array) -> Tensor:
     """With no copy, unless the array is read-only, which a tensor cannot be."""
     return torch.from_numpy(np.require(array, requirements="W"))
 
 
-def _lay_out(network: nn.Module, device: torch.device) -> None:
+def _move_to(network: nn.Module, device: torch.device) -> None:
     """Channels go last, which is fastest, except through a CPU's batch norm over few of them."""
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     for layer in network.modules() if device.type == "cpu" else ():
-        if isinstance(layer, nn.BatchNorm2d) and layer.num_features < 16:
+        if isinstance(layer, nn.BatchNorm2d) and layer.num_features < _FEW_CHANNELS:
             layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-            layer.register_forward_hook(lambda *call: _as_floats(call[2]))
+            layer.register_forward_hook(lambda _layer, _inputs, output: _as_floats(output))
 
 
 def _as_floats(x: Tensor) -> Tensor:

@@ -62,6 +62,7 @@ class InvertedResidual(nn.Module):
 
 def named_operation(name: str, convolution: Callable[..., nn.Module]) -> Operation:
     """`convolution` is the kind of cell's own order of convolution, batch norm and ReLU."""
+    # The benchmarks write conv3x3 as nor_conv_3x3 and as conv3x3-bn-relu.
     bare = re.sub(r"^nor|bnrelu$", "", re.sub(r"[-_]", "", name.lower()))
     if bare in ("id", "identity", "skip", "skipconnect"):
         return identity

@@ -28,7 +28,7 @@ class ParameterFacts:
         self._part, self._example = network_part(space, example)
         self._family = family_of(self._part, ops)
         self._by_width: dict[int, list[int]] = {}
-        self._outside_cells: dict[tuple[int, int], int] = {}
+        self._by_shape: dict[tuple[int, int], int] = {}
 
     def __call__(self, genes: Genes) -> dict[str, Array]:
         own = next(own for _, part, own in self._space.split(genes) if part is self._part)
@@ -39,32 +39,33 @@ class ParameterFacts:
         counts = np.zeros(len(genes))
         for width, stages in set(zip(widths.tolist(), all_stages.tolist(), strict=True)):
             alike = (widths == width) & (all_stages == stages)
-            inside = self._inside(own[alike], width, stages, depths[alike])
-            counts[alike] = self._outside(width, stages) + inside
+            inside = self._in_cells(own[alike], width, stages, depths[alike])
+            counts[alike] = self._outside_of_cells(width, stages) + inside
         return {"params": counts}
 
-    def _outside(self, width: int, stages: int) -> int:
-        if (width, stages) not in self._outside_cells:
+    def _outside_of_cells(self, width: int, stages: int) -> int:
+        """The parameters that all networks of one shape share: the stem, reductions and head."""
+        if (width, stages) not in self._by_shape:
             sizes = self._sizes | {"width": width, "stages": stages, "depth": 1}
             whole = _count(partial(build, self._example, ops=self._ops, space=self._part, **sizes))
             genes = self._part.canonical(self._part.parse([self._example]))
-            self._outside_cells[width, stages] = whole - self._inside(genes, width, stages, 1)[0]
-        return self._outside_cells[width, stages]
+            self._by_shape[width, stages] = whole - self._in_cells(genes, width, stages, 1)[0]
+        return self._by_shape[width, stages]
 
-    def _inside(self, genes: Genes, width: int, stages: int, depth: int | Array) -> Array:
-        in_stage = partial(self._family.in_stage, genes, self._operations, width)
+    def _in_cells(self, genes: Genes, width: int, stages: int, depth: int | Array) -> Array:
+        in_stage = partial(self._family.stage_parameters, genes, self._operations, width)
         return np.sum([in_stage(stage, stages, depth) for stage in range(stages)], axis=0)
 
     def _operations(self, width: int) -> list[int]:
         """Each operation's parameters, and then 0 for a node that has none."""
         if width not in self._by_width:
-            self._by_width[width] = [
-                _count(partial(self._family.operation(name), width))
-                if width and name != self._part.zero
-                else 0
-                for name in self._part.ops
-            ] + [0]
+            counts = [self._operation(name, width) for name in self._part.ops]
+            self._by_width[width] = [*counts, 0]
         return self._by_width[width]
+
+    def _operation(self, name: str, width: int) -> int:
+        is_built = width and name != self._part.zero
+        return _count(partial(self._family.operation(name), width)) if is_built else 0
 
 
 def _count(make: Callable[[], nn.Module]) -> int:

@@ -29,20 +29,39 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 NETWORK_FILE = "network.json"
 METRICS = ("accuracy", "loss", "params", "seconds")
 DEVICES = ("cpu", "gpu")
+# The architectures that are checked before a search. More catch a rarer width, and take longer.
+_CHECKED = 200
 _log = logging.getLogger(__name__)
 
 
 class Trainer:
-    """Trains each trial's network, and reports on the validation images. It keeps no test image.
+    """A training function for image classifiers, to pass to `Study.optimize`.
+
+    It trains each trial's network with AdamW, and reports on the validation images. It keeps no
+    test image.
 
     Args:
         data: The images, from `load_data`.
-        space: The space that is searched.
-        ops: Your own operations, by name.
+        space: The space that is searched. It has one cell or chain, and may have choices that are
+            named after the settings of the recipe.
+        ops: Your own operations, as for `build`.
         device: "cpu" or "gpu": what the workers train on, which sets the default recipe. By default
             it follows the `gpus` or `ray` of `optimize`, and otherwise this machine.
-        **recipe: Overrides `width`, `depth`, `stages`, `epochs`, `batch_size`, `lr` or
-            `weight_decay`. So does a choice of that name in the space.
+        **recipe: Overrides `width`, `depth` or `stages`, which are as for `build`, or `epochs`,
+            `batch_size` in images, the peak learning rate `lr` (0.005) or `weight_decay` (0.05).
+            A choice of that name in the space overrides both the default and this.
+
+    Attributes:
+        recipe: The settings in use, as attributes with the names above.
+
+    Raises:
+        InputError: If a setting or an operation is unknown, or the width is too narrow for a cell.
+
+    Example:
+        data = archsift.nets.load_data("glyphs", examples=100)
+        trainer = archsift.nets.Trainer(data, archsift.load_space("nasbench201"), epochs=1)
+        study = archsift.Study(trainer.space, metric="accuracy")
+        study.optimize(trainer, budget=1)
     """
 
     def __init__(
@@ -100,7 +119,21 @@ class Trainer:
         self._check_space()
 
     def __call__(self, trial: Trial) -> dict[str, float]:
-        """In a study with `steps`, it reports after each, and pauses at `trial.until`."""
+        """Train one trial's network, and save its weights in the trial's folder.
+
+        In a study with `steps`, it reports after each, and pauses at `trial.until`.
+
+        Args:
+            trial: The trial to train.
+
+        Returns:
+            The validation `accuracy`, from 0 to 1, and `loss`, the network's `params`, and the
+            `seconds` that the training has taken so far.
+
+        Raises:
+            Stopped: If the study ends the training early.
+            ArchsiftError: If the recipe is for a GPU, and this process has none.
+        """
         start, recipe = time.perf_counter(), self._recipe_for(trial.arch)
         steps = trial.steps or 1
         until = trial.until or steps
@@ -139,6 +172,7 @@ class Trainer:
         return checkpoint
 
     def _label(self, trial: Trial, recipe: Recipe, step: int) -> str:
+        """What a checkpoint must agree in, to be resumed from."""
         training = f"{trial.arch} with seed {trial.seed} and {recipe} on data {self._fingerprint}"
         return f"step {step} of {trial.steps} of {training}"
 
@@ -179,7 +213,7 @@ class Trainer:
 
     def _check_space(self) -> None:
         """Whatever would fail a trial later is refused now."""
-        archs = self._space.format(self._space.sample(200, np.random.default_rng(0)))
+        archs = self._space.format(self._space.sample(_CHECKED, np.random.default_rng(0)))
         part = network_part(self._space, archs[0])[0]
         family = family_of(part, self._ops)
         for name in part.ops:

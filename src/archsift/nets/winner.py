@@ -24,7 +24,7 @@ def trained_network(
     trial: Trial, space: Space, ops: Mapping[str, Operation] | None = None
 ) -> nn.Module:
     """The network that the built-in trainer left in a trial's folder."""
-    sizes = json.loads((trial.dir / NETWORK_FILE).read_text())["sizes"]
+    sizes = _description(trial)["sizes"]
     network = build(trial.arch, space=space, ops=ops, **sizes)
     network.load_state_dict(load_file(trial.dir / WEIGHTS_FILE))
     return network.eval()
@@ -34,7 +34,7 @@ def score_on_test(
     trial: Trial, space: Space, data: Dataset, ops: Mapping[str, Operation] | None = None
 ) -> float:
     """The accuracy on the test images. It is measured once, and kept with the network."""
-    about = json.loads((trial.dir / NETWORK_FILE).read_text())
+    about = _description(trial)
     if "test_accuracy" not in about:
         network = trained_network(trial, space, ops).to(default_device())
         about["test_accuracy"] = evaluate(network, data.test)[0]
@@ -48,10 +48,11 @@ def export_network(trial: Trial, space: Space, folder: Path, **sizes: Any) -> di
 
     `sizes` are `build`'s, and `image_size`. A network from the built-in trainer has its own.
     """
-    if is_trained := (trial.dir / NETWORK_FILE).is_file() and (trial.dir / WEIGHTS_FILE).is_file():
+    is_trained = (trial.dir / NETWORK_FILE).is_file() and (trial.dir / WEIGHTS_FILE).is_file()
+    if is_trained:
         if sizes:
             raise InputError(f"The winner is trained, so its {', '.join(sizes)} cannot be changed.")
-        about = json.loads((trial.dir / NETWORK_FILE).read_text())
+        about = _description(trial)
         network = trained_network(trial, space)
         shutil.copyfile(trial.dir / WEIGHTS_FILE, folder / WEIGHTS_FILE)
     else:
@@ -61,3 +62,8 @@ def export_network(trial: Trial, space: Space, folder: Path, **sizes: Any) -> di
     height, width = about["image_size"]
     to_onnx(network, folder / "model.onnx", (len(network.get_buffer("mean")), height, width))
     return about | {"trained": is_trained}
+
+
+def _description(trial: Trial) -> dict[str, Any]:
+    """What the trainer noted of the network: its sizes, its images' size and its classes."""
+    return json.loads((trial.dir / NETWORK_FILE).read_text())

@@ -15,7 +15,7 @@ from optuna.trial import TrialState
 
 from archsift.errors import InputError
 from archsift.runners import Trial
-from archsift.spaces import Range
+from archsift.spaces import Range, Space
 from archsift.spaces.flat import fields_of, flatten, traits
 from archsift.spaces.value_text import write_value
 from archsift.spaces.values import CONTAINERS
@@ -25,46 +25,37 @@ _PRUNED = ("stopped", "paused")
 
 
 def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") -> optuna.Study:
-    """Copy the space's trials to a new Optuna study. Cells show as operation counts.
+    """Copy a study to a new Optuna study, for its dashboard and plots.
 
-    A choice in a repeat shows as its list, and as a mean or as counts.
-
-    Stopped and paused trials become pruned ones, and curves become intermediate values.
+    A cell shows as counts of its operations. A choice in a repeat shows as its list, and as a mean
+    or as counts. Stopped and paused trials become pruned ones, and curves become intermediate
+    values.
 
     Args:
-        study: Its waiting, running and forgotten trials are left out.
+        study: The study to copy. Its waiting, running and forgotten trials are left out, and so
+            are those outside its space.
         storage: A URL such as `sqlite:///optuna.db`. By default the copy is kept in memory.
         name: The new study's name, which the storage must not have yet.
+
+    Returns:
+        The Optuna study.
+
+    Raises:
+        InputError: If the storage cannot be opened, or has a study of that name.
+
+    Example:
+        archsift.optuna.to_optuna(study, "sqlite:///optuna.db")
     """
-    settings, space = study.settings, study.space
     snapshot = study.snapshot()
     trials = [
         trial
         for trial, known in zip(snapshot.trials, snapshot.known, strict=True)
         if trial.state in ("complete", "failed", *_PRUNED) and known.inside
     ]
-    genes = space.parse(trial.config for trial in trials)
-    choices = {name for name, field in fields_of(space).items() if field.choice}
-    rows = [
-        {k: _as_parameter(v) for k, v in flat.items() if k in choices}
-        | {k: _as_parameter(v) for k, v in summary.items()}
-        for flat, summary in zip(flatten(space, genes), traits(space, genes), strict=True)
-    ]
-    directions: list[Any] = [settings.direction, *settings.other_objectives.values()]
-    try:
-        exported = optuna.create_study(
-            storage=storage,
-            study_name=name,
-            directions=directions,
-        )
-    except Exception as error:  # Optuna and SQLAlchemy raise many kinds
-        raise InputError(
-            f"Cannot create the study {name!r} in {storage}: {error} "
-            "Give a URL like sqlite:///optuna.db that has no study of that name."
-        ) from None
-    distributions = {
-        key: _distribution(study, key, rows) for key in {key for row in rows for key in row}
-    }
+    rows = _parameters(study.space, trials)
+    exported = _empty_copy(study, storage, name)
+    names = {key for row in rows for key in row}
+    distributions = {key: _distribution(study, key, rows) for key in names}
     for trial, params in zip(trials, rows, strict=True):
         state, values = _result(study, trial)
         frozen = optuna.trial.create_trial(
@@ -82,6 +73,28 @@ def to_optuna(study: Study, storage: str | None = None, name: str = "archsift") 
             )
         exported.add_trial(frozen)
     return exported
+
+
+def _empty_copy(study: Study, storage: str | None, name: str) -> optuna.Study:
+    directions: list[Any] = [study.settings.direction, *study.settings.other_objectives.values()]
+    try:
+        return optuna.create_study(storage=storage, study_name=name, directions=directions)
+    except Exception as error:  # Optuna and SQLAlchemy raise many kinds
+        raise InputError(
+            f"Cannot create the study {name!r} in {storage}: {error} "
+            "Give a URL like sqlite:///optuna.db that has no study of that name."
+        ) from None
+
+
+def _parameters(space: Space, trials: list[Trial]) -> list[dict[str, Any]]:
+    """For each trial: its choices, and the counts and means of its cells and repeats."""
+    genes = space.parse(trial.config for trial in trials)
+    choices = {name for name, field in fields_of(space).items() if field.choice}
+    rows = []
+    for flat, summary in zip(flatten(space, genes), traits(space, genes), strict=True):
+        row = {name: value for name, value in flat.items() if name in choices} | summary
+        rows.append({name: _as_parameter(value) for name, value in row.items()})
+    return rows
 
 
 def _as_parameter(value: Any) -> Any:
@@ -102,12 +115,9 @@ def _distribution(study: Study, name: str, rows: list[dict[str, Any]]) -> BaseDi
     values = list(dict.fromkeys(row[name] for row in rows if name in row))
     field = fields_of(study.space).get(name)
     if field is None:  # a count or a mean
-        is_count = all(isinstance(value, int) for value in values)
-        return (
-            IntDistribution(0, max(values))
-            if is_count
-            else FloatDistribution(min(values), max(values))
-        )
+        if all(isinstance(value, int) for value in values):
+            return IntDistribution(0, max(values))
+        return FloatDistribution(min(values), max(values))
     if isinstance(field.choice, Range) and not field.repeats:
         return FloatDistribution(field.choice.low, field.choice.high, field.choice.log)
     return CategoricalDistribution(values)

@@ -80,10 +80,9 @@ def _excesses(trials: Sequence[FrozenTrial], names: Sequence[str]) -> Array:
 def _made_finite(values: Array) -> Array:
     """Infinities, which stand for pruned trials too, move to just beyond their column's numbers."""
     is_finite = np.isfinite(values)
-    low, high = (
-        np.where(is_finite, values, np.inf).min(0, initial=np.inf),
-        np.where(is_finite, values, -np.inf).max(0, initial=-np.inf),
-    )
+    low = np.where(is_finite, values, np.inf).min(0, initial=np.inf)
+    high = np.where(is_finite, values, -np.inf).max(0, initial=-np.inf)
     low, high = (np.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))
+    # A wider margin would put the search off such trials more, and flatten the real differences.
     margin = (high - low) / 10 + 1e-9
     return values.clip(low - margin, high + margin)

@@ -5,16 +5,13 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
+from archsift.optuna.ranges import Numeric
 from archsift.spaces import Config
 
 Params = Mapping[str, Any]
+# A whole number with more values is not tried as a condition: few trials would share a value.
 _MOST_PARENT_VALUES = 64
 
 
@@ -37,6 +34,7 @@ class Parameters:
         return {own: self._value(name, params) for name, own in self._names.items()}
 
     def params(self, config: Config) -> dict[str, Any]:
+        """The inverse of `config`, without the parameters that are inactive."""
         found = {}
         for name, distribution in self._distributions.items():
             if (value := config.get(self._names[name])) is not None:
@@ -48,29 +46,24 @@ class Parameters:
 
     def _choice(self, name: str) -> dict[str, Any]:
         own = self._distributions[name]
-        if isinstance(own, FloatDistribution | IntDistribution):
+        if isinstance(own, Numeric):
             return {"low": own.low, "high": own.high, "log": own.log, "step": own.step}
         return {"values": self._options[name]}
 
     def _value(self, name: str, params: Params) -> Any:
-        own, value = self._distributions[name], params.get(name)
-        if isinstance(own, FloatDistribution | IntDistribution):
-            value = (
-                (own.low + own.high) / 2 if value is None else min(max(value, own.low), own.high)
-            )
-            return (
-                min(own.low + round((value - own.low) / own.step) * own.step, own.high)
-                if own.step
-                else value
-            )
-        return self._options[name][int(own.to_internal_repr(value)) if name in params else 0]
+        distribution, value = self._distributions[name], params.get(name)
+        if isinstance(distribution, Numeric):
+            return _nearest_in(distribution, value)
+        index = int(distribution.to_internal_repr(value)) if name in params else 0
+        return self._options[name][index]
 
     def _condition(self, name: str, complete: Sequence[Params]) -> dict[str, Any]:
         """The earlier parameter, if any, whose value tells whether `name` gets suggested."""
-        if all(name in params for params in complete):
+        with_it = [params for params in complete if name in params]
+        if len(with_it) == len(complete):
             return {}
-        for parent in reversed(list(self._names)[: list(self._names).index(name)]):
-            with_it = [params for params in complete if name in params]
+        names = list(self._names)
+        for parent in reversed(names[: names.index(name)]):
             if not all(parent in params for params in with_it):
                 continue
             on = {self._value(parent, params) for params in with_it}
@@ -81,6 +74,7 @@ class Parameters:
         return {}
 
     def _few_values(self, name: str) -> Sequence[Any]:
+        """The values of a parameter that may be a condition, and otherwise none."""
         own = self._distributions[name]
         if (
             isinstance(own, IntDistribution)
@@ -88,6 +82,13 @@ class Parameters:
         ):
             return range(own.low, own.high + 1, own.step)
         return self._options[name]
+
+
+def _nearest_in(distribution: Numeric, value: float | None) -> float:
+    """The nearest value of a range. For None, it is the one nearest to the middle."""
+    low, high, step = distribution.low, distribution.high, distribution.step
+    value = (low + high) / 2 if value is None else min(max(value, low), high)
+    return min(low + round((value - low) / step) * step, high) if step else value
 
 
 def _options(distribution: BaseDistribution) -> list[Any]:

@@ -42,6 +42,14 @@ class Pruner(PrunerWithSteps):
         steps: The steps of a full training, in the unit of `trial.report`'s `step`, which may
             count from 0 or from 1. By default it is the length of the longest complete trial,
             and nothing is pruned before there is one.
+
+    Raises:
+        InputError: If `steps` is not a whole number above 0.
+
+    Example:
+        import optuna
+
+        study = optuna.create_study(pruner=archsift.optuna.Pruner(steps=50))
     """
 
     def __init__(self, steps: int | None = None) -> None:

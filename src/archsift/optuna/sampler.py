@@ -27,6 +27,7 @@ from archsift.optuna.ranges import (
 from archsift.optuna.structure import ARCH, Structure, given_arch
 from archsift.spaces import ChoiceSpace, Config, Genes, ProductSpace, Space
 from archsift.spaces.base import check_space
+from archsift.spaces.ranges import MAX_STEPS
 from archsift.spaces.values import value_key
 from archsift.strategies import History
 from archsift.strategies.guided import GuidedSearch
@@ -72,9 +73,19 @@ class Sampler(optuna.samplers.BaseSampler):
 
     Args:
         space: The architectures that `suggest`, or the calls that match the space, choose from.
+            Without it, the calls alone make the space.
         seed: Makes a search with one worker repeatable.
         constraints_func: Takes each complete or pruned trial, and returns a list of numbers.
             The trial is feasible if none is above zero.
+
+    Raises:
+        InputError: If `space` is no space, or `constraints_func` is no function.
+
+    Example:
+        import optuna
+
+        study = optuna.create_study(sampler=archsift.optuna.Sampler(seed=0))
+        study.optimize(lambda trial: (trial.suggest_float("x", -5, 5) - 2) ** 2, n_trials=5)
     """
 
     _forecasts: Forecasts | None = None
@@ -167,6 +178,7 @@ class Sampler(optuna.samplers.BaseSampler):
         trial: FrozenTrial,
         distributions: dict[str, BaseDistribution] | None = None,
     ) -> _Proposal:
+        """What a running trial is to get. It is chosen at the trial's first call, and kept."""
         with _LOCK:
             if (key := (study.study_name, trial.number)) not in self._running:
                 if distributions is None:
@@ -175,13 +187,13 @@ class Sampler(optuna.samplers.BaseSampler):
             return self._running[key]
 
     def _propose(
-        self, study: optuna.Study, trial: FrozenTrial, steady: dict[str, BaseDistribution]
+        self, study: optuna.Study, trial: FrozenTrial, independent: dict[str, BaseDistribution]
     ) -> _Proposal:
-        """`steady` has the parameters whose ranges are known before the script asks."""
+        """`independent` has the parameters whose ranges are known before the script asks."""
         if len(study.directions) > 3:
             raise InputError(f"archsift takes up to 3 objectives, not {len(study.directions)}.")
         others = _others(study, trial)
-        distributions, dependent = self._to_search(others, steady)
+        distributions, dependent = self._to_search(others, independent)
         if not distributions and not self._structure:
             return _NOTHING
         layout = self._layout(study, others, distributions, dependent)
@@ -204,16 +216,16 @@ class Sampler(optuna.samplers.BaseSampler):
         return proposal
 
     def _to_search(
-        self, others: Sequence[FrozenTrial], steady: dict[str, BaseDistribution]
+        self, others: Sequence[FrozenTrial], independent: dict[str, BaseDistribution]
     ) -> tuple[dict[str, BaseDistribution], set[str]]:
         """The parameters to search, and the names of those that are searched by position."""
         seen = self._last_distributions(others)
-        dependent = (dependent_names(others) & seen.keys()) - steady.keys()
+        dependent = (dependent_names(others) & seen.keys()) - independent.keys()
         # The order matters: a condition is sought among the parameters that come earlier.
         distributions = {
-            name: _POSITION if name in dependent else steady[name]
-            for name in seen | steady
-            if name in dependent or name in steady
+            name: _POSITION if name in dependent else independent[name]
+            for name in seen | independent
+            if name in dependent or name in independent
         }
         return distributions, dependent
 
@@ -255,8 +267,8 @@ class Sampler(optuna.samplers.BaseSampler):
         if latest and is_ours and (not refresh or latest.is_current(others, scale)):
             return latest
         with _LOCK:
-            steady = self.infer_relative_search_space(study, trial)
-            distributions, dependent = self._to_search(others, steady)
+            independent = self.infer_relative_search_space(study, trial)
+            distributions, dependent = self._to_search(others, independent)
             if not distributions and not self._structure:
                 distributions = _NO_PARAMETERS
             layout = self._layout(study, others, distributions, dependent)
@@ -280,6 +292,7 @@ class Sampler(optuna.samplers.BaseSampler):
         return _Proposal(arch, params, positions)
 
     def _search_over(self, choices: dict[str, Any]) -> GuidedSearch:
+        """The search over these choices and the user's space. It is kept until they change."""
         if self._search is None or self._search[0] != choices:
             parts = dict(self._structure.parts) if self._structure else {}
             if choices:
@@ -308,12 +321,24 @@ class Sampler(optuna.samplers.BaseSampler):
 
 
 def suggest(trial: optuna.Trial) -> str:
-    """The text form of the trial's architecture, which is recorded as the user attribute `arch`.
+    """Choose a whole architecture for a trial, and record it as the user attribute `arch`.
 
     An `arch` that was enqueued, as a parameter or as a user attribute, is kept.
 
     Args:
         trial: A trial of a study whose sampler is `Sampler(space)`.
+
+    Returns:
+        The architecture, as a text that `space.parse` and `archsift.nets.build` read.
+
+    Raises:
+        InputError: If the study has another sampler, or the space lacks an enqueued architecture.
+
+    Example:
+        import optuna
+
+        sampler = archsift.optuna.Sampler(archsift.load_space("nasbench201"))
+        arch = archsift.optuna.suggest(optuna.create_study(sampler=sampler).ask())
     """
     sampler = trial.study.sampler
     if not isinstance(sampler, Sampler) or not sampler._structure:
@@ -349,11 +374,15 @@ def _searched(trial: FrozenTrial, dependent: set[str]) -> dict[str, Any]:
 
 def _is_searchable(distribution: BaseDistribution) -> bool:
     """A range as wide as that of a seed is left to chance."""
-    low, high, step = (getattr(distribution, name, None) for name in ("low", "high", "step"))
-    return not distribution.single() and not (step and (high - low) / step >= 1e12)  # type: ignore[operator]
+    if distribution.single():
+        return False
+    if isinstance(distribution, Numeric) and distribution.step:
+        return (distribution.high - distribution.low) / distribution.step < MAX_STEPS
+    return True
 
 
 def _offered(value: Any, name: str, distribution: BaseDistribution) -> Any:
+    """A value of the space as the script's call offers it. Refuses one that the call lacks."""
     if isinstance(distribution, CategoricalDistribution):
         # The script may offer a list where the space has a tuple.
         value = next((c for c in distribution.choices if value_key(c) == value_key(value)), value)

@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial
 from archsift.errors import InputError
 from archsift.spaces import Arch, Config, Space
 from archsift.spaces.flat import fields_of
+from archsift.spaces.operations import as_cell_or_chain
 from archsift.spaces.values import value_key
 
 ARCH = "arch"
@@ -21,7 +22,7 @@ class Structure:
     """A choice goes by name. Edges and layers are the calls that offer the operations, in turn."""
 
     def __init__(self, space: Space) -> None:
-        self.space = space
+        self.space, self._cell = space, as_cell_or_chain(space)
         self._choices = {
             name
             for name, field in fields_of(space).items()
@@ -37,19 +38,22 @@ class Structure:
         return config[_WHOLE]
 
     def covers(self, name: str, distribution: BaseDistribution) -> bool:
+        """Whether a `suggest_*` call asks for something that the space decides."""
         if name in self._choices:
             return True
-        if not isinstance(distribution, CategoricalDistribution) or not self.space.slots:
+        if not (
+            self._cell and self._cell.slots and isinstance(distribution, CategoricalDistribution)
+        ):
             return False
-        return set(map(value_key, distribution.choices)) == set(self.space.ops)
+        return set(map(value_key, distribution.choices)) == set(self._cell.ops)
 
     def value(self, config: Config, name: str, place: int) -> Any:
         """What `config` has for the covered call number `place`; else a `LookupError`."""
-        if name in self._choices:
+        if self._cell is None:
             return config[name]
-        if len(self.space.slots) > 1:
+        if len(self._cell.slots) > 1:
             raise InputError("For a chain of varying length, use archsift.optuna.suggest(trial).")
-        return self.space.used_ops(config)[place]
+        return self._cell.used_ops(config)[place]
 
     def given(self, trial: FrozenTrial) -> Config | None:
         """The architecture that was enqueued or recorded for a trial, if the space holds it."""
@@ -67,9 +71,9 @@ class Structure:
 
     def _spelling(self, trial: FrozenTrial) -> Config | None:
         own = {k: v for k, v in trial.params.items() if self.covers(k, trial.distributions[k])}
-        if not own or self._choices:
+        if not own or self._cell is None:
             return own or None
-        return self.space.config_of(list(own.values())) if len(own) in self.space.slots else None
+        return self._cell.config_of(list(own.values())) if len(own) in self._cell.slots else None
 
 
 def given_arch(trial: FrozenTrial) -> Arch | None:

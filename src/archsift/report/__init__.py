@@ -31,7 +31,7 @@ def write_report(
         InputError: If the study has no folder and no path is given.
 
     Example:
-        write_report(archsift.Study.load("runs/a"))
+        archsift.report.write_report(study, "report.html")
     """
     if path is None and study.path is None:
         raise InputError("A study in memory has no folder. Give the report a path.")
@@ -55,12 +55,13 @@ def figures(study: Study) -> dict[str, Figure]:
         and "architecture" or "architecture:NAME" for each cell, chain or repeat of the winner.
 
     Example:
-        figures(study)["progress"].save("progress.svg")
+        archsift.report.figures(study)["progress"].save("progress.svg")
     """
     analysis = Analysis(study)
     plots = charts.plots(analysis) | charts.shares(analysis)
     found = {name: Figure.of_plot(plot) for name, plot in plots.items()}
-    for drawing in drawings(study.space, best.config) if (best := charts.best_of(analysis)) else ():
-        name = f"architecture:{drawing.title}" if drawing.title else "architecture"
-        found[name] = Figure.of_drawing(drawing)
+    if best := charts.best_of(analysis):
+        for drawing in drawings(study.space, best.config):
+            name = f"architecture:{drawing.title}" if drawing.title else "architecture"
+            found[name] = Figure.of_drawing(drawing)
     return found

@@ -14,11 +14,13 @@ from archsift.study import standings
 from archsift.study.analysis import Analysis
 
 _MOST_CURVES, _MOST_STEPS = 100, 80
-"""Curves in each state, and points on each curve."""
+"""Curves in each state, and points on each curve. More make the page larger and harder to read."""
 _FEWEST_TO_ZOOM = 20
+"""With fewer scores, an outlier cannot be told from the spread, so the axis holds them all."""
 _FEWEST_PREDICTIONS = 3
 _NEAR_LIMIT = 3
-"""A limit widens an axis if it is within this many times the range of the data."""
+"""A limit widens an axis if it is within this many times the range of the data. A further one
+would squeeze the data."""
 _ROW_HEIGHT = 24
 _Item = TypeVar("_Item")
 _Curve = tuple[Trial, list[tuple[int, float]]]
@@ -81,10 +83,12 @@ def score_axis(analysis: Analysis, scores: Sequence[float], kept: Iterable[float
     """It leaves out a few collapsed runs, which would flatten the rest, but holds all of `kept`."""
     merits = sorted(analysis.sign * score for score in scores)
     poor, best = merits[len(merits) // 10], merits[-1]
-    if len(merits) > _FEWEST_TO_ZOOM and merits[0] < poor - 2 * (best - poor) < poor:
-        merits = [merit for merit in merits if merit >= poor - (best - poor)]
-        merits[0] = poor - 1.25 * (best - poor)  # a gap sets the edge apart from real scores
-    ends = [analysis.sign * merits[0], analysis.sign * best]
+    usual_range = best - poor
+    has_outliers = merits[0] < poor - 2 * usual_range < poor
+    worst = merits[0]
+    if len(merits) > _FEWEST_TO_ZOOM and has_outliers:
+        worst = poor - 1.25 * usual_range  # a gap sets the edge apart from real scores
+    ends = [analysis.sign * worst, analysis.sign * best]
     return Axis.over(analysis.study.settings.metric or "value", [*ends, *kept])
 
 
@@ -138,9 +142,9 @@ def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
         is_best = best and trial.number == best.number
         by_kind["best" if is_best else trial.state].append((trial, curve))
     drawn = [
-        (kind, trial, _spread(curve, _MOST_STEPS))
+        (kind, trial, _thinned(curve, _MOST_STEPS))
         for kind, own in by_kind.items()
-        for trial, curve in _spread(own, _MOST_CURVES)
+        for trial, curve in _thinned(own, _MOST_CURVES)
     ]
     scores = [score for _, _, curve in drawn for _, score in curve]
     first = min(curve[0][0] for _, _, curve in drawn)
@@ -231,7 +235,7 @@ def _scores(trials: Iterable[Trial]) -> list[float]:
     return [trial.value or 0 for trial in trials]
 
 
-def _spread(items: list[_Item], most: int) -> list[_Item]:
+def _thinned(items: list[_Item], most: int) -> list[_Item]:
     """At most `most` of the items, evenly spaced, with the first and the last."""
     if len(items) <= most:
         return items

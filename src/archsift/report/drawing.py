@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 
 from archsift.report.templates import value_text
 from archsift.spaces import Config, Space
-from archsift.spaces.base import Graph
 from archsift.spaces.fields import Field
 from archsift.spaces.flat import fields_of, flatten
+from archsift.spaces.operations import Graph, cells_and_chains
 
 # In pixels.
-_ROW, _GAP, _LETTER, _LINE, _PADDING, _STACK_GAP = 48, 40, 7.4, 16, 22, 18
+_ROW_HEIGHT, _LINE_HEIGHT, _LETTER_WIDTH = 48, 16, 7.4
+_COLUMN_GAP, _STACK_GAP = 40, 18
+_MARGIN, _PADDING, _ARROWHEAD = 14, 22, 6
 _BLOCK_LETTERS = 36
 """The longest line in a block, so that a stack fits a phone."""
+
+_Stop = int | tuple[int, int, int]
+"""A node, or the place where an edge passes a column: its source, its target and that column."""
 
 
 class Box(NamedTuple):
@@ -49,8 +54,7 @@ def drawings(space: Space, config: Config) -> list[Drawing]:
     genes = space.parse([config])
     found = [
         _graph(name, part.ops, part.graph(part.configs(own)[0]))
-        for name, part, own in space.split(genes)
-        if part.ops
+        for name, part, own in cells_and_chains(space, genes)
     ]
     (row,) = flatten(space, genes)
     repeats: dict[Field, dict[str, Field]] = collections.defaultdict(dict)
@@ -76,67 +80,82 @@ def _block_lines(repeat: Field, fields: dict[str, Field], row: dict[str, Any]) -
 
 def _stack(title: str, blocks: list[list[str]]) -> Drawing:
     """The first block is at the top."""
-    width = max(len(line) for lines in blocks for line in lines) * _LETTER + 2 * _PADDING
+    width = max(len(line) for lines in blocks for line in lines) * _LETTER_WIDTH + 2 * _PADDING
     boxes: list[Box] = []
     arrows, top = [], 12.0
     for number, lines in enumerate(blocks, 1):
         if boxes:
-            arrows.append(f"M{14 + width / 2} {top - _STACK_GAP}V{top - 1}")
+            arrows.append(f"M{_MARGIN + width / 2} {top - _STACK_GAP}V{top - 1}")
         height = _box_height(lines)
-        boxes.append(Box(14, top + height / 2, width, lines, blocks.index(lines), number))
+        boxes.append(Box(_MARGIN, top + height / 2, width, lines, blocks.index(lines), number))
         top += height + _STACK_GAP
-    return Drawing(title, width + 28, top - _STACK_GAP + 8, boxes, arrows)
+    return Drawing(title, width + 2 * _MARGIN, top - _STACK_GAP + 8, boxes, arrows)
 
 
 def _box_height(lines: list[str]) -> float:
-    return 14 + _LINE * len(lines)
+    return 14 + _LINE_HEIGHT * len(lines)
 
 
 def _graph(title: str, ops: tuple[str, ...], graph: Graph) -> Drawing:
-    """Columns by depth. An edge takes a free row in each column that it passes."""
+    """A layered layout: a column for each depth. An edge takes a row in each that it passes."""
     labels, edges, numbers = graph
     depths = [0] * len(labels)
     for source, target in sorted(edges):
         depths[target] = max(depths[target], depths[source] + 1)
-    sizes = [max(len(label), 1) * _LETTER + _PADDING for label in labels]
-    widths = [
-        max((s for s, d in zip(sizes, depths, strict=True) if d == column), default=0)
-        for column in range(max(depths) + 1)
-    ]
-    lefts = [14 + sum(widths[:column]) + _GAP * column for column in range(len(widths))]
-    routes = [
+
+    box_widths = [max(len(label), 1) * _LETTER_WIDTH + _PADDING for label in labels]
+    widths = [0.0] * (max(depths) + 1)
+    for depth, width in zip(depths, box_widths, strict=True):
+        widths[depth] = max(widths[depth], width)
+    lefts = [_MARGIN + sum(widths[:column]) + _COLUMN_GAP * column for column in range(len(widths))]
+
+    routes: list[list[_Stop]] = [
         [i, *((i, j, column) for column in range(depths[i] + 1, depths[j])), j] for i, j in edges
     ]
-    columns: dict[int, list[Any]] = collections.defaultdict(list)
-    before: dict[Any, list[Any]] = collections.defaultdict(list)
+    ys, height = _vertical_places(depths, routes)
+
+    boxes = []
+    for node, (label, width, depth) in enumerate(zip(labels, box_widths, depths, strict=True)):
+        x = lefts[depth] + (widths[depth] - width) / 2
+        colour = ops.index(label) if label in ops else None
+        boxes.append(Box(x, ys[node], width, [label], colour, numbers.get(node)))
+    arrows = [
+        _arrow(
+            boxes[source], boxes[target], [ys[stop] for stop in route], lefts[depths[source] + 1 :]
+        )
+        for (source, target), route in zip(edges, routes, strict=True)
+    ]
+    return Drawing(title, lefts[-1] + widths[-1] + 8, height, boxes, arrows)
+
+
+def _vertical_places(
+    depths: list[int], routes: list[list[_Stop]]
+) -> tuple[dict[_Stop, float], float]:
+    """The middle of each stop, and the height of the picture.
+
+    A column is sorted by the mean height of what leads to each stop, so that few edges cross.
+    """
+    sources: dict[_Stop, list[_Stop]] = collections.defaultdict(list)
     for route in routes:
         for earlier, later in itertools.pairwise(route):
-            before[later].append(earlier)
-    for item in dict.fromkeys([*range(len(labels)), *before]):
-        columns[depths[item] if isinstance(item, int) else item[2]].append(item)
-    height = _ROW * max(map(len, columns.values()))
-    ys: dict[object, float] = {}
-    for _, items in sorted(columns.items()):
-        items.sort(key=lambda item: statistics.fmean([ys[e] for e in before[item]] or [0]))
-        ys |= {
-            item: (height + _ROW * (2 * row + 1 - len(items))) / 2 for row, item in enumerate(items)
-        }
-    boxes = [
-        Box(
-            lefts[d] + (widths[d] - size) / 2,
-            ys[i],
-            size,
-            [label],
-            ops.index(label) if label in ops else None,
-            numbers.get(i),
-        )
-        for i, (label, size, d) in enumerate(zip(labels, sizes, depths, strict=True))
-    ]
-    arrows = []
-    for (i, j), route in zip(edges, routes, strict=True):
-        path = f"M{boxes[i].x + boxes[i].width} {ys[i]}"
-        for column, (earlier, later) in enumerate(itertools.pairwise(route), depths[i] + 1):
-            start, bend, end = (lefts[column] - back for back in (_GAP, _GAP / 2, 6))
-            path += f"H{start}C{bend} {ys[earlier]} {bend} {ys[later]} {end} {ys[later]}"
-        arrows.append(f"{path}H{boxes[j].x - 1}")
-    return Drawing(title, lefts[-1] + widths[-1] + 8, height, boxes, arrows)
+            sources[later].append(earlier)
+    columns: dict[int, list[_Stop]] = collections.defaultdict(list)
+    for stop in dict.fromkeys([*range(len(depths)), *sources]):
+        columns[depths[stop] if isinstance(stop, int) else stop[2]].append(stop)
+
+    height = _ROW_HEIGHT * max(map(len, columns.values()))
+    ys: dict[_Stop, float] = {}
+    for _, stops in sorted(columns.items()):
+        stops.sort(key=lambda stop: statistics.fmean([ys[own] for own in sources[stop]] or [0]))
+        for row, stop in enumerate(stops):
+            ys[stop] = (height + _ROW_HEIGHT * (2 * row + 1 - len(stops))) / 2
+    return ys, height
+
+
+def _arrow(source: Box, target: Box, ys: list[float], lefts: list[float]) -> str:
+    """An SVG path through the heights `ys`. It bends in the gap before each column's left side."""
+    path = f"M{source.x + source.width} {source.y}"
+    for left, (earlier, later) in zip(lefts, itertools.pairwise(ys), strict=False):
+        start, bend, end = left - _COLUMN_GAP, left - _COLUMN_GAP / 2, left - _ARROWHEAD
+        path += f"H{start}C{bend} {earlier} {bend} {later} {end} {later}"
+    return f"{path}H{target.x - 1}"

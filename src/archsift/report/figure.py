@@ -29,10 +29,13 @@ class Figure:
     svg: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the image as SVG, and return the file.
+        """Write the image as SVG.
 
         Args:
             path: The file to write. Its name must end in `.svg`.
+
+        Returns:
+            The file.
 
         Raises:
             InputError: If the name has another ending.

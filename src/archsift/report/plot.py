@@ -10,14 +10,17 @@ import numpy as np
 from archsift.report.templates import counted
 
 _MARGIN = 0.04
+"""The share of an axis's range that is added at each end, so that no dot is cut."""
 _MOST_TICKS = 5
 """More labels would collide on a phone."""
 _LOG_ABOVE = 200
 """The ratio of the largest value to the smallest from which an axis is logarithmic."""
 _LARGEST = 1e300
+"""Values are clipped to this, so that their differences do not overflow."""
 _CROWD = 400
 """Above this many dots of a kind, one is drawn for each cell of a grid."""
 _CELL_WIDTH, _CELL_HEIGHT = 0.8, 1.6
+"""In percent of the plot. Smaller cells show more dots, and make the page larger."""
 
 
 class Tick(NamedTuple):
@@ -27,6 +30,8 @@ class Tick(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
+    """A scale from `low` to `high`, with its title and ticks."""
+
     title: str
     low: float
     high: float
@@ -193,4 +198,5 @@ class Plot:
             self.notes.append(f"The edge stands in for {counted(count, 'far worse score')}.")
 
     def _down(self, value: float) -> float:
+        """A value's distance from the top, in percent."""
         return round(100 - self.y.place(value), 2)

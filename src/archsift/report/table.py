@@ -42,8 +42,6 @@ def trial_columns(analysis: Analysis, folder: Path, logs: bool) -> list[Column]:
     study, trials = analysis.study, analysis.trials
     interrupted = {trial.number for trial in study.interrupted}
     states = ["interrupted" if t.number in interrupted else _state(analysis, t) for t in trials]
-    first_runs: dict[bytes, int] = {}
-    firsts = [first_runs.setdefault(key, row) for row, key in enumerate(analysis.snapshot.keys)]
     failed = [trial if trial.state == "failed" else None for trial in trials]
     failure = _column("failure", "failure", [t and failures.cause_of(t) for t in failed])
     # The folder of a study in memory goes when the study does.
@@ -56,11 +54,18 @@ def trial_columns(analysis: Analysis, folder: Path, logs: bool) -> list[Column]:
         score,
         _column("predicted", "guess", [trial.predicted for trial in trials]),
         _column("steps done", "value", [t.step if t.curve else None for t in trials]),
-        _column("repeat of", "link", [n if n != row else None for row, n in enumerate(firsts)]),
+        _column("repeat of", "link", _repeated_trials(analysis)),
         *_choice_columns(analysis, trials),
         *others,
         failure,
     )
+
+
+def _repeated_trials(analysis: Analysis) -> list[int | None]:
+    """For each trial: the first one of the same architecture, or None if it is the first."""
+    first_runs: dict[bytes, int] = {}
+    firsts = [first_runs.setdefault(key, row) for row, key in enumerate(analysis.snapshot.keys)]
+    return [None if first == row else first for row, first in enumerate(firsts)]
 
 
 def _state(analysis: Analysis, trial: Trial) -> str:
@@ -119,4 +124,5 @@ def _column(name: str, kind: str, values: Sequence[Any]) -> Column:
 
 
 def _filled(*columns: Column) -> list[Column]:
+    """The columns that have any value."""
     return [own for own in columns if any(value is not None for value in own["values"])]

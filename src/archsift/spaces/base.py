@@ -1,25 +1,21 @@
 """What every space offers. Architectures travel as rows of an integer array of genes."""
 
 import copy
-import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from numpy.random import Generator
-from numpy.typing import NDArray
 
 from archsift.errors import ArchError, InputError, import_extra, quoted
-from archsift.spaces.arrays import all_combinations, spellings, uniform_masks
+from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.facts import FactSource, PerArchFacts, is_built
+from archsift.spaces.genome import Genome
 from archsift.spaces.parsing import read_rows
 from archsift.spaces.rules import Rule
 from archsift.spaces.variables import Variable
 
-Array = NDArray[Any]
-Genes = NDArray[np.integer[Any]]
 Config = dict[str, Any]
 Configs = Sequence[Mapping[str, Any]]
 Arch = str | Mapping[str, Any]
@@ -30,9 +26,8 @@ OF_A_CHOICE = "#"
 """A group that describes one choice is named by its kind, this sign and the choice's gene."""
 
 MAX_TEXT_LENGTH = 100_000
-# The most architectures that are worth listing whole.
+# The most architectures that are listed whole. A listing is exact, and costs time and memory.
 LISTABLE = 1_000_000
-_REPAIR_ROUNDS = 12
 _Row = TypeVar("_Row")
 
 
@@ -44,37 +39,22 @@ class Carried(NamedTuple):
     nearest: Genes
     """In the changed space: each config itself if it is inside, or else one that is like it."""
     inside: Array
+    """Which configs lie in the changed space."""
 
 
-class Graph(NamedTuple):
-    """A cell or a chain, to be drawn."""
+class Space(Genome, ABC):
+    """A set of architectures: the base of every kind of space.
 
-    labels: list[str]
-    """In a topological order."""
-    edges: list[tuple[int, int]]
-    numbers: dict[int, int]
-    """For each label that stands for a node of a cell, that node's number in the config."""
+    Make one with `load_space`, or with a class such as `ChoiceSpace`. An architecture has three
+    forms. Its config is a dict for your code, and its text form is a line for people and files.
+    Its genes are a row of integers, in which the search handles many architectures at once.
+    """
 
-
-class Space(ABC):
-    """A set of architectures. Every method on genes takes and returns a batch."""
-
-    sizes: Array
-    """How many values each gene takes."""
-    dtype: type[np.integer[Any]] = np.uint8
     fact_sources: tuple[FactSource, ...] = ()
     built_in: str | None = None
-    ops: tuple[str, ...] = ()
-    """The operations of a cell or chain. Other spaces have none."""
-    zero: str | None = None
-    """The operation that means no edge."""
-    identity: str | None = None
-    """The operation that changes nothing."""
-    slots: range = range(0)
-    """Where a list of operations is a whole architecture: how long that list may be."""
+    """The name under which `load_space` gives it, if there is one."""
     rules: tuple[Rule, ...] = ()
     """The space's own rules. See `with_rules`."""
-    _restrict: ClassVar[Callable[["Space", Sequence[str]], "Space"]]
 
     # What a new kind of space must define.
 
@@ -84,11 +64,25 @@ class Space(ABC):
 
     @abstractmethod
     def format(self, genes: Genes) -> list[str]:
-        """The text form of each architecture."""
+        """Write architectures in their text form.
+
+        Args:
+            genes: One row for each architecture, as `parse` and `sample` give them.
+
+        Returns:
+            One text for each row.
+        """
 
     @abstractmethod
     def configs(self, genes: Genes) -> list[Config]:
-        """Each architecture as a dict. `parse` reads it back, also after a trip through JSON."""
+        """Write architectures as dicts. `parse` reads them back, also after a trip through JSON.
+
+        Args:
+            genes: One row for each architecture, as `parse` and `sample` give them.
+
+        Returns:
+            One config for each row, like the `config` of a trial.
+        """
 
     @abstractmethod
     def features(self, genes: Genes) -> Features:
@@ -102,7 +96,7 @@ class Space(ABC):
     def _parse_configs(self, configs: Configs) -> Genes:
         """Read configs, or raise `ArchError` with the reason and the index."""
 
-    # What it may redefine.
+    # What it may redefine, beside the methods of `Genome`.
 
     def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
         """Take over configs from earlier spaces of this kind, oldest first.
@@ -116,10 +110,6 @@ class Space(ABC):
         """The genes, in this space, of architectures of a space that it covers."""
         return genes if source is self else self._parse_configs(source.configs(genes))
 
-    def canonical(self, genes: Genes) -> Genes:
-        """The one spelling that stands for all equivalent ones."""
-        return genes
-
     def decode(self, genes: Genes) -> Any:
         """A batch as an objective of `minimize` takes it."""
         return self.format(genes)
@@ -131,65 +121,9 @@ class Space(ABC):
         """
         yield "", self, genes
 
-    def used_ops(self, config: Config) -> list[str]:
-        """The operations that a cell's or chain's config has, in turn."""
-        return list(config.get("ops", ()))
-
-    def config_of(self, ops: Sequence[str]) -> Config:
-        """The inverse of `used_ops`, for a space that has `slots`."""
-        return {"ops": list(ops)}
-
-    def graph(self, config: Config) -> Graph:
-        """A cell's or chain's config as boxes and arrows."""
-        labels = ["input", *self.used_ops(config), "output"]
-        return Graph(labels, [(i, i + 1) for i in range(len(labels) - 1)], {})
-
     def variables(self, genes: Genes) -> Mapping[str, Variable]:
         """The values of each choice, by its flat name. Each is computed when it is asked for."""
         return {}
-
-    def is_valid(self, genes: Genes) -> Array:
-        """Which architectures may be proposed."""
-        return np.ones(len(genes), bool)
-
-    def sample(self, n: int, rng: Generator) -> Genes:
-        """Draw `n` valid architectures, with replacement."""
-        return rng.integers(self.sizes, size=(n, len(self.sizes))).astype(self.dtype)
-
-    def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
-        """Another value for each of the given genes."""
-        sizes = self.sizes[columns]
-        return (values + 1 + (rng.random(len(values)) * (sizes - 1)).astype(int)) % sizes
-
-    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        """One small change to each architecture, at the gene in `columns` or at a drawn one.
-
-        The result may be invalid, or the same architecture. `mutate` steps until it is neither.
-        """
-        if columns is None:
-            columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
-        children, places = genes.copy(), np.arange(0, genes.size, len(self.sizes)) + columns
-        children.put(places, self.redraw(children.take(places), columns, rng))
-        return children
-
-    @property
-    def fine_genes(self) -> Array:
-        """The genes that hold a range of so many numbers that it is as good as continuous."""
-        return np.zeros(0, int)
-
-    def fine_levels(self, genes: Genes) -> Array:
-        """Shape (architectures, fine genes): where each value lies in its range, from 0 to 1."""
-        return np.zeros((len(genes), 0))
-
-    def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
-        """The architectures with the values nearest to `levels`. They may turn invalid."""
-        return genes
-
-    def list_all(self, limit: int) -> Genes | None:
-        """Every distinct valid architecture, or None if there are too many to list."""
-        if math.prod(self.sizes.tolist()) > limit:
-            return None
-        return all_combinations(self.sizes).astype(self.dtype)
 
     # What differs where a space also holds results from outside it. See `revision`.
 
@@ -198,27 +132,22 @@ class Space(ABC):
         """The space as its user wrote it."""
         return self
 
-    @property
-    def outside(self) -> Genes:
-        """The architectures that have genes and features here, but are no part of the space."""
-        return np.zeros((0, len(self.sizes)), self.dtype)
-
-    def nearest(self, genes: Genes) -> Genes:
-        """`genes`, with each architecture from outside replaced by one inside that is like it."""
-        return genes
-
     def per_row(self, genes: Genes, show: Callable[["Space", Genes], list[_Row]]) -> list[_Row]:
         """Each row as `show(space, genes)` gives it, for the plain space that holds the row."""
         return show(self, genes)
 
-    # What all spaces share.
-
-    def is_inside(self, genes: Genes) -> Array:
-        """Which architectures are not among `outside`."""
-        return (self.nearest(genes) == genes).all(1)
+    # Descriptions and text forms.
 
     def describe(self) -> dict[str, Any]:
-        """The space as plain data, in the layout of a space file."""
+        """Describe the space as plain data, in the layout of a space file.
+
+        Returns:
+            A dict that JSON can hold. It has the space's rules, but no facts from your own code.
+
+        Example:
+            >>> archsift.ChainSpace(["conv", "pool"], length=3).describe()
+            {'chain': {'ops': ['conv', 'pool'], 'length': 3}}
+        """
         return {"built_in": self.built_in} if self.built_in else self._describe()
 
     @property
@@ -226,8 +155,26 @@ class Space(ABC):
         """The name of its table in a space file, such as `chain`."""
         return next(iter(self._describe()))
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.describe()})"
+
     def parse(self, archs: Iterable[Arch]) -> Genes:
-        """Read architectures, each given as a config or as any spelling of its text form."""
+        """Read architectures into genes.
+
+        Args:
+            archs: A list of architectures. Each is a config, or any spelling of its text form.
+
+        Returns:
+            An integer array with one row for each architecture.
+
+        Raises:
+            InputError: If one cannot be read, or has a value that the space does not offer.
+
+        Example:
+            >>> space = archsift.ChoiceSpace({"depth": [2, 4], "act": ["relu", "gelu"]})
+            >>> space.configs(space.parse(["depth=4|act=gelu"]))
+            [{'depth': 4, 'act': 'gelu'}]
+        """
         if isinstance(archs, str | Mapping):
             raise InputError(f"Expected a list of architectures, not one: write [{quoted(archs)}].")
         listed = list(archs)
@@ -237,81 +184,69 @@ class Space(ABC):
             message = f"Cannot read the architecture {quoted(listed[error.index])}: {error}"
             raise ArchError(message, error.index) from None
 
-    def keys(self, genes: Genes) -> NDArray[np.bytes_]:
-        """Byte strings that are equal exactly for equivalent architectures."""
-        return spellings(self.canonical(genes))
-
     def key(self, arch: Arch) -> str:
-        """The text form that all equivalent spellings of `arch` share."""
-        return self.format(self.canonical(self.parse([arch])))[0]
-
-    def distinct(self, genes: Genes) -> Genes:
-        """The first spelling of each architecture, in the order given."""
-        return genes[np.sort(np.unique(self.keys(genes), return_index=True)[1])]
-
-    def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        """A valid, different neighbour of each architecture; the parent if none turns up.
-
-        `columns` says which gene to try first. Without it, one is drawn.
-        """
-        genes = self.nearest(genes)
-        children, walkers = genes.copy(), genes.copy()
-        parent_keys = self.keys(genes)
-        waiting = np.arange(len(genes))
-        for _ in range(_REPAIR_ROUNDS):
-            if not len(waiting):
-                break
-            walkers, columns = self.step(walkers, rng, columns), None
-            valid = self.is_valid(walkers)
-            done = valid & (self.keys(walkers) != parent_keys[waiting])
-            children[waiting[done]] = walkers[done]
-            # Silent changes pile up, and so do some invalid ones: moving an edge takes two.
-            restart = ~valid & (rng.random(len(valid)) < 0.5)
-            walkers[restart] = genes[waiting[restart]]
-            walkers, waiting = walkers[~done], waiting[~done]
-        return children
-
-    def mutate_each_gene(self, genes: Genes, rate: float, rng: Generator) -> Genes:
-        """Redraw every gene with probability `rate`."""
-        genes = self.nearest(genes)
-
-        def attempt(rows: Array | slice) -> Genes:
-            children = genes[rows].copy()
-            flat = children.reshape(-1)
-            hits = rng.choice(flat.size, rng.binomial(flat.size, rate), replace=False)
-            flat[hits] = self.redraw(flat[hits], hits % len(self.sizes), rng)
-            return children
-
-        return self._until_valid(attempt, fallback=genes)
-
-    def cross(
-        self,
-        mothers: Genes,
-        fathers: Genes,
-        rng: Generator,
-        masks: Callable[[int, int, Generator], Array] | None = None,
-    ) -> Genes:
-        """Take the father's gene where `masks(rows, genes, rng)` is true; by default, at random."""
-        mothers, fathers = self.nearest(mothers), self.nearest(fathers)
-
-        def attempt(rows: Array | slice) -> Genes:
-            mother = mothers[rows]
-            mask = (masks or uniform_masks)(len(mother), len(self.sizes), rng)
-            return mother ^ ((mother ^ fathers[rows]) * mask)
-
-        return self._until_valid(attempt, fallback=mothers)
-
-    def with_rules(self, rules: Sequence[str]) -> "Space":
-        """A copy of the space that holds only the architectures which meet these rules too.
+        """Name an architecture by one text, however it is spelled.
 
         Args:
-            rules: Conditions on the choices, such as `"d % layers.heads == 0"`. They are stored
-                with the space, and all that draws from it obeys them.
+            arch: A config, or any spelling of a text form.
+
+        Returns:
+            The text form that all equivalent spellings share.
 
         Raises:
-            InputError: A rule cannot be read, or nothing meets the rules.
+            InputError: If it cannot be read, or has a value that the space does not offer.
+
+        Example:
+            >>> space = archsift.ChoiceSpace({"depth": [2, 4], "lr": [0.1, 0.01]})
+            >>> space.key("lr=1e-2|depth=4")
+            'depth=4|lr=0.01'
         """
-        return Space._restrict(self, rules)
+        return self.format(self.canonical(self.parse([arch])))[0]
+
+    def _read(self, archs: Sequence[Any]) -> Genes:
+        """Read the texts as one batch, and the configs as another."""
+        texts, configs = [], []
+        for index, arch in enumerate(archs):
+            if isinstance(arch, str) and len(arch) <= MAX_TEXT_LENGTH:
+                texts.append(index)
+            elif isinstance(arch, Mapping):
+                configs.append(index)
+            else:
+                raise ArchError(
+                    "expected its config (a dict), or its text form, of up to "
+                    f"{MAX_TEXT_LENGTH:,} characters.",
+                    index,
+                )
+        genes = np.zeros((len(archs), len(self.sizes)), self.dtype)
+        if texts:
+            genes[texts] = read_rows(archs, texts, self._parse)
+        if configs:
+            genes[configs] = read_rows(archs, configs, self._parse_configs)
+        return genes
+
+    # Rules and facts.
+
+    def with_rules(self, rules: Sequence[str]) -> "Space":
+        """Keep only the architectures that meet some rules on their choices.
+
+        Args:
+            rules: Conditions such as `"d % layers.heads == 0"`. They are stored with the space,
+                and all that draws from it obeys them.
+
+        Returns:
+            A copy of the space, with these rules beside any that it has.
+
+        Raises:
+            InputError: If a rule cannot be read, names a fact, or is met by nothing.
+
+        Example:
+            space = archsift.ChoiceSpace({"d": [30, 32, 48], "heads": [2, 3, 4]})
+            space = space.with_rules(["d % heads == 0"])
+        """
+        # A space that obeys rules derives from this class, so its module is imported late.
+        from archsift.spaces.limited import checked, ruled
+
+        return checked(ruled(self, rules))
 
     @property
     def without_rules(self) -> "Space":
@@ -319,10 +254,24 @@ class Space(ABC):
         return self
 
     def with_facts(self, facts: Callable[[Any], Mapping[str, Any]], *, batch: bool = False) -> Self:
-        """A copy of the space that also knows cheap facts, such as a parameter count.
+        """Add facts that are known without training, such as a parameter count.
 
-        `facts(config)` returns a dict of numbers. With `batch=True` it takes canonical genes
-        instead, and returns a dict of arrays.
+        The predictor learns from facts, and a limit on one is checked before training.
+
+        Args:
+            facts: Takes a config, and returns a dict of finite numbers with the same names each
+                time. It may be slow.
+            batch: If true, `facts` takes the canonical genes of many architectures instead, and
+                returns a dict of arrays. It is then called for every candidate.
+
+        Returns:
+            A copy of the space that has these facts too.
+
+        Example:
+            >>> space = archsift.ChoiceSpace({"depth": [2, 4], "width": [16, 32]})
+            >>> space = space.with_facts(lambda c: {"params": c["depth"] * c["width"] ** 2})
+            >>> space.fact_names
+            ['params']
         """
         extended = copy.copy(self)
         source = facts if batch else PerArchFacts(facts, self.configs)
@@ -330,7 +279,7 @@ class Space(ABC):
         return extended
 
     def with_model(self, build: Callable[[Config], Any], example_input: Any) -> Self:
-        """A copy of the space that knows the facts `params` and `flops` of your PyTorch model.
+        """Add the facts `params` and `flops` of your PyTorch model.
 
         A config whose model fails to build, or to run on the example, is never trained.
 
@@ -340,8 +289,17 @@ class Space(ABC):
                 of keyword arguments, or a function of the config that gives one of those. `flops`
                 are for one forward pass on it, with a multiply-add counted as two.
 
+        Returns:
+            A copy of the space that has these facts too.
+
+        Raises:
+            InputError: If `build` is not a function.
+
         Example:
-            space.with_model(lambda config: Net(**config), torch.zeros(1, 3, 32, 32))
+            import torch
+
+            space = archsift.ChoiceSpace({"width": [16, 32]})
+            space = space.with_model(lambda c: torch.nn.Linear(8, c["width"]), torch.zeros(1, 8))
         """
         import_extra("torch", "torch", "Counting a model")
         from archsift.spaces.models import ModelCounter
@@ -366,6 +324,7 @@ class Space(ABC):
 
     @property
     def all_fact_sources(self) -> list[FactSource]:
+        """Its own sources of facts, and those of its parts."""
         return list(self.fact_sources)
 
     def confirmed(self, genes: Genes) -> Array:
@@ -376,45 +335,12 @@ class Space(ABC):
 
     @property
     def fact_names(self) -> list[str]:
+        """The names of its facts, such as `params`."""
         return list(self.facts(self.canonical(self.sample(1, np.random.default_rng(0)))))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.describe()})"
-
-    def _read(self, archs: Sequence[Any]) -> Genes:
-        """Read the texts as one batch, and the configs as another."""
-        texts, configs = [], []
-        for index, arch in enumerate(archs):
-            if isinstance(arch, str) and len(arch) <= MAX_TEXT_LENGTH:
-                texts.append(index)
-            elif isinstance(arch, Mapping):
-                configs.append(index)
-            else:
-                raise ArchError(
-                    "expected its config (a dict), or its text form, of up to "
-                    f"{MAX_TEXT_LENGTH:,} characters.",
-                    index,
-                )
-        genes = np.zeros((len(archs), len(self.sizes)), self.dtype)
-        if texts:
-            genes[texts] = read_rows(archs, texts, self._parse)
-        if configs:
-            genes[configs] = read_rows(archs, configs, self._parse_configs)
-        return genes
-
-    def _until_valid(self, attempt: Callable[[Array | slice], Genes], fallback: Genes) -> Genes:
-        children = attempt(slice(None))
-        broken = np.flatnonzero(~self.is_valid(children))
-        for _ in range(_REPAIR_ROUNDS):
-            if not len(broken):
-                return children
-            children[broken] = attempt(broken)
-            broken = broken[~self.is_valid(children[broken])]
-        children[broken] = fallback[broken]
-        return children
 
 
 def check_space(space: object) -> None:
+    """Refuse an argument that is no space."""
     if not isinstance(space, Space):
         raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
 

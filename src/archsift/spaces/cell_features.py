@@ -5,9 +5,11 @@ import itertools
 
 import numpy as np
 
-from archsift.spaces.base import Array, Features
+from archsift.spaces.arrays import Array
+from archsift.spaces.base import Features
 
-# Subsets and pairs of operations explode in number, so each family has a ceiling.
+# Subsets and pairs of operations explode in number, so each family has a ceiling. A higher one
+# tells more cells apart, and makes every fit and prediction slower.
 _MAX_SUBSETS = 32
 _MAX_PAIRED_OPERATIONS = 16
 
@@ -15,8 +17,11 @@ _MAX_PAIRED_OPERATIONS = 16
 def cell_features(linked: Array, has_op: Array, is_identity: Array) -> Features:
     """Counts, path lengths and signal flow.
 
-    linked: (nodes, nodes, n) booleans. has_op: (nodes, operations, n) booleans, all false for the
-    input, the output, dead nodes and identities. is_identity: (nodes, n) booleans.
+    Args:
+        linked: Booleans of shape (nodes, nodes, n), for the edges.
+        has_op: Booleans of shape (nodes, operations, n). All are false for the input, the output,
+            dead nodes and identities.
+        is_identity: Booleans of shape (nodes, n).
     """
     with_identity = np.concatenate([has_op, is_identity[:, None]], axis=1)
     return {
@@ -31,7 +36,8 @@ def _subsets(kinds: int) -> Array:
     """(subsets, operations) booleans: all of them, each alone, then other sizes while they fit."""
     chosen = {tuple(range(kinds)): None} | {(op,): None for op in range(kinds)}
     for size in (kinds - 1, 2, kinds - 2):
-        family = list(itertools.combinations(range(kinds), size)) if 1 < size < kinds < 33 else []
+        is_feasible = 1 < size < kinds <= _MAX_SUBSETS
+        family = list(itertools.combinations(range(kinds), size)) if is_feasible else []
         if len(chosen) + len(family) <= _MAX_SUBSETS:
             chosen |= dict.fromkeys(family)
     return np.array([np.isin(np.arange(kinds), subset) for subset in chosen])
@@ -40,11 +46,12 @@ def _subsets(kinds: int) -> Array:
 def _counts(linked: Array, has_op: Array) -> Features:
     links, ops = linked.astype(np.int16), has_op.astype(np.int16)
     fan_in, fan_out = links.sum(0, dtype=np.int16), links.sum(1, dtype=np.int16)
-    places = np.stack([links[0], links[:, -1], links[0] & links[:, -1], fan_in, fan_out], axis=1)
+    from_input, to_output = links[0], links[:, -1]
+    places = np.stack([from_input, to_output, from_input & to_output, fan_in, fan_out], axis=1)
     return {
         "size": np.stack([fan_in.sum(0, dtype=np.int16), fan_out[0], fan_in[-1], links[0, -1]]),
         "counts": ops.sum(0, dtype=np.int16),
-        "places": _together(places, ops),
+        "places": _by_operation(places, ops),
         "pairs": _pairs(np.einsum("uvn,ukn->vkn", links, ops), ops),
     }
 
@@ -62,7 +69,7 @@ def _paths(linked: Array, has_op: Array) -> Features:
         sources = links[:node, node]
         most[node] = (most[:node] * sources).max(0) + hits[node]
         spare[node] = (spare[:node] * sources).max(0) - hits[node]
-        avoiding[node] = _gather(sources[:, 0].astype(np.float32), avoiding)
+        avoiding[node] = _from_neighbours(sources[:, 0].astype(np.float32), avoiding)
         avoiding[node, 1:] *= ~in_subset[node]
     return {
         "present": most[-1] > 0,
@@ -82,30 +89,31 @@ def _flow(linked: Array, ops: Array) -> Features:
     before, last, transparent = np.zeros_like(ops), np.zeros_like(ops), 1 - ops.sum(1)
     share, paths_to, paths_from = np.ones((3, nodes, 1, n), np.float32)
     for node, mirror in zip(range(1, nodes), range(nodes - 2, -1, -1), strict=True):
-        before[node] = _gather(weights[:node, node], last)
+        before[node] = _from_neighbours(weights[:node, node], last)
         last[node] = before[node] * transparent[node] + ops[node]
-        paths_to[node] = _gather(links[:node, node], paths_to)
-        share[mirror] = _gather(weights[mirror, mirror + 1 :], share[mirror + 1 :])
-        paths_from[mirror] = _gather(links[mirror, mirror + 1 :], paths_from[mirror + 1 :])
+        paths_to[node] = _from_neighbours(links[:node, node], paths_to)
+        share[mirror] = _from_neighbours(weights[mirror, mirror + 1 :], share[mirror + 1 :])
+        paths_from[mirror] = _from_neighbours(links[mirror, mirror + 1 :], paths_from[mirror + 1 :])
     on_a_path = paths_to * paths_from / np.maximum(paths_to[-1], 1)
-    passes, per_path = _together(share, ops), _together(on_a_path, ops)
+    passes, per_path = _by_operation(share, ops), _by_operation(on_a_path, ops)
     return {
         "passes": np.sqrt(np.vstack([passes, passes.sum(0)])),
         "per_path": np.vstack([per_path, per_path.sum(0)]),
-        "bottlenecks": _together(share * share, ops),
+        "bottlenecks": _by_operation(share * share, ops),
         "last": last[-1],
         "sequences": _pairs(before * share, ops),
     }
 
 
-def _gather(weights: Array, states: Array) -> Array:
+def _from_neighbours(weights: Array, states: Array) -> Array:
+    """The weighted sum of the first nodes' states: shape (values of a state, n)."""
     return np.einsum("un,udn->dn", weights, states[: len(weights)])
 
 
-def _together(traits: Array, ops: Array) -> Array:
+def _by_operation(traits: Array, ops: Array) -> Array:
     """Each trait of the nodes, summed by operation: shape (traits * operations, n)."""
     return np.einsum("vtn,vkn->tkn", traits, ops).reshape(-1, ops.shape[2])
 
 
 def _pairs(before: Array, ops: Array) -> Array:
-    return _together(before if ops.shape[1] <= _MAX_PAIRED_OPERATIONS else before[:, :0], ops)
+    return _by_operation(before if ops.shape[1] <= _MAX_PAIRED_OPERATIONS else before[:, :0], ops)

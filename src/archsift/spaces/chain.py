@@ -1,25 +1,44 @@
 """Networks that are one operation after another."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from archsift.errors import ArchError, InputError, check_count, quoted
-from archsift.spaces.arrays import all_combinations, one_hot
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
-from archsift.spaces.operations import check_operations, operation_index, removed_operations
-from archsift.spaces.parsing import config_lists, read_each
+from archsift.spaces.arrays import Array, Genes, all_combinations, one_hot
+from archsift.spaces.base import Carried, Config, Configs, Features
+from archsift.spaces.operations import (
+    CellOrChain,
+    check_operations,
+    operation_index,
+    removed_operations,
+)
+from archsift.spaces.parsing import config_lists, length_range, read_each
 
 MAX_LENGTH = 250
+# Past this many features, neighbouring layers share theirs: fits stay quick, and lose some detail.
 _MAX_POSITION_FEATURES = 2048
+# Features for pairs of adjacent operations grow with the square of this.
 _MAX_PAIRED_OPERATIONS = 12
 
 
-class ChainSpace(Space):
-    """`length` layers, or from `length[0]` to `length[1]`. Lengths are drawn evenly.
+class ChainSpace(CellOrChain):
+    """Networks that are one operation after another. Each length is drawn as often.
 
-    The genes are each layer's operation, then the number of layers beyond the least.
+    A config is `{"ops": [...]}`, and the text form is like `conv|pool|conv`.
+
+    Args:
+        ops: The names of the operations, without spaces or any of `| ~ + ;`. The attribute `ops`
+            holds them as a tuple.
+        length: The number of layers, or `(least, most)`, from 1 to 250.
+
+    Raises:
+        InputError: If a name or the length is not allowed.
+
+    Example:
+        archsift.ChainSpace(["mb3k3", "mb6k5", "skip"], length=(4, 8))
     """
 
     def __init__(self, ops: Iterable[str], length: int | Sequence[int]) -> None:
@@ -31,6 +50,7 @@ class ChainSpace(Space):
         self.max_length = check_count("The greatest length", bounds[1], self.min_length, MAX_LENGTH)
         self.slots = range(self.min_length, self.max_length + 1)
         self._varies = self.min_length < self.max_length
+        # The genes are each layer's operation, and then the number of layers beyond the least.
         lengths = [self.max_length - self.min_length + 1] if self._varies else []
         self.sizes = np.array([len(self.ops)] * self.max_length + lengths)
 
@@ -57,10 +77,11 @@ class ChainSpace(Space):
 
     def features(self, genes: Genes) -> Features:
         n, lengths = len(genes), self.lengths(genes)
+        # Shape (layers, operations, n), and all false past a chain's length.
         ops = one_hot(genes.T[: self.max_length], len(self.ops)) & self._present(genes).T[:, None]
         counts = ops.astype(np.float32)
         # Neighbouring layers tend to matter alike, so stretches of them are counted together.
-        stride = -(-counts[..., :1].size // _MAX_POSITION_FEATURES)
+        stride = math.ceil(counts[..., :1].size / _MAX_POSITION_FEATURES)
         starts = np.arange(0, self.max_length, stride)
         quarters = np.unique(np.arange(4) * self.max_length // 4)
         features = {
@@ -111,14 +132,16 @@ class ChainSpace(Space):
         def read(layers: Sequence[str]) -> list[int]:
             ops = [operation_index(name, indices) for name in layers]
             if not self.min_length <= len(ops) <= self.max_length:
-                allowed = f"{self.min_length} to " * self._varies + str(self.max_length)
+                allowed = length_range(self.min_length, self.max_length)
                 raise ArchError(f"it has {len(ops)} layers, and the space has {allowed}.")
             padding = [0] * (self.max_length - len(ops))
-            return ops + padding + [len(ops) - self.min_length] * self._varies
+            length_gene = [len(ops) - self.min_length] if self._varies else []
+            return ops + padding + length_gene
 
         return np.array(read_each(chains, read), self.dtype)
 
     def lengths(self, genes: Genes) -> Array:
+        """The number of layers of each chain."""
         return self.min_length + genes[:, -1].astype(int) * self._varies
 
     def _present(self, genes: Genes) -> Array:

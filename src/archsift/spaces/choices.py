@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.spaces import tree_moves
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Carried, Config, Configs, Features, Space
 from archsift.spaces.conditions import UnknownName
 from archsift.spaces.facts import FactSource
 from archsift.spaces.fields import Field
@@ -23,15 +24,20 @@ from archsift.spaces.variables import LazyVariables, Variable
 
 
 class ChoiceSpace(Branching):
-    """A tree of named choices.
+    """A tree of named choices. A config is a dict, and the text form is like `depth=4|act=relu`.
 
     Args:
         choices: Maps each name to one of these: a list of values; a `Range` or `Options`, or a
             dict of their arguments; a `Repeat`; a dict of further choices; or another space,
             such as a cell.
 
+    Raises:
+        InputError: If a name, a value or a condition is not allowed.
+
     Example:
-        ChoiceSpace({"d": [32, 48], "layers": Repeat({"heads": [2, 4]}, length=(1, 6))})
+        layers = archsift.Repeat({"heads": [2, 4]}, length=(1, 6))
+        lr = archsift.Range(1e-4, 0.1, log=True)
+        space = archsift.ChoiceSpace({"d": [32, 48], "layers": layers, "lr": lr})
     """
 
     dtype = np.int64

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from archsift.errors import InputError, located, quoted, suggest
-from archsift.spaces.base import Array, Genes
+from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.dimensions import Options
 from archsift.spaces.fields import Field
 from archsift.spaces.rules import Rule

@@ -10,30 +10,46 @@ from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, check_count, check_option, quoted
 from archsift.spaces import graphs
-from archsift.spaces.arrays import one_hot
-from archsift.spaces.base import (
-    Array,
-    Carried,
-    Config,
-    Configs,
-    Features,
-    Genes,
-    Graph,
-    Space,
-    is_number,
-)
+from archsift.spaces.arrays import Array, Genes, one_hot
+from archsift.spaces.base import Carried, Config, Configs, Features, is_number
 from archsift.spaces.cell_features import cell_features
-from archsift.spaces.operations import check_operations, operation_index, removed_operations
+from archsift.spaces.operations import (
+    CellOrChain,
+    Graph,
+    check_operations,
+    operation_index,
+    removed_operations,
+)
 from archsift.spaces.parsing import as_list, config_lists, read_each
 
 MAX_NODES = 16
+# Up to here, a draw is kept only if it is canonical, which makes all distinct cells as likely.
+# In a larger cell so few draws are canonical that this would be too slow.
+_MOST_NODES_DRAWN_EVENLY = 6
+# A listing goes through every spelling. It is tried where there are up to this many for each cell
+# that is allowed: a higher number lists more spaces, and wastes more time on those too large.
+_SPELLINGS_PER_CELL = 4
 _EDGE = re.compile(r"([^~]*)~\s*([0-9]{1,3})\s*")
 
 
-class EdgeCellSpace(Space):
-    """Cells of `nodes` nodes, each the sum of one operation on every earlier node.
+class EdgeCellSpace(CellOrChain):
+    """Cells with an operation on each edge, as in NAS-Bench-201.
 
-    `zero` names the operation that means no edge, and `identity` the one that changes nothing.
+    Each node is the sum of one operation on every earlier node. A config is
+    `{"edges": [[source, target, op], ...]}`, and the text form is like `|conv~0|+|none~0|skip~1|`.
+
+    Args:
+        ops: The names of the operations, without spaces or any of `| ~ + ;`. The attribute `ops`
+            holds them as a tuple.
+        nodes: The number of nodes, with the input and the output, from 2 to 16.
+        zero: The operation that means no edge, if there is one.
+        identity: The operation that changes nothing, if there is one.
+
+    Raises:
+        InputError: If a name or the size is not allowed, or `zero` or `identity` is not in `ops`.
+
+    Example:
+        archsift.EdgeCellSpace(["none", "skip", "conv3x3"], nodes=4, zero="none", identity="skip")
     """
 
     def __init__(
@@ -65,7 +81,8 @@ class EdgeCellSpace(Space):
         return {"edge_cell": {"ops": list(self.ops), "nodes": self.nodes, **given}}
 
     def is_valid(self, genes: Genes) -> Array:
-        return self._pruned(genes)[1][0]
+        _, live = self._pruned(genes)
+        return live[0]  # the input is live if any path leads to the output
 
     def canonical(self, genes: Genes) -> Genes:
         if self.zero is None:
@@ -82,36 +99,36 @@ class EdgeCellSpace(Space):
         found = np.empty((0, len(self.sizes)), self.dtype)
         while len(found) < n:
             drawn = super().sample(2 * n + 8, rng)
-            # In a larger cell, too few spellings are the one that stands for the rest.
-            kept = (
-                self._representatives(drawn)
-                if self.nodes <= 6
-                else self.canonical(drawn[self.is_valid(drawn)])
-            )
+            if self.nodes <= _MOST_NODES_DRAWN_EVENLY:
+                kept = self._representatives(drawn)
+            else:
+                kept = self.canonical(drawn[self.is_valid(drawn)])
             found = np.concatenate([found, kept])
         return found[:n]
 
     def list_all(self, limit: int) -> Genes | None:
-        spelled = super().list_all(4 * limit)
+        spelled = super().list_all(_SPELLINGS_PER_CELL * limit)
         cells = None if spelled is None else self._representatives(spelled)
         return cells if cells is not None and len(cells) <= limit else None
 
     def features(self, genes: Genes) -> Features:
-        """Each edge becomes a node of a second graph, which the common recipe describes."""
+        """Those of the line graph, in which each edge is a node, so that `cell_features` fits."""
         sources, targets = graphs.edge_ends(self.nodes)
         ops = np.full((len(sources) + 2, len(genes)), len(self.ops), np.uint8)
         ops[1:-1] = genes.T
         has_op = one_hot(ops, len(self.ops))
         live = np.ones(ops.shape, bool)
         live[1:-1] = self._labels[genes.T] > 0
-        follows = np.r_[0, targets, -1][:, None] == np.r_[-2, sources, self.nodes - 1]
+        # One edge feeds another that starts where it ends. Negative numbers match no node.
+        ends, starts = np.r_[0, targets, -1], np.r_[-2, sources, self.nodes - 1]
+        follows = ends[:, None] == starts
         linked = follows[:, :, None] & live[:, None] & live
         acting = [op not in (self.zero, self.identity) for op in self.ops]
         skips = ops == (self.ops.index(self.identity) if self.identity else -1)
         by_position = {"positions": has_op[1:-1].reshape(-1, len(genes))}
-        return (
-            cell_features(linked, has_op[:, acting], skips) if any(acting) else {}
-        ) | by_position
+        if not any(acting):
+            return by_position
+        return cell_features(linked, has_op[:, acting], skips) | by_position
 
     def configs(self, genes: Genes) -> list[Config]:
         ends = np.transpose(graphs.edge_ends(self.nodes)).tolist()
@@ -136,7 +153,8 @@ class EdgeCellSpace(Space):
             edges += [(places[source], op) for (source, _), op in zip(arriving, ops, strict=True)]
             places[node] = len(labels)
             edges += [(op, places[node]) for op in ops]
-            labels.append("output" if node == self.nodes - 1 else "+" if len(ops) > 1 else "")
+            sum_label = "+" if len(ops) > 1 else ""
+            labels.append("output" if node == self.nodes - 1 else sum_label)
         return Graph(labels, edges, {place: node for node, place in places.items()})
 
     def format(self, genes: Genes) -> list[str]:
@@ -223,6 +241,7 @@ class EdgeCellSpace(Space):
         return graphs.prune(graphs.from_edges(self._labels[genes], self.nodes))
 
     def _representatives(self, genes: Genes) -> Genes:
+        """The rows that are valid and canonical."""
         return genes[(self.canonical(genes) == genes).all(1) & self.is_valid(genes)]
 
 

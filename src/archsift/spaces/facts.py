@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archsift.errors import InputError, quoted
+from archsift.spaces.arrays import Array
 
-FactSource = Callable[[NDArray[Any]], Mapping[str, Any]]
+FactSource = Callable[[Array], Mapping[str, Any]]
 
-_REMEMBERED = 200_000
+# The answers that are cached. More save calls of the user's function, and take memory.
+_MOST_CACHED = 200_000
 
 
 class Unbuildable(Exception):
     """Raised by a facts function for a config that is no network."""
 
 
-def is_built(facts: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+def is_built(facts: Mapping[str, Array]) -> NDArray[np.bool_]:
     """Which architectures have all their facts. One that could not be built has NaN."""
     return np.asarray(np.isfinite(list(facts.values())).all(0))
 
@@ -36,7 +38,7 @@ class PerArchFacts:
     def __init__(
         self,
         facts: Callable[[dict[str, Any]], Mapping[str, float]],
-        configs: Callable[[NDArray[Any]], list[dict[str, Any]]],
+        configs: Callable[[Array], list[dict[str, Any]]],
         names: tuple[str, ...] = (),
     ) -> None:
         self._facts, self._configs, self._names = facts, configs, list(names)
@@ -44,8 +46,8 @@ class PerArchFacts:
         self.last_failure: str | None = None
         """Why the latest config that could not be built failed. Its facts are NaN."""
 
-    def __call__(self, genes: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        if len(self._known) > _REMEMBERED:
+    def __call__(self, genes: Array) -> dict[str, Array]:
+        if len(self._known) > _MOST_CACHED:
             self._known = {}
         known = self._known
         keys = [row.tobytes() for row in genes]

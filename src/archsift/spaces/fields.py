@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from archsift.errors import InputError
-from archsift.spaces.base import Array, Genes, Space
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Space
 from archsift.spaces.dimensions import Dimension
 from archsift.spaces.nodes import Group, Node, Repeat, width_of
 

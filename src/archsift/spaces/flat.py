@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from archsift.spaces.base import Genes, Space
+from archsift.spaces.arrays import Genes
+from archsift.spaces.base import Space
 from archsift.spaces.choices import ChoiceSpace
 from archsift.spaces.fields import Field
+from archsift.spaces.operations import cells_and_chains
 from archsift.spaces.value_text import write_value
 
 
@@ -35,7 +37,7 @@ def numeric_columns(space: Space) -> list[str]:
 def has_network(space: Space) -> bool:
     """Whether a space is, or has outside its repeats, a cell or a chain."""
     no_genes = np.zeros((0, len(space.declared.sizes)), space.declared.dtype)
-    return any(part.ops for _, part, _ in space.declared.split(no_genes))
+    return any(cells_and_chains(space.declared, no_genes))
 
 
 def flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
@@ -62,24 +64,29 @@ def _traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
         name for name, field in fields_of(space).items() if field.choice and not field.repeats
     }
     rows = [{k: v for k, v in row.items() if k in single} for row in _flatten(space, genes)]
-    for name, values in _summaries(space, genes):
+    for name, values in (*_operation_counts(space, genes), *_repeat_summaries(space, genes)):
         for row, value in zip(rows, values, strict=True):
             if value is not None:
                 row[name] = value
     return rows
 
 
-def _summaries(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
-    for name, part, own in space.split(genes):
-        counts = [collections.Counter(part.used_ops(c)) for c in part.configs(part.canonical(own))]
+def _operation_counts(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
+    for name, part, part_genes in cells_and_chains(space, genes):
+        configs = part.configs(part.canonical(part_genes))
+        counts = [collections.Counter(part.used_ops(config)) for config in configs]
         for op in part.ops:
             yield f"{name} {op} count".strip(), [count[op] for count in counts]
+
+
+def _repeat_summaries(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
     variables = space.variables(genes)
     for name, field in fields_of(space).items():
         if not field.repeat and not field.repeats:
             continue
         variable = variables[name]
-        used = [own[on] for own, on in zip(variable.values, variable.present, strict=True)]
+        # For each architecture, the values in the blocks that it has.
+        used = [row[on] for row, on in zip(variable.values, variable.present, strict=True)]
         if field.repeat:
             yield f"{name} count", [int(own.sum()) for own in used]
         elif field.choice and field.choice.is_numeric:
@@ -88,5 +95,6 @@ def _summaries(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
             counts = [collections.Counter(map(write_value, own)) for own in used]
             for value in sorted(set().union(*counts)):
                 yield f"{name} {value} count", [count[value] for count in counts]
+        # A repeat of bare values has no field of its own under its name, to give its length.
         if len(field.repeats) == 1 and field.key[-1] is None:
             yield f"{name} count", [len(own) for own in used]

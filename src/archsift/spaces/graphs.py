@@ -10,7 +10,7 @@ import itertools
 
 import numpy as np
 
-from archsift.spaces.base import Array
+from archsift.spaces.arrays import Array
 
 
 @functools.cache
@@ -28,6 +28,7 @@ def from_edges(edges: Array, nodes: int) -> Array:
 
 
 def to_edges(graphs: Array) -> Array:
+    """The inverse of `from_edges`."""
     return graphs[edge_ends(len(graphs))].T
 
 
@@ -79,8 +80,10 @@ def canonical_order(graphs: Array, labels: Array, live: Array) -> Array:
             np.take_along_axis(own, ranked, 0) for own in (colours, live)
         )
         ties = (sorted_colours[1:] == sorted_colours[:-1]) & sorted_live[1:]
+        # Where a round has broken no tie, the first tied node gets a colour of its own.
         stable = np.flatnonzero(ties.sum(0) == ties_before)
-        colours[ranked[ties.argmax(0)[stable], stable], stable] += np.uint64(1)
+        singled_out = ranked[ties.argmax(0)[stable], stable]
+        colours[singled_out, stable] += np.uint64(1)
         tied = ties.any(0)
         waiting, ties_before = waiting[tied], ties.sum(0)[tied]
         colours, weights, depth, live = (own[..., tied] for own in (colours, weights, depth, live))

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import InputError, quoted
-from archsift.spaces.base import LISTABLE, Array, Genes, Space
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import LISTABLE, Space
 from archsift.spaces.facts import PerArchFacts
 from archsift.spaces.limits import (
     Predicate,
@@ -25,21 +26,34 @@ from archsift.spaces.wrapper import Wrapper
 OuterLayer = Callable[[Space, Sequence[Rule]], Space]
 """Puts a space under rules on its facts."""
 MAX_RULES = 100
+# The draws of a first look at what fits, and of a thorough one. More find rarer architectures,
+# and delay the start of a search.
 _FIRST_DRAWS, _MOST_DRAWS = 2000, 50_000
 # Where a smaller share of random draws fits, drawing alone is too slow.
 _RARE = 0.05
+# Where a Python function judges each architecture, a larger listing would take too long.
 _LISTABLE_FOR_PYTHON = 20_000
+# A local search from the draws that came nearest. More of either delays a refusal.
 _WALKERS, _WALK_STEPS = 256, 400
 # Where repair has failed, a long walk rarely succeeds, and would delay the refusal.
 _WALK_STEPS_AFTER_REPAIR = 40
+# Where too few draws fit, known architectures take this many steps. More make a sample more
+# varied, and slower.
+_MIXING_STEPS = 4
+# How many more are drawn than are expected to be needed. A shortfall is made up by walking.
+_OVERDRAW = 1.3
 # A draw may be far from what fits. A mutant is near it, and `mutate` tries again if need be.
 _DRAW_EFFORT = {"passes": 6, "steps": 24}
 _MUTANT_EFFORT = {"passes": 1, "steps": 6}
+# The candidates to stand in for an architecture that has no facts. More give a closer one.
 _STAND_INS = 256
+# The architectures that are judged at once. More take fewer calls and more memory.
+_CHUNK = 8192
 _LONGEST_SHOWN = 300
 
 
 def under_fact_rules(space: Space, rules: Sequence[Rule]) -> Space:
+    """The plain outer layer, which computes the facts of every candidate."""
     return LimitedSpace(space, rules) if rules else space
 
 
@@ -115,6 +129,8 @@ def checked(space: Space) -> Space:
 
 
 class Survey(NamedTuple):
+    """What is known of the architectures that meet the limits, and of how to find more."""
+
     share: float
     """Of the draws that fit."""
     pool: Genes
@@ -151,8 +167,8 @@ class LimitedSpace(Wrapper):
             variables = self._variables(genes)
             total += sum(rule.excess(variables) for rule in self._rules)
         for verdict in self._verdicts:
-            if (open_ := total == 0).any():
-                total[open_] = verdict(self.whole.canonical(genes[open_]))["broken"]
+            if (undecided := total == 0).any():
+                total[undecided] = verdict(self.whole.canonical(genes[undecided]))["broken"]
         return total
 
     def is_valid(self, genes: Genes) -> Array:
@@ -162,17 +178,21 @@ class LimitedSpace(Wrapper):
         return valid
 
     def sample(self, n: int, rng: Generator) -> Genes:
-        share, pool, is_whole, repairs = self._survey
+        """By rejection. What that leaves lacking comes from random walks within the limits."""
+        _, pool, is_whole, repairs = self._survey
         if is_whole:
             return pool[rng.integers(len(pool), size=n)]
-        draws = min(int(1.3 * n / max(share, 1e-4)) + 16, 40 * n + 2000, 200_000 + n)
-        if repairs and not self._verdicts:
-            draws = int(n / max(share, 0.5)) + 4  # a repair costs more than the walk below
-        found = self._fitting(self._draw(draws, rng, repairs))
+        found = self._fitting(self._draw(self._draws_for(n), rng, repairs))
         walkers = pool[rng.integers(len(pool), size=max(n - len(found), 0))]
-        for _ in range(4 * bool(len(walkers))):
-            walkers = self._walk(walkers, rng)
+        if len(walkers):
+            for _ in range(_MIXING_STEPS):
+                walkers = self._walk(walkers, rng)
         return np.concatenate([found, walkers])[:n]
+
+    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        mutants = self.whole.step(genes, rng, columns)
+        is_repaired = self._can_repair and self._survey.repairs
+        return self._repair(mutants, rng, **_MUTANT_EFFORT) if is_repaired else mutants
 
     def list_all(self, limit: int) -> Genes | None:
         _, pool, is_whole, _ = self._survey
@@ -203,7 +223,8 @@ class LimitedSpace(Wrapper):
         if not self._guards_facts or (valid := self.is_valid(genes)).all():
             return genes
         pool, genes = self._survey.pool[:_STAND_INS], genes.copy()
-        genes[~valid] = pool[[(pool == row).sum(1).argmax() for row in genes[~valid]]]
+        most_alike = [(pool == row).sum(1).argmax() for row in genes[~valid]]
+        genes[~valid] = pool[most_alike]
         return genes
 
     def describe(self) -> dict[str, Any]:
@@ -212,6 +233,7 @@ class LimitedSpace(Wrapper):
 
     @property
     def _guards_facts(self) -> bool:
+        """Whether this layer keeps the user's facts functions from configs that it rejects."""
         return not self._needs_facts and bool(self.whole.all_fact_sources)
 
     def _variables(self, genes: Genes) -> Variables:
@@ -220,10 +242,14 @@ class LimitedSpace(Wrapper):
             return choices
         return with_fact_values(choices, self.whole.facts(self.whole.canonical(genes)))
 
-    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        mutants = self.whole.step(genes, rng, columns)
-        is_repaired = self._can_repair and self._survey.repairs
-        return self._repair(mutants, rng, **_MUTANT_EFFORT) if is_repaired else mutants
+    def _draws_for(self, n: int) -> int:
+        """How many to draw in the hope that `n` fit."""
+        share, _, _, repairs = self._survey
+        if repairs and not self._verdicts:
+            return int(n / max(share, 0.5)) + 4  # a repair costs more than a walk
+        enough = int(_OVERDRAW * n / max(share, 1e-4)) + 16
+        affordable = min(40 * n + 2000, 200_000 + n)
+        return min(enough, affordable)
 
     def _draw(self, n: int, rng: Generator, repairs: bool) -> Genes:
         """Architectures that are valid in `whole`."""
@@ -247,33 +273,46 @@ class LimitedSpace(Wrapper):
         rng = np.random.default_rng(0)
         # Rejection would favour short repeats, which have fewer elements that can offend.
         repairs = self._can_repair and self._looks_into_repeats()
-        met = self._draw(_WALKERS if repairs else _FIRST_DRAWS, rng, repairs)
-        if len(found := self._fitting(met)) > _RARE * len(met):
-            return Survey(len(found) / len(met), found, False, repairs)
+        drawn = self._draw(_WALKERS if repairs else _FIRST_DRAWS, rng, repairs)
+        if len(found := self._fitting(drawn)) > _RARE * len(drawn):
+            return Survey(len(found) / len(drawn), found, is_whole=False, repairs=repairs)
 
-        sources = self._verdicts or (self.whole.all_fact_sources if self._needs_facts else ())
-        is_slow = any(isinstance(source, PerArchFacts) for source in sources)
-        listing = self.whole.list_all(_LISTABLE_FOR_PYTHON if is_slow else LISTABLE)
-        if listing is not None:
+        if (listing := self._listing()) is not None:
             if not len(found := self._fitting(listing)):
                 raise InputError(self._nothing_fits(listing, is_certain=True))
-            return Survey(len(found) / len(listing), found, True, False)
+            return Survey(len(found) / len(listing), found, is_whole=True, repairs=False)
 
-        if self._can_repair and not repairs and self._meet_rules(met).mean() <= _RARE:
-            repairs, met = True, self._draw(_FIRST_DRAWS, rng, True)
-        if not repairs or (self._verdicts and self._meet_rules(met).any()):
-            met = self._draw(_MOST_DRAWS, rng, repairs)
-        share = len(found := self._fitting(met)) / len(met)
+        if self._can_repair and not repairs and self._meet_rules(drawn).mean() <= _RARE:
+            repairs = True
+            drawn = self._draw(_FIRST_DRAWS, rng, repairs)
+        # Repair does nothing for a predicate, so only more draws can.
+        if not repairs or (self._verdicts and self._meet_rules(drawn).any()):
+            drawn = self._draw(_MOST_DRAWS, rng, repairs)
+        found = self._fitting(drawn)
+        share = len(found) / len(drawn)
         if not len(found):
-            met = met[np.argsort(self.excess(met), kind="stable")[:_WALKERS]]
             steps = _WALK_STEPS_AFTER_REPAIR if repairs else _WALK_STEPS
-            for _ in range(steps * bool(self._rules)):
-                met = self._walk(met, rng)
-                if len(found := self._fitting(met)) > _WALKERS / 2:
-                    break
+            found = self._local_search(drawn, steps, rng)
+        return Survey(share, found, is_whole=False, repairs=repairs)
+
+    def _listing(self) -> Genes | None:
+        """All of `whole`, if it is small enough to judge."""
+        sources = self._verdicts or (self.whole.all_fact_sources if self._needs_facts else ())
+        is_slow = any(isinstance(source, PerArchFacts) for source in sources)
+        return self.whole.list_all(_LISTABLE_FOR_PYTHON if is_slow else LISTABLE)
+
+    def _local_search(self, drawn: Genes, steps: int, rng: Generator) -> Genes:
+        """Walk the nearest draws down their excess. Raises if none comes to fit."""
+        walkers = drawn[np.argsort(self.excess(drawn), kind="stable")[:_WALKERS]]
+        found = walkers[:0]
+        # A predicate says only yes or no, so without rules there is no slope to follow.
+        for _ in range(steps if self._rules else 0):
+            walkers = self._walk(walkers, rng)
+            if len(found := self._fitting(walkers)) > _WALKERS / 2:
+                break
         if not len(found):
-            raise InputError(self._nothing_fits(met, is_certain=False))
-        return Survey(share, found, False, repairs)
+            raise InputError(self._nothing_fits(walkers, is_certain=False))
+        return found
 
     def _looks_into_repeats(self) -> bool:
         variables = self.whole.variables(self.whole.sample(1, np.random.default_rng(0)))
@@ -284,7 +323,8 @@ class LimitedSpace(Wrapper):
         return np.all([rule.excess(variables) == 0 for rule in self._rules], axis=0)
 
     def _fitting(self, valid: Genes) -> Genes:
-        chunks = np.array_split(valid, len(valid) // 8192 + 1)
+        """Those that meet the limits, of architectures that are valid in `whole`."""
+        chunks = np.array_split(valid, len(valid) // _CHUNK + 1)
         return np.concatenate([chunk[self.excess(chunk) == 0] for chunk in chunks])
 
     def _walk(self, genes: Genes, rng: Generator) -> Genes:
@@ -297,22 +337,31 @@ class LimitedSpace(Wrapper):
         mended = Repair(self.whole, [rule])(self.whole.sample(_WALKERS, rng), rng, **_DRAW_EFFORT)
         return not rule.excess(self.whole.variables(mended)).all()
 
-    def _nothing_fits(self, met: Genes, is_certain: bool) -> str:
+    def _nothing_fits(self, tried: Genes, is_certain: bool) -> str:
         """Names the rules that nothing meets on their own, or else all of them."""
-        variables, best = self._variables(met), self.excess(met).argmin()
+        variables = self._variables(tried)
         unmet = [rule for rule in self._rules if rule.excess(variables).all()]
         if self._can_repair and not is_certain:
             unmet = [rule for rule in unmet if not self._is_met_alone(rule)]
-        texts = [rule.text for rule in unmet or self._rules]
-        texts += ["the predicate"] * (0 if unmet else len(self._verdicts))
-        names = dict.fromkeys(name for rule in unmet or self._rules for name in rule.names)
-        values = {n: variables[n].values[best] for n in names if not variables[n].repeats}
-        shown = ", ".join(f"{n}={v:g}" for n, v in values.items() if isinstance(v, float))
-        (arch,) = self.format(self.canonical(met[[best]]))
-        arch = arch if len(arch) <= _LONGEST_SHOWN else quoted(arch)
-        hint = f" The nearest is {arch}, with {shown}." if shown else ""
+        blamed = unmet or self._rules
+        texts = [rule.text for rule in blamed]
+        if not unmet:
+            texts += ["the predicate"] * len(self._verdicts)
         scope = "" if is_certain else " that was drawn, nor any found near those,"
+        hint = self._nearest_miss(tried, variables, blamed)
         return f"No architecture{scope} meets {' and '.join(texts)}.{hint} Loosen the limit."
+
+    def _nearest_miss(self, tried: Genes, variables: Variables, rules: Sequence[Rule]) -> str:
+        """A sentence on the architecture that came nearest, if the rules read any number."""
+        best = self.excess(tried).argmin()
+        names = dict.fromkeys(name for rule in rules for name in rule.names)
+        values = {
+            name: variables[name].values[best] for name in names if not variables[name].repeats
+        }
+        shown = ", ".join(f"{n}={v:g}" for n, v in values.items() if isinstance(v, float))
+        (arch,) = self.format(self.canonical(tried[[best]]))
+        arch = arch if len(arch) <= _LONGEST_SHOWN else quoted(arch)
+        return f" The nearest is {arch}, with {shown}." if shown else ""
 
 
 class RuledSpace(LimitedSpace):
@@ -329,7 +378,3 @@ class RuledSpace(LimitedSpace):
 
 def _as_fact(predicate: Predicate, space: Space) -> PerArchFacts:
     return PerArchFacts(lambda config: {"broken": float(not predicate(config))}, space.configs)
-
-
-# A space that obeys rules derives from `Space`, so `Space` cannot import it.
-Space._restrict = staticmethod(lambda space, texts: checked(ruled(space, texts)))

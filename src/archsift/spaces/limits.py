@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from archsift.errors import InputError, quoted
-from archsift.spaces.base import Array, Config, Genes, Space, is_number
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Config, Space, is_number
 from archsift.spaces.dimensions import MAX_OPTIONS
 from archsift.spaces.flat import flatten, numeric_columns
 from archsift.spaces.rule_syntax import LONG_NAME, NUMBER, number_in
@@ -54,7 +55,8 @@ class Limit:
         bound = -bound if match["sign"] == "-" else bound
         sign = 1 if match["way"].startswith("<") else -1
         bound = bound if "=" in match["way"] else math.nextafter(bound, -sign * math.inf)
-        return cls("".join(match.groups("")), match["name"], sign, bound)
+        without_spaces = "".join(match.groups(""))
+        return cls(without_spaces, match["name"], sign, bound)
 
     def excess(self, values: ArrayLike) -> Array:
         """How far past the limit, as a share of it. Zero or less meets it."""
@@ -70,7 +72,8 @@ def split_limits(
         list(limits) if isinstance(limits, Iterable) and not isinstance(limits, str) else [limits]
     )
     texts = [_as_stored(limit) for limit in listed if not callable(limit)]
-    for upper, lower in itertools.permutations(filter(None, map(Limit.find, texts)), 2):
+    simple = filter(None, map(Limit.find, texts))
+    for upper, lower in itertools.permutations(simple, 2):
         if upper.name == lower.name and upper.sign > lower.sign and upper.bound < lower.bound:
             raise InputError(f"No architecture meets {upper.text} and {lower.text}. Loosen one.")
     return texts, [limit for limit in listed if callable(limit)]
@@ -97,6 +100,7 @@ def rules_among(texts: Iterable[str], known: Collection[str]) -> dict[str, Rule]
 
 
 def choice_names(space: Space) -> list[str]:
+    """The flat names of the choices and repeats, which a rule may use."""
     return list(space.variables(np.zeros((0, len(space.sizes)), space.dtype)))
 
 
@@ -122,7 +126,10 @@ def check_rules(rules: Sequence[Rule], space: Space, fact_names: Iterable[str] =
 def _offered(space: Space, example: Genes, name: str) -> list[Any] | None:
     """A choice's values, read off one architecture for each. None if it has too many."""
     columns = space.variables(example)[name].columns
-    if columns is None or (size := space.sizes[column := np.ravel(columns)[0]]) > MAX_OPTIONS:
+    if columns is None:
+        return None
+    column = np.ravel(columns)[0]
+    if (size := space.sizes[column]) > MAX_OPTIONS:
         return None
     genes = np.repeat(example, size, axis=0)
     genes[:, column] = np.arange(size)

@@ -5,7 +5,7 @@ import hashlib
 
 import numpy as np
 
-from archsift.spaces.base import Array, Genes
+from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.edge_cell import EdgeCellSpace
 from archsift.spaces.node_cell import NodeCellSpace
 
@@ -15,10 +15,14 @@ _CELL_101 = NodeCellSpace(
     max_edges=9,
     aliases={"conv3x3-bn-relu": "conv3x3", "conv1x1-bn-relu": "conv1x1"},
 )
+# For each operation, and last for a node that has none.
 _KERNEL_AREAS = np.array([9, 1, 0, 0], np.int32)
 _STACK_WIDTHS = (128, 256, 512)
 _CELLS_PER_STACK = 3
 _CLASSES = 10
+# NAS-Bench-201's parameters for CIFAR-10: of each operation on one edge of all cells, and others.
+_EDGE_PARAMS_201 = np.array([0, 0, 28_000, 243_040, 0])
+_OTHER_PARAMS_201 = 73_306
 
 
 @functools.cache
@@ -31,10 +35,9 @@ def nasbench101() -> NodeCellSpace:
 @functools.cache
 def nasbench201() -> EdgeCellSpace:
     ops = ["none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3"]
-    edge_params = np.array([0, 0, 28_000, 243_040, 0])
     cell = EdgeCellSpace(ops, nodes=4, zero="none", identity="skip_connect")
     space = cell.with_facts(
-        lambda genes: {"params": 73_306 + edge_params[genes].sum(1)}, batch=True
+        lambda genes: {"params": _OTHER_PARAMS_201 + _EDGE_PARAMS_201[genes].sum(1)}, batch=True
     )
     space.built_in = "nasbench201"
     return space
@@ -65,7 +68,9 @@ def _facts_101(genes: Genes) -> dict[str, Array]:
     linked, _, ops = _CELL_101.unpack(genes)
     areas = _KERNEL_AREAS[ops]
     previous = _STACK_WIDTHS[0]
-    params = np.full(len(genes), (3 * 9 + 2) * previous + (_STACK_WIDTHS[-1] + 1) * _CLASSES)
+    stem = (3 * 9 + 2) * previous  # a 3x3 convolution of three colours, and batch norm
+    head = (_STACK_WIDTHS[-1] + 1) * _CLASSES
+    params = np.full(len(genes), stem + head)
     for width in _STACK_WIDTHS:
         widths = node_widths(linked, width)
         # Batch norm adds two parameters to each channel of a convolution.
@@ -77,7 +82,17 @@ def _facts_101(genes: Genes) -> dict[str, Array]:
 
 
 def nasbench101_hashes(archs: list[str]) -> list[str]:
-    """The official hashes. They are slow: use them for exchange, and keys to compare."""
+    """The official hashes of NAS-Bench-101's cells. They are slow, so compare cells by their keys.
+
+    Args:
+        archs: The text forms of cells of the space `nasbench101`.
+
+    Returns:
+        One hash for each cell, as 32 hexadecimal digits.
+
+    Raises:
+        InputError: If a text is not a cell of that space.
+    """
     labels = {"input": -1, "output": -2} | {op: i for i, op in enumerate(_CELL_101.ops)}
     return [
         _graph_hash(config["matrix"], [labels[op] for op in config["ops"]])

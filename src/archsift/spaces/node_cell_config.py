@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archsift.errors import ArchError, quoted
-from archsift.spaces.base import Array
-from archsift.spaces.node_cell_text import BATCH_CELLS, MAX_NODES
+from archsift.spaces.arrays import Array
+from archsift.spaces.node_cell_text import MAX_NODES, in_batches
 from archsift.spaces.operations import operation_index
 from archsift.spaces.parsing import config_lists, read_each
 
@@ -42,7 +42,7 @@ def batches(
     for size in np.unique(sizes).tolist():
         alike, nodes = np.flatnonzero(sizes == size), max(least_nodes, size)
         places = np.r_[: size - 1, nodes - 1]  # the padding comes before the output
-        for rows in np.array_split(alike, len(alike) * nodes**2 // BATCH_CELLS + 1):
+        for rows in in_batches(alike, nodes):
             matrices = np.array([cells[row].matrix for row in rows])
             is_broken = (matrices != np.triu(matrices == 1, 1)).any((1, 2))
             if is_broken.any():

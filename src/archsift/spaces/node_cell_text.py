@@ -6,14 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from archsift.errors import ArchError, quoted
-from archsift.spaces.base import Array
+from archsift.spaces.arrays import Array
 from archsift.spaces.operations import operation_index
 
 MAX_NODES = 64
 _NODE = re.compile(r"([^~]*)~\s*((?:[0-9]{1,3}\s*(?:\+\s*[0-9]{1,3}\s*)*)?)")
 _OUTPUT = 255
-# Bounds the memory of one batch of adjacency matrices.
-BATCH_CELLS = 2_000_000
+# The entries of the adjacency matrices in one batch. More take fewer calls and more memory.
+_BATCH_ENTRIES = 2_000_000
+
+
+def in_batches(rows: Array, nodes: int) -> list[Array]:
+    """Split the rows of cells of `nodes` nodes, so that each batch's matrices fit in memory."""
+    return np.array_split(rows, len(rows) * nodes**2 // _BATCH_ENTRIES + 1)
 
 
 def read(
@@ -28,7 +33,7 @@ def read(
     for length in np.unique(lengths).tolist():
         alike = np.flatnonzero(lengths == length)
         nodes = max(least_nodes, length + 1)
-        for rows in np.array_split(alike, len(alike) * nodes**2 // BATCH_CELLS + 1):
+        for rows in in_batches(alike, nodes):
             tokens = "|".join([texts[row] for row in rows.tolist()]).split("|")
             linked = np.zeros((nodes, nodes, len(rows)), bool)
             ops = np.zeros((nodes, len(rows)), np.uint8)

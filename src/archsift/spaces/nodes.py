@@ -8,7 +8,8 @@ import numpy as np
 
 from archsift.errors import InputError, call_with, check_count, did_you_mean, located, quoted
 from archsift.spaces.base import Space
-from archsift.spaces.dimensions import UNSET, Dimension, Options, Range, read_when
+from archsift.spaces.dimensions import UNSET, Dimension, Options, read_when
+from archsift.spaces.ranges import Range
 from archsift.spaces.values import plain_value, read_literals, with_literals
 
 MAX_CHOICES = 1000
@@ -25,10 +26,11 @@ SpaceReader = Callable[[Mapping[str, Any]], Space | None]
 
 _RANGE_KEYS = {"low", "high", "log", "step", "min", "max"}
 _SHARED_KEYS = {"when", "default", "python"}
-# What people write for `values`. Alone in a table, these are slips and not the names of choices.
-_SLIPS = {"options", "choices", "choice", "range", "list"}
-# At this likeness `vals` resembles `values`, and `scales` does not.
-_LIKENESS = 0.75
+# What people write for `values`. Alone in a table, these are mistakes and not choices' names.
+_MEANT_AS_VALUES = {"options", "choices", "choice", "range", "list"}
+# A lower bound catches more typos, and refuses more good names. At this one `vals` resembles
+# `values`, and `scales` does not.
+_TYPO_SIMILARITY = 0.75
 
 
 class Group:
@@ -61,13 +63,17 @@ class Repeat:
     Args:
         repeat: What one block is: a list of values, a `Range` or `Options`, a dict of named
             choices, another `Repeat`, or a space such as a cell.
-        length: The number of blocks, or `(least, most)`. The least may be 0.
+        length: The number of blocks, or `(least, most)`. The least may be 0, and the most
+            is up to 1,000.
         when: The condition under which the list exists, as for `Options`.
         default: The list that earlier trials had, before this one existed.
 
+    Raises:
+        InputError: If the block, the length or the default is not allowed.
+
     Example:
-        `Repeat({"heads": [2, 4], "ffn": [64, 128]}, length=(1, 6))` gives a list of dicts, and
-        `Repeat([32, 64], length=4)` a list of four numbers.
+        layers = archsift.Repeat({"heads": [2, 4]}, length=(1, 6))  # a list of dicts
+        widths = archsift.Repeat([32, 64], length=4)  # a list of four numbers
     """
 
     def __init__(
@@ -106,6 +112,7 @@ def width_of(node: Node) -> int:
 
 
 def read_group(choices: Any, read_space: SpaceReader | None = None, depth: int = 1) -> Group:
+    """The group of a mapping from names to whatever `read_node` reads."""
     if not isinstance(choices, Mapping) or not 1 <= len(choices) <= MAX_CHOICES:
         raise InputError(f"Give 1 to {MAX_CHOICES:,} named choices, not {quoted(choices)}.")
     children = {}
@@ -166,7 +173,7 @@ def _is_repeat(table: Mapping[Any, Any]) -> bool:
         return "length" in own or len(own) == 1 or not all(_may_be_node(table[k]) for k in own)
     if "length" not in own:
         return False
-    is_misspelled = any(did_you_mean(key, ["repeat"], _LIKENESS) for key in own)
+    is_misspelled = any(did_you_mean(key, ["repeat"], _TYPO_SIMILARITY) for key in own)
     return (is_misspelled and len(own) == 2) or not _may_be_node(table["length"])
 
 
@@ -175,16 +182,17 @@ def _is_choice(table: Mapping[Any, Any]) -> bool:
     if not table or table.keys() & {"values", "when", "python"}:
         return True
     own = table.keys() - _SHARED_KEYS
-    lone = [key for key, value in table.items() if not _may_be_node(value)]
-    if lone:
-        # A bare number beside lists is a slip in a group, which names the child.
-        return len(lone) >= len(own) or bool(table.keys() & (_RANGE_KEYS | _SHARED_KEYS))
+    scalars = [key for key, value in table.items() if not _may_be_node(value)]
+    if scalars:
+        # A bare number beside lists is a mistake in a group, which names the child.
+        return len(scalars) >= len(own) or bool(table.keys() & (_RANGE_KEYS | _SHARED_KEYS))
     return len(own) == 1 and any(
-        key in _SLIPS or did_you_mean(key, ["values"], _LIKENESS) for key in own
+        key in _MEANT_AS_VALUES or did_you_mean(key, ["values"], _TYPO_SIMILARITY) for key in own
     )
 
 
 def _may_be_node(value: Any) -> bool:
+    """A list or a table may declare a choice, and a bare value cannot."""
     return not (value is None or np.isscalar(value))
 
 
@@ -192,7 +200,8 @@ def _bounds(length: Any) -> tuple[int, int]:
     if isinstance(length, range) and length.step == 1 and length:
         length = length[0], length[-1]
     if not isinstance(length, list | tuple):
-        return (count := check_count("length", length, 1, MAX_LENGTH)), count
+        count = check_count("length", length, 1, MAX_LENGTH)
+        return count, count
     if len(length) != 2:
         raise InputError(f"length must be a number or [least, most], not {quoted(length)}.")
     least = check_count("The least length", length[0], 0, MAX_LENGTH)

@@ -1,16 +1,68 @@
-"""The named operations of a cell or a chain."""
+"""What cells and chains have in common: they are made of named operations."""
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from archsift.errors import ArchError, InputError, quoted, suggest
+from archsift.spaces.arrays import Genes
+from archsift.spaces.base import Config, Space
 
 MAX_OPERATIONS = 128
 _NAME = re.compile(r"[^\s|~+;]+")
 
 
+class Graph(NamedTuple):
+    """A cell or a chain, to be drawn."""
+
+    labels: list[str]
+    """In a topological order."""
+    edges: list[tuple[int, int]]
+    numbers: dict[int, int]
+    """For each label that stands for a node of a cell, that node's number in the config."""
+
+
+class CellOrChain(Space):
+    """A space whose architectures are networks of named operations."""
+
+    ops: tuple[str, ...]
+    zero: str | None = None
+    """The operation that means no edge."""
+    identity: str | None = None
+    """The operation that changes nothing."""
+    slots: range = range(0)
+    """Where a list of operations is a whole architecture: how long that list may be."""
+
+    def used_ops(self, config: Config) -> list[str]:
+        """The operations that a config has, in turn."""
+        return list(config["ops"])
+
+    def config_of(self, ops: Sequence[str]) -> Config:
+        """The inverse of `used_ops`, for a space that has `slots`."""
+        return {"ops": list(ops)}
+
+    def graph(self, config: Config) -> Graph:
+        """A config as boxes and arrows."""
+        labels = ["input", *self.used_ops(config), "output"]
+        return Graph(labels, [(i, i + 1) for i in range(len(labels) - 1)], {})
+
+
+def as_cell_or_chain(space: Space) -> CellOrChain | None:
+    """The space as its user wrote it, if the whole of it is one cell or chain."""
+    declared = space.declared
+    return declared if isinstance(declared, CellOrChain) else None
+
+
+def cells_and_chains(space: Space, genes: Genes) -> Iterator[tuple[str, CellOrChain, Genes]]:
+    """The name, space and genes of each cell or chain that is not in a repeat."""
+    for name, part, part_genes in space.split(genes):
+        if isinstance(part, CellOrChain):
+            yield name, part, part_genes
+
+
 def check_operations(ops: Iterable[str], reserved: Iterable[str] = ()) -> tuple[str, ...]:
+    """The names as a tuple. Refuses any that the text form could not hold."""
     if isinstance(ops, str) or not isinstance(ops, Iterable):
         raise InputError(f"ops must be a list of names, not {quoted(ops)}.")
     names = tuple(ops)

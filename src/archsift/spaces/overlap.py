@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archsift.errors import InputError, quoted
-from archsift.spaces.base import Array, Config, Configs, Space, is_number
+from archsift.spaces.arrays import Array
+from archsift.spaces.base import Config, Configs, Space, is_number
 from archsift.spaces.choices import ChoiceSpace
 from archsift.spaces.dimensions import UNSET, Dimension
 from archsift.spaces.flat import columns_of
 from archsift.spaces.nodes import Group, Node, Repeat
 
 # A gap is a share of a choice's range. Another category, length or cell counts as this much.
-_OTHER = 0.5
+# A larger gap trusts such results less, and so learns less from them.
+_MISMATCH_GAP = 0.5
 
 
 class Overlap(NamedTuple):
@@ -81,7 +83,7 @@ class _Match:
             # A single value stands for every block, as one width does for all layers.
             blocks = [blocks] * int(self._rng.integers(repeat.least, repeat.most + 1))
         length = min(max(len(blocks), repeat.least), repeat.most)
-        self.square_gap += _OTHER**2 * (length != len(blocks))
+        self.square_gap += _MISMATCH_GAP**2 * (length != len(blocks))
         padded = [*blocks, *[blocks[-1] if blocks else UNSET] * length]
         return [self.nearest(repeat.block, block) for block in padded[:length]]
 
@@ -93,7 +95,7 @@ class _Match:
                     genes = space.parse([candidate])
                     self.shares_a_value = True
                     return space.configs(genes)[0]
-        self.square_gap += _OTHER**2
+        self.square_gap += _MISMATCH_GAP**2
         return space.configs(space.sample(1, self._rng))[0]
 
     def _value(self, choice: Dimension, value: Any) -> Any:
@@ -107,7 +109,7 @@ class _Match:
             is_within = 0 < other[0] < 1
         elif gene is None:
             gene = int(choice.sample(1, self._rng)[0])
-            self.square_gap += _OTHER**2 * (wanted is not UNSET)
+            self.square_gap += _MISMATCH_GAP**2 * (wanted is not UNSET)
         self.shares_a_value |= is_within and value is not UNSET
         return choice.values(np.array([gene]))[0]
 

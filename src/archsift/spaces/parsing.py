@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsift.errors import ArchError, quoted
+from archsift.spaces.arrays import Array
 
 _Item = TypeVar("_Item")
 _Row = TypeVar("_Row")
@@ -23,8 +23,8 @@ def read_each(items: Iterable[_Item], read: Callable[[_Item], _Row]) -> list[_Ro
 
 
 def read_rows(
-    items: Sequence[_Item], rows: Sequence[int], read: Callable[[list[_Item]], NDArray[Any]]
-) -> NDArray[Any]:
+    items: Sequence[_Item], rows: Sequence[int], read: Callable[[list[_Item]], Array]
+) -> Array:
     """Read some items as a batch. An `ArchError` gets its index among all the items."""
     try:
         return read([items[row] for row in rows])
@@ -37,6 +37,11 @@ def config_lists(config: Mapping[str, Any], *keys: str) -> list[Sequence[Any]]:
     if config.keys() != set(keys):
         raise ArchError(f"expected the keys {list(keys)}, not {quoted(list(config))}.")
     return [as_list(config[key], key) for key in keys]
+
+
+def length_range(least: int, most: int) -> str:
+    """The lengths that are allowed, for a message."""
+    return f"{least} to {most}" if least < most else str(most)
 
 
 def as_list(value: object, what: str) -> Sequence[Any]:

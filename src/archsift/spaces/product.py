@@ -12,10 +12,19 @@ MAX_PARTS = 64
 
 
 class ProductSpace(ChoiceSpace):
-    """One architecture from each named part. The text form is `name:text;name:text`.
+    """One architecture from each named part.
+
+    A config has one entry for each part, and the text form is `name:text;name:text`.
 
     Args:
-        parts: Maps each name to a space, or to a dict of choices.
+        parts: Maps each of up to 64 names to a space, or to a dict of choices.
+
+    Raises:
+        InputError: If a name or a part is not allowed.
+
+    Example:
+        cell = archsift.load_space("nasbench201")
+        space = archsift.ProductSpace({"cell": cell, "training": {"lr": [0.1, 0.01]}})
     """
 
     def __init__(self, parts: Mapping[str, Space | Mapping[str, Any]]) -> None:

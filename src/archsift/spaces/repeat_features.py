@@ -10,19 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsift.spaces.base import Array, Features, Genes
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Features
 from archsift.spaces.fields import Field
 from archsift.spaces.tree import Presence, Tree, blocks_of
 
+# Each of these ceilings keeps fits quick, and gives up some detail of a large repeat.
+# The options of one choice that are told apart.
 _MOST_CATEGORIES = 16
 # Of the features of a cell in a block, these many are kept, from its smallest groups.
 _MOST_OF_INNER_SPACE = 48
 # A longer repeat is pooled in stretches, since neighbouring blocks tend to matter alike.
 _MOST_POSITIONS = 8
-# The number of pairs grows with the square of this.
-_MOST_FACTORS = 6
-_MOST_OUTER_FACTORS = 4
+# The sizes in a block that are multiplied in pairs, and the sizes outside that scale them.
+_MOST_FACTORS, _MOST_OUTER_FACTORS = 6, 4
+# The last blocks, which get features of their own whatever the length is.
 _FROM_THE_END = 2
+
 # No size is this many times its least value, and products of such numbers cannot overflow.
 _GREATEST_FACTOR = 1e12
 

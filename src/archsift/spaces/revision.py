@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError
-from archsift.spaces.base import Array, Config, Configs, Features, Genes, Space, carry_from
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Config, Configs, Features, Space, carry_from
 from archsift.spaces.facts import FactSource
 from archsift.spaces.files import space_from_description
 from archsift.spaces.parsing import read_rows

@@ -12,13 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsift.errors import InputError
+from archsift.spaces.arrays import Array
 from archsift.spaces.rule_syntax import function_of, is_condition, no_comparison, shown
 from archsift.spaces.variables import Variable
 
-Array = NDArray[Any]
 Repeats = tuple[str, ...]
 
 # The gap of a comparison that fails by nothing, as 3 < 3 does.
@@ -83,6 +82,7 @@ def evaluate(node: ast.expr, variables: Mapping[str, Variable]) -> Truth:
 
 
 def has_members(name: str, variables: Mapping[str, Variable]) -> bool:
+    """Whether a name is that of a repeat or group with named choices in it."""
     return any(other.startswith(f"{name}.") for other in variables)
 
 
@@ -92,6 +92,7 @@ def as_number(value: object) -> float:
 
 
 def numbers_in(values: Array) -> Array:
+    """The values as floats, with NaN for any that is no number."""
     return np.vectorize(as_number, otypes=[float])(values) if values.dtype == object else values
 
 
@@ -245,6 +246,7 @@ def _link(
 
 
 def _compared(left: Term, right: Term, operator: type, node: ast.expr) -> Truth:
+    """One comparison, with the gap by which it holds or fails."""
     if operator not in (ast.Eq, ast.NotEq):
         left, right = _numeric(left), _numeric(right)
     repeats = _deepest([left, right], node)
@@ -282,6 +284,7 @@ def _ordered(term: Term, node: ast.Call) -> Truth:
 
 
 def _all_of(parts: Sequence[Truth], node: ast.expr) -> Truth:
+    """The conjunction. One false part makes it false, even if another is unknown."""
     if len(parts) == 1:
         return parts[0]
     repeats = _deepest(parts, node)
@@ -333,6 +336,7 @@ def _shared(parts: Sequence[Term | Truth], repeats: Repeats) -> tuple[Array, Arr
 
 
 def _deepest(parts: Sequence[Term | Truth], node: ast.expr) -> Repeats:
+    """The repeats that the parts broadcast to. Refuses parts in unrelated repeats."""
     deepest = max((part.repeats for part in parts), key=len)
     for part in parts:
         if part.repeats != deepest[: len(part.repeats)]:
@@ -344,6 +348,7 @@ def _deepest(parts: Sequence[Term | Truth], node: ast.expr) -> Repeats:
 
 
 def _axes(repeats: Repeats, node: ast.expr) -> tuple[int, ...]:
+    """The axes of the repeats, for a function that reduces over them. Refuses a single value."""
     if not repeats:
         raise InputError(
             f"{shown(node)} needs a list or the elements of a repeat, such as layers.width, "

@@ -145,12 +145,15 @@ def _read_token(match: re.Match[str], known: Collection[str]) -> tuple[str | _Le
 
 def _first_name(run: str, known: Collection[str]) -> str:
     """Of `a-b/c`, the longest start that is a known name, or else `a`."""
-    ends = [len(run), *(sign.start() for sign in reversed(list(re.finditer("[/-]", run))))]
+    signs = [sign.start() for sign in re.finditer("[/-]", run)]
+    ends = [len(run), *reversed(signs)]
     plain = _PLAIN_NAME.findall(run)[0]
     return next((run[:end] for end in ends if run[:end] in known), plain)
 
 
 class _Restorer(ast.NodeTransformer):
+    """Puts the names and values back in place of their placeholders."""
+
     def __init__(self, leaves: list[_Leaf]) -> None:
         self._leaves = leaves
 
@@ -184,6 +187,7 @@ def _check_condition(node: ast.expr) -> None:
 
 
 def _check(node: ast.expr) -> None:
+    """Refuse any syntax that the language of rules lacks."""
     match node:
         case ast.Name() | ast.Constant():
             pass

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from archsift.errors import InputError, located, quoted, suggest
-from archsift.spaces.rule_evaluation import Array, Truth, as_number, evaluate, has_members, padded
+from archsift.spaces.arrays import Array
+from archsift.spaces.rule_evaluation import Truth, as_number, evaluate, has_members, padded
 from archsift.spaces.rule_syntax import (
     ORDERINGS,
     function_of,
@@ -135,11 +136,11 @@ def _unknown(name: str, known: Collection[str]) -> str:
 
 
 def _check_values(node: ast.AST, offers: Offers) -> None:
+    """Refuse a comparison with a value that is not offered, and arithmetic on text."""
     match node:
         case ast.Compare(left=first, ops=operators, comparators=others):
-            for sides, operator in zip(
-                itertools.pairwise([first, *others]), operators, strict=True
-            ):
+            pairs = itertools.pairwise([first, *others])
+            for sides, operator in zip(pairs, operators, strict=True):
                 if isinstance(operator, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
                     _check_offered(sides[0], sides[1], offers)
                     _check_offered(sides[1], sides[0], offers)
@@ -192,6 +193,7 @@ def _check_numbers(operands: Sequence[ast.expr], node: ast.AST, offers: Offers) 
 
 
 def _check_switch(node: ast.expr, offers: Offers) -> None:
+    """Refuse a name that stands as a condition, unless its choice is true or false."""
     if not all(isinstance(value, bool) for value in _values_of(node, offers) or ()):
         raise no_comparison(node)
 

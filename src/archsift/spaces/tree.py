@@ -9,11 +9,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from archsift.errors import InputError, located
-from archsift.spaces.base import Array, Genes, Space
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Space
 from archsift.spaces.conditions import Condition
-from archsift.spaces.dimensions import UNSET, Dimension, Range
+from archsift.spaces.dimensions import UNSET, Dimension
 from archsift.spaces.fields import Field, Key, Layout, by_full_name, without_part_names
 from archsift.spaces.nodes import Group, Node, Repeat
+from archsift.spaces.ranges import Range
 from archsift.spaces.variables import Variable
 
 Presence = Mapping[Field, Array]
@@ -41,13 +43,9 @@ class Tree:
         self.fields = layout.fields
         inner = [field for field in self.fields if field.space]
         self.ruled = [field for field in layout.given if field.space and field.space.rules]
-        self._judges = [*inner, *self.ruled]
-        given = {field.key for field in layout.given}
-        self.parts = [
-            field
-            for field in sorted([*inner, *layout.given], key=lambda own: own.columns.min())
-            if not field.repeats and not any(field.key[:n] in given for n in range(len(field.key)))
-        ]
+        # The fields whose own spaces may find an architecture invalid.
+        self._validators = [*inner, *self.ruled]
+        self.parts = _outermost([*inner, *layout.given])
         self.by_key = {field.key: field for field in self.fields}
         self.by_full_name = by_full_name(self.fields)
         self.named = without_part_names(self.by_full_name) if root.has_parts else self.by_full_name
@@ -81,6 +79,7 @@ class Tree:
         return {field: conditions[field] for field in order}
 
     def check_conditions(self) -> None:
+        """Refuse a condition that names an unknown choice or value."""
         genes = self.placeholders[None]
         presence = self.presence(genes)
         for condition in filter(None, self.conditions.values()):
@@ -159,6 +158,7 @@ class Tree:
         return present
 
     def variable(self, field: Field, genes: Genes, present: Array) -> Variable:
+        """A field's values, as rules see them. Those of an inner space are its text forms."""
         if field.dimension:
             values = field.dimension.array(genes[:, field.columns])
         else:
@@ -187,8 +187,8 @@ class Tree:
     def is_valid(self, genes: Genes) -> Array:
         """Whether each inner space and each group with rules accepts its share."""
         valid = np.ones(len(genes), bool)
-        presence = self.presence(genes) if self._judges else {}
-        for field in self._judges:
+        presence = self.presence(genes) if self._validators else {}
+        for field in self._validators:
             assert field.space
             if (present := enclosing_blocks(field, genes, presence)).any():
                 is_sound = field.space.is_valid(field.inner_genes(genes, present))
@@ -196,6 +196,7 @@ class Tree:
         return valid
 
     def list_all(self, limit: int) -> Genes | None:
+        """Every architecture, or None past `limit`. Each place in turn multiplies the rows."""
         if _fewest(self.root, limit) > limit:
             return None
         genes = self.placeholders[None]
@@ -249,6 +250,17 @@ def put(genes: Genes, field: Field, where: Array, rows: Genes) -> None:
     own = genes[:, field.spans]
     own[where] = rows
     genes[:, field.spans] = own
+
+
+def _outermost(spaces: list[Field]) -> list[Field]:
+    """Those that lie in no repeat and in none of the others, in the order of their genes."""
+    keys = {field.key for field in spaces}
+
+    def is_nested(field: Field) -> bool:
+        return any(field.key[:length] in keys for length in range(len(field.key)))
+
+    in_order = sorted(spaces, key=lambda field: field.columns.min())
+    return [field for field in in_order if not field.repeats and not is_nested(field)]
 
 
 def _fewest(node: Node, limit: int) -> int:

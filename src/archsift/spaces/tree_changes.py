@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from archsift.errors import InputError, located
-from archsift.spaces.base import Array, Carried, Configs, Genes, Space, carry_from
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Carried, Configs, Space, carry_from
 from archsift.spaces.conditions import candidates
 from archsift.spaces.dimensions import UNSET, Dimension, Options
 from archsift.spaces.fields import Field, Key
@@ -109,15 +110,15 @@ class Cover(Tree):
     def _widen(self, node: Node, key: Key, tried: Sequence[Any], earlier: Sequence[Node]) -> Node:
         """`tried` has the node's values, in the order of the configs and then of their blocks."""
         if isinstance(node, Group):
-            return self._widen_group(node, key, tried, _alike(earlier, Group))
+            return self._widen_group(node, key, tried, _versions_of_kind(earlier, Group))
         if isinstance(node, Repeat):
-            return self._widen_repeat(node, key, tried, _alike(earlier, Repeat))
+            return self._widen_repeat(node, key, tried, _versions_of_kind(earlier, Repeat))
         if isinstance(node, Space):
             if not tried:
                 return node
-            self._carried[key] = carry_from(node, tried, _alike(earlier, Space))
+            self._carried[key] = carry_from(node, tried, _versions_of_kind(earlier, Space))
             return self._carried[key].cover
-        former = _alike(earlier, Dimension)
+        former = _versions_of_kind(earlier, Dimension)
         values = [_as_listed(value, former) for value in tried]
         return Widened(node, values, _last_default([*former, node]), self._when(node, key))
 
@@ -182,12 +183,12 @@ def _values_of(
         )
     missing: Any = {} if isinstance(child, Group) else UNSET
     if isinstance(child, Repeat):
-        missing = _last_default([*_alike(earlier, Repeat), child])
+        missing = _last_default([*_versions_of_kind(earlier, Repeat), child])
     values = (config.get(name, missing) for config in tried)
     return [value for value in values if value is not UNSET]
 
 
-def _alike(earlier: Sequence[Node], kind: type) -> list[Any]:
+def _versions_of_kind(earlier: Sequence[Node], kind: type) -> list[Any]:
     """A node's former versions, which must all be of its kind."""
     names = {Dimension: "a choice", Group: "a group", Repeat: "a repeat", Space: "a space"}
     for before in earlier:

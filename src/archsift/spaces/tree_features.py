@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from archsift.spaces.base import OF_A_CHOICE, Array, Features, Genes
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import OF_A_CHOICE, Features
 from archsift.spaces.fields import Field
 from archsift.spaces.repeat_features import repeat_features
 from archsift.spaces.tree import Tree
 
 # The choices of a group share this many features, and none gets more than the second number.
+# Past that, options share a feature: fits stay quick, and cannot tell those options apart.
 _CATEGORY_FEATURES, _MOST_CATEGORIES = 4096, 256
 
 
@@ -47,9 +49,8 @@ def _of_choice(field: Field, genes: Genes, present: Array, most: int) -> Feature
     column = genes[:, field.columns].copy()
     features = {}
     if (levels := field.choice.levels(column)) is not None:
-        features["reals" if field.choice.is_fine else "levels"] = np.where(present, levels, 0.5)[
-            None
-        ]
+        kind = "reals" if field.choice.is_fine else "levels"
+        features[kind] = np.where(present, levels, 0.5)[None]
     if len(categories := field.choice.categories(column, most)):
         features["categories" if levels is None else "values"] = categories & present
     return features | {"active": present[None]}

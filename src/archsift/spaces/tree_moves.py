@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.random import Generator
 
-from archsift.spaces.base import Array, Genes
+from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.fields import Field
 from archsift.spaces.nodes import width_of
 from archsift.spaces.tree import Tree
 
-# A copy of its neighbour keeps rules such as rising widths, and a fresh block explores.
+# The share of inserted blocks that copy a neighbour.
+# A copy keeps rules such as rising widths, and a fresh block explores.
 _COPIED_SHARE = 0.5
 
 
@@ -26,6 +27,7 @@ def sample(tree: Tree, n: int, rng: Generator) -> Genes:
 
 
 def redraw(tree: Tree, values: Array, columns: Array, rng: Generator) -> Array:
+    """Another value for each of the given genes, drawn by the field that it belongs to."""
     redrawn, owners = values.copy(), tree.owners[columns]
     for owner in np.unique(owners):
         field, chosen = tree.fields[owner], owners == owner
@@ -65,13 +67,15 @@ def _resize(tree: Tree, field: Field, genes: Genes, columns: Array, rng: Generat
     repeat, n, rows = field.repeat, len(genes), np.arange(len(genes))
     assert repeat
     lengths = repeat.least + genes[rows, columns]
-    grows = (lengths == repeat.least) | ((lengths < repeat.most) & (rng.random(n) < 0.5))
+    must_grow, may_grow = lengths == repeat.least, lengths < repeat.most
+    grows = must_grow | (may_grow & (rng.random(n) < 0.5))
     places = rng.integers(lengths + grows)
 
     # Shape (n, blocks, genes of a block).
     spans = columns[:, None, None] + np.arange(1, repeat.width).reshape(repeat.most, -1)
     order = np.arange(repeat.most)
     is_shifted = order >= places[:, None]
+    # Each block's former position. A block that is inserted starts as a copy of its neighbour.
     sources = order + is_shifted * np.where(grows, -1, 1)[:, None]
     sources = sources.clip(0, repeat.most - 1)
     blocks = genes[rows[:, None, None], spans[rows[:, None], sources]]

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 import numpy as np
 
 from archsift.errors import ArchError, quoted, suggest
-from archsift.spaces.base import Array, Genes
+from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.dimensions import UNSET
 from archsift.spaces.fields import Field, Key
 from archsift.spaces.nodes import Group, Node, Repeat
-from archsift.spaces.parsing import as_list, read_each
+from archsift.spaces.parsing import as_list, length_range, read_each
 from archsift.spaces.tree import Tree
 from archsift.spaces.tree_text import read_list
 
@@ -35,8 +35,10 @@ class Reader:
         # For each architecture, by column.
         self._given: list[dict[int, int]] = []
         self._faults: list[dict[int, str]] = []
+        # For each inner space: the row, the place and the architecture that was given for it.
         self._inner: dict[Field, list[tuple[int, Place, Any]]] = collections.defaultdict(list)
         self._genes_of_texts: dict[tuple[Field, str], int | str] = {}
+        # The row and column of each gene that comes from a repeat's default list.
         self._defaulted: set[tuple[int, int]] = set()
 
     def read(self, archs: Sequence[Any]) -> Genes:
@@ -44,7 +46,9 @@ class Reader:
         genes = np.tile(self._tree.placeholders, (len(archs), 1))
         is_given = np.zeros(genes.shape, bool)
         for row, given in enumerate(self._given):
-            genes[row, list(given)], is_given[row, list(given)] = list(given.values()), True
+            columns = list(given)
+            genes[row, columns] = list(given.values())
+            is_given[row, columns] = True
         self._read_inner_spaces(genes, is_given)
         has_value = self._fill_defaults(genes, is_given)
         required = self._tree.active(self._tree.required(genes))
@@ -53,8 +57,8 @@ class Reader:
             raise ArchError(self._first_fault(row, lacking[row]), row)
         for row, column in self._defaulted:
             is_given[row, column] = False
-        counts = required | (is_given & self._tree.keeps_what_is_given)
-        return np.where(counts, genes, self._tree.placeholders)
+        is_kept = required | (is_given & self._tree.keeps_what_is_given)
+        return np.where(is_kept, genes, self._tree.placeholders)
 
     # The first pass.
 
@@ -136,9 +140,8 @@ class Reader:
         if items is UNSET:
             return
         if len(place) < len(field.repeats):
-            for index, item in enumerate(
-                self._note_length(field.repeats[len(place)], place, items)
-            ):
+            blocks = self._note_length(field.repeats[len(place)], place, items)
+            for index, item in enumerate(blocks):
                 self._note_items(field, (*place, index), item)
         elif field.choice:
             if (field, items) not in self._genes_of_texts:
@@ -160,7 +163,7 @@ class Reader:
             self._note_gene(field, place, str(error))
             return ()
         if not repeat.least <= len(blocks) <= repeat.most:
-            allowed = f"{repeat.least} to " * (repeat.least < repeat.most) + str(repeat.most)
+            allowed = length_range(repeat.least, repeat.most)
             self._note_gene(field, place, f"its length is {len(blocks)}, and must be {allowed}.")
             return ()
         gene = len(blocks) - repeat.least

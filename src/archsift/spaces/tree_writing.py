@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from archsift.spaces.base import Array, Config, Genes
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Config
 from archsift.spaces.dimensions import UNSET
 from archsift.spaces.fields import Field, Key
 from archsift.spaces.nodes import Group, Node, Repeat
@@ -52,9 +53,11 @@ class Writer:
             return self._as_lists(field, self._values(node.block, (*key, None)))
         present = self._presence[field]
         if field.space:
-            return self._spread(field, field.space.configs(field.inner_genes(self._genes, present)))
+            return self._scatter(
+                field, field.space.configs(field.inner_genes(self._genes, present))
+            )
         assert field.choice
-        return self._spread(field, field.choice.values(self._genes[:, field.columns][present]))
+        return self._scatter(field, field.choice.values(self._genes[:, field.columns][present]))
 
     def _column(self, field: Field) -> list[Any]:
         values = self._inner_texts(field) if field.space else self._values(field.node, field.key)
@@ -79,31 +82,31 @@ class Writer:
         return [text[1:] for text in texts]
 
     def _items(self, field: Field) -> Array:
+        """The text of a field's value in each place. Each distinct value is written once."""
         present = self._presence[field]
         write: Callable[[Any], str]
         if field.space:
             write = bare_item if field.repeats else escape
-            return self._spread(field, list(map(write, self._inner_texts(field)[present])))
+            return self._scatter(field, list(map(write, self._inner_texts(field)[present])))
         assert field.choice
         write = write_item if field.repeats else write_value
         distinct, chosen = np.unique(self._genes[:, field.columns][present], return_inverse=True)
-        return self._spread(
-            field, _objects(list(map(write, field.choice.values(distinct))))[chosen]
-        )
+        texts = _objects(list(map(write, field.choice.values(distinct))))
+        return self._scatter(field, texts[chosen])
 
     def _inner_texts(self, field: Field) -> Array:
         assert field.space
         own = field.inner_genes(self._genes, self._presence[field])
-        return self._spread(field, field.space.format(own))
+        return self._scatter(field, field.space.format(own))
 
     def _as_lists(self, length: Field, blocks: Array) -> Array:
         """Turn the last axis into lists, each as long as the repeat is there."""
         present = self._presence[length]
         lengths = length.lengths(self._genes)[present].tolist()
         lists = [own[:count] for own, count in zip(blocks[present].tolist(), lengths, strict=True)]
-        return self._spread(length, lists)
+        return self._scatter(length, lists)
 
-    def _spread(self, field: Field, values: list[Any] | Array) -> Array:
+    def _scatter(self, field: Field, values: list[Any] | Array) -> Array:
         """Put one value in each place where the field is present."""
         present = self._presence[field]
         spread = np.full(present.shape, UNSET, object)

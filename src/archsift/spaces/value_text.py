@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 _NEEDS_ESCAPE = re.compile(r"[%|=;\x00-\x1f\x7f]|^\s|\s$")
+_SYNONYMS = {"none": "null", "": "null", "yes": "true", "no": "false"}
 
 
 def write_value(value: Any) -> str:
@@ -20,12 +21,11 @@ def write_value(value: Any) -> str:
 
 
 def escape(text: str) -> str:
+    """Percent-encode the separators of the text form, and what would not survive in a line."""
     return _NEEDS_ESCAPE.sub(lambda match: quote(match[0], safe=""), text)
 
 
 def loose(text: str) -> str:
     """What is left of a value's spelling without case, spaces, quotes and kinds of bracket."""
     bare = re.sub(r"""[\s"']""", "", unquote(text)).casefold()
-    return {"none": "null", "": "null", "yes": "true", "no": "false"}.get(
-        bare, bare.replace("(", "[").replace(")", "]")
-    )
+    return _SYNONYMS.get(bare, bare.replace("(", "[").replace(")", "]"))

@@ -85,8 +85,8 @@ def read_literals(table: Mapping[str, Any]) -> dict[str, Any]:
             f"{_LITERALS} must give arguments as Python literals in quotes, such as "
             f'{{ values = "[(3, 3), (5, 5)]" }}, unlike {quoted(literals)}.'
         ) from None
-    for name in read.keys() & arguments.keys():
-        raise InputError(f"{name} is given twice, once under {_LITERALS}. Remove one.")
+    if twice := read.keys() & arguments.keys():
+        raise InputError(f"{min(twice)} is given twice, once under {_LITERALS}. Remove one.")
     return arguments | read
 
 

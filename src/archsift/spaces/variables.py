@@ -1,22 +1,22 @@
 """A batch of architectures as named arrays, which is what rules are evaluated on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
+from archsift.spaces.arrays import Array
 
 
 class Variable(NamedTuple):
     """One choice, length or fact, for a batch of n architectures."""
 
-    values: NDArray[Any]
+    values: Array
     """Shape (n, *places), with one axis for each repeat around it, as long as that may be.
     Floats for numbers, and otherwise objects. Where it is absent, a value means nothing."""
-    present: NDArray[Any]
+    present: Array
     """Booleans of that shape: false past a repeat's length, and where a condition rules it out."""
     repeats: tuple[str, ...] = ()
     """The names of the repeats around it, outermost first."""
-    columns: NDArray[Any] | None = None
+    columns: Array | None = None
     """Shape (*places): the gene behind each value. None for a fact."""
 
 

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from archsift.errors import ArchError, InputError, check_count, quoted
-from archsift.spaces.arrays import uniform_masks
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Space, is_number
+from archsift.spaces.arrays import Array, Genes, uniform_masks
+from archsift.spaces.base import Carried, Config, Configs, Features, Space, is_number
 from archsift.spaces.parsing import config_lists, read_each
 
 MAX_SIZE = 1_000_000
@@ -20,7 +20,18 @@ _NEGLIGIBLE = 1e-6
 
 
 class BitSpace(Space):
-    """Strings of `size` bits. The text form is like `0110`."""
+    """Strings of bits. A config is `{"x": [0, 1, 1, 0]}`, and the text form is like `0110`.
+
+    Args:
+        size: The number of bits, from 1 to 1,000,000.
+
+    Raises:
+        InputError: If the size is not allowed.
+
+    Example:
+        >>> archsift.BitSpace(4).key({"x": [0, 1, 1, 0]})
+        '0110'
+    """
 
     def __init__(self, size: int) -> None:
         self.sizes = np.full(check_count("size", size, 1, MAX_SIZE), 2)
@@ -65,9 +76,20 @@ class BitSpace(Space):
 
 
 class RealSpace(Space):
-    """Vectors between `low` and `high`, each number a gene of `bits` bits.
+    """Vectors of real numbers. A config is `{"x": [0.5, -1.25]}`, with the text form `0.5|-1.25`.
 
-    A bound is one number for all, or a list. The text form is like `0.5|-1.25`.
+    Args:
+        low: The lower bound: one number for all, or a list with one for each.
+        high: The upper bound, in the same way.
+        size: How many numbers a vector has. By default it is the length of the bounds, or 1.
+        bits: The resolution, from 1 to 40. Each number takes `2**bits` evenly spaced values.
+
+    Raises:
+        InputError: If the bounds are not finite and in order, or their lengths differ.
+
+    Example:
+        archsift.RealSpace(-5, 5, size=10)
+        archsift.RealSpace([0, -1], [1, 1])
     """
 
     dtype = np.int64

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from archsift.spaces.arrays import one_hot
-from archsift.spaces.base import Array, is_number
+from archsift.spaces.arrays import Array, one_hot
+from archsift.spaces.base import is_number
 from archsift.spaces.dimensions import ONE_HOT_NUMBERS, UNSET, Dimension
 from archsift.spaces.value_text import write_value
 from archsift.spaces.values import value_key

@@ -6,7 +6,8 @@ from typing import Any, Self, TypeVar
 
 from numpy.random import Generator
 
-from archsift.spaces.base import Array, Carried, Config, Configs, Features, Genes, Graph, Space
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Carried, Config, Configs, Features, Space
 from archsift.spaces.facts import FactSource
 from archsift.spaces.variables import Variable
 
@@ -22,11 +23,10 @@ class Wrapper(Space):
     def __init__(self, whole: Space) -> None:
         self.whole, self.sizes, self.dtype = whole, whole.sizes, whole.dtype
         self.fact_sources, self.built_in = whole.fact_sources, whole.built_in
-        self.rules, self.slots = whole.rules, whole.slots
-        self.ops, self.zero, self.identity = whole.ops, whole.zero, whole.identity
+        self.rules = whole.rules
 
     def __getattr__(self, name: str) -> Any:
-        """What only some kinds of space have, such as `choices` and `parts`."""
+        """What only some kinds of space have, such as `choices`, `parts` and `ops`."""
         if name == "whole" or name.startswith("__"):  # `copy` asks before there is a `whole`
             raise AttributeError(name)
         return getattr(self.whole, name)
@@ -71,15 +71,6 @@ class Wrapper(Space):
 
     def split(self, genes: Genes) -> Iterator[tuple[str, Space, Genes]]:
         return self.whole.split(genes)
-
-    def used_ops(self, config: Config) -> list[str]:
-        return self.whole.used_ops(config)
-
-    def config_of(self, ops: Sequence[str]) -> Config:
-        return self.whole.config_of(ops)
-
-    def graph(self, config: Config) -> Graph:
-        return self.whole.graph(config)
 
     def is_valid(self, genes: Genes) -> Array:
         return self.whole.is_valid(genes)

@@ -16,10 +16,24 @@ _NAMED = {"glyphs": glyphs, "cifar10": public.cifar10, "fashionmnist": public.fa
 def load_data(
     source: str | os.PathLike[str], *, image_size: int = 32, examples: int | None = None
 ) -> Dataset:
-    """`glyphs`, `cifar10`, `fashion-mnist`, an `.npz` file, or a folder.
+    """Load labelled images, and split them for training, validation and test.
 
-    Images in folders are scaled to one size, of at most `image_size` pixels a side.
-    `examples` keeps only that many for training, and at most as many for validation.
+    A part that the source lacks is taken from its training images, with a fixed seed.
+
+    Args:
+        source: "glyphs", which is generated; "cifar10" or "fashion-mnist", which are downloaded
+            once; an `.npz` file; or a folder that has a folder of images for each class.
+        image_size: The most pixels a side. Images in folders are scaled to one size within it.
+        examples: How many images to keep for training, and at most for validation. By default, all.
+
+    Returns:
+        The `Dataset`, for `Trainer`.
+
+    Raises:
+        InputError: If the source is missing or damaged, or a class has too few images.
+
+    Example:
+        data = archsift.nets.load_data("glyphs", examples=200)
     """
     path, name = Path(source), str(source).lower().replace("-", "").replace("_", "")
     check_count("image_size", image_size, 2, 1024)

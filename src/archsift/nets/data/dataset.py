@@ -9,14 +9,19 @@ import numpy as np
 from archsift.errors import InputError
 from archsift.spaces import Array
 
+# For validation, and again for test. More images give steadier scores, but leave fewer to train on
+# and take longer to evaluate.
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 5000
 
 
 class Images(NamedTuple):
+    """Images with their labels."""
+
     x: Array
     """(n, channels, height, width): bytes, which stand for 0 to 1, or floats."""
     y: Array
+    """Shape (n,): each image's class."""
 
     def take(self, rows: Array) -> "Images":
         return Images(self.x[rows], self.y[rows])
@@ -35,6 +40,19 @@ class Raw:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Labelled images in three parts, as `load_data` gives them.
+
+    Each part has `x`, the images in the shape (n, channels, height, width), and `y`, each image's
+    index in `classes`. The images are floats, or bytes that stand for 0 to 1.
+
+    Attributes:
+        train: The images that networks learn from.
+        valid: The images that the search scores networks on.
+        test: The images that are held back for the winner.
+        classes: The names of the classes.
+        mirrors: Whether a mirrored image keeps its class, so that training may mirror them.
+    """
+
     train: Images
     valid: Images
     test: Images
@@ -43,6 +61,7 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
+        """A short hash of the training and validation data."""
         digest = hashlib.sha256()
         for array in (*self.train, *self.valid):
             digest.update(np.ascontiguousarray(array).data)
@@ -62,22 +81,20 @@ def split(raw: Raw, examples: int | None) -> Dataset:
         )
     rng, share = np.random.default_rng(0), min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(labels))
     pool = Images(raw.train.x, labels)
+    # For each class, the rows that no part has taken yet.
     remaining = [rng.permutation(np.flatnonzero(labels == c)) for c in range(len(names))]
     held_out = []
     for given in (raw.valid, raw.test):
         if given is not None:
             held_out.append(_relabel(given, names, pool.x.shape[1:]))
             continue
-        cuts = [
-            np.split(rows, [max(1, int(share * n))])
-            for rows, n in zip(remaining, counts, strict=True)
-        ]
-        held_out.append(pool.take(np.concatenate([taken for taken, _ in cuts])))
-        remaining = [rest for _, rest in cuts]
-    kept = min(1, (examples or len(labels)) / sum(map(len, remaining)))
-    train = pool.take(
-        np.concatenate([rows[: max(1, round(kept * len(rows)))] for rows in remaining])
-    )
+        sizes = [max(1, int(share * count)) for count in counts]
+        taken = [rows[:size] for rows, size in zip(remaining, sizes, strict=True)]
+        remaining = [rows[size:] for rows, size in zip(remaining, sizes, strict=True)]
+        held_out.append(pool.take(np.concatenate(taken)))
+    kept_share = min(1, (examples or len(labels)) / sum(map(len, remaining)))
+    kept = [rows[: max(1, round(kept_share * len(rows)))] for rows in remaining]
+    train = pool.take(np.concatenate(kept))
     valid, test = held_out
     if examples and examples < len(valid.y):
         valid = valid.take(rng.permutation(len(valid.y))[:examples])
@@ -85,7 +102,9 @@ def split(raw: Raw, examples: int | None) -> Dataset:
 
 
 def _relabel(images: Images, names: Array, shape: tuple[int, ...]) -> Images:
-    for label in np.setdiff1d(images.y, names).tolist():
+    """Held-out images, with each label as its index among the training images' `names`."""
+    if unknown := np.setdiff1d(images.y, names).tolist():
+        label = unknown[0]
         raise InputError(f"the class {label!r} has no training images. Add some, or remove it.")
     if not len(images.y) or images.x.shape[1:] != shape:
         raise InputError(f"held-out images must be like the others, {shape}, not {images.x.shape}.")

@@ -15,6 +15,7 @@ from archsift.errors import InputError
 from archsift.nets.data.dataset import Images, Raw
 from archsift.spaces import Array
 
+_Size = tuple[int, int]
 _SPLITS = {
     "train": ("train", "training"),
     "valid": ("val", "valid", "validation"),
@@ -29,28 +30,25 @@ def read_folder(folder: Path, most_pixels: int) -> Raw:
     roots = {
         part: inner[name] for part, names in _SPLITS.items() for name in names if name in inner
     }
-    listings = {
-        part: _listing(root)
-        for part, root in (roots if "train" in roots else {"train": folder}).items()
-    }
+    if "train" not in roots:
+        roots = {"train": folder}
+    listings = {part: _listing(root) for part, root in roots.items()}
     files = [file for listing in listings.values() for file in listing]
     with ThreadPoolExecutor() as pool:
-        headers = list(pool.map(_header, files))
-        common = collections.Counter(size for size, _ in headers).most_common(1)[0][0]
-        width, height = (max(2, round(side * min(1, most_pixels / max(common)))) for side in common)
-        mode = "L" if all(is_grey for _, is_grey in headers) else "RGB"
-        return Raw(
-            **{
-                part: Images(
-                    np.stack(
-                        list(pool.map(lambda file: _pixels(file, (width, height), mode), listing))
-                    ),
-                    np.array(list(listing.values())),
-                )
-                for part, listing in listings.items()
-            },
-            mirrors=False,
-        )
+        size, mode = _common_format(list(pool.map(_header, files)), most_pixels)
+        parts = {}
+        for part, listing in listings.items():
+            pixels = list(pool.map(lambda file: _pixels(file, size, mode), listing))
+            parts[part] = Images(np.stack(pixels), np.array(list(listing.values())))
+    return Raw(**parts, mirrors=False)
+
+
+def _common_format(headers: list[tuple[_Size, bool]], most_pixels: int) -> tuple[_Size, str]:
+    """The commonest size, scaled down to `most_pixels` a side, and grey or colour."""
+    ((commonest, _),) = collections.Counter(size for size, _ in headers).most_common(1)
+    scale = min(1, most_pixels / max(commonest))
+    width, height = (max(2, round(side * scale)) for side in commonest)
+    return (width, height), "L" if all(is_grey for _, is_grey in headers) else "RGB"
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -88,12 +86,13 @@ def _opened(file: Path) -> Iterator[Image.Image]:
         raise InputError(f"cannot read the image {file}: {error}. Replace or remove it.") from None
 
 
-def _header(file: Path) -> tuple[tuple[int, int], bool]:
+def _header(file: Path) -> tuple[_Size, bool]:
+    """An image's size, and whether it is grey."""
     with _opened(file) as image:
         return image.size, Image.getmodebase(image.mode) == "L"
 
 
-def _pixels(file: Path, size: tuple[int, int], mode: str) -> Array:
+def _pixels(file: Path, size: _Size, mode: str) -> Array:
     with _opened(file) as image:
         if image.mode in ("I", "F"):
             raise ValueError("its 32-bit pixels have no fixed range, so give such data as .npz")
@@ -112,17 +111,24 @@ def read_npz(file: Path) -> Raw:
     except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
         raise InputError("expected an .npz file of plain arrays, as numpy.savez writes.") from None
     parts = {
-        part: _checked(arrays[form.format(x)], arrays[form.format(y)], form.format(x))
-        for part, names in _SPLITS.items()
-        for form in ["{}"] * (part == "train") + [f for n in names for f in ("{}_" + n, n + "_{}")]
-        for x, y in _NPZ_NAMES
-        if form.format(x) in arrays and form.format(y) in arrays
+        part: _checked(arrays[x], arrays[y], x)
+        for part in _SPLITS
+        for x, y in _array_names(part)
+        if x in arrays and y in arrays
     }
     if "train" not in parts:
         raise InputError(f"expected arrays x and y, or x_train and y_train, not {list(arrays)}.")
     if len({images.x.dtype for images in parts.values()}) > 1:
         raise InputError("some images are bytes and some are floats. Save all in one type.")
     return Raw(**parts, mirrors=False)
+
+
+def _array_names(part: str) -> list[tuple[str, str]]:
+    """What a part's images and labels may be called, such as x_val and y_val."""
+    patterns = ["{}"] if part == "train" else []
+    for name in _SPLITS[part]:
+        patterns += ["{}_" + name, name + "_{}"]
+    return [(pattern.format(x), pattern.format(y)) for pattern in patterns for x, y in _NPZ_NAMES]
 
 
 def _checked(x: Array, y: Array, name: str) -> Images:
@@ -132,10 +138,16 @@ def _checked(x: Array, y: Array, name: str) -> Images:
             f"second or last if there are any. It has {x.dtype} of shape {x.shape}."
         )
     if y.ndim == 2 and y.size:
-        y = y[:, 0] if y.shape[1] == 1 else y.argmax(1) if np.allclose(y.sum(1), 1) else y
+        if y.shape[1] == 1:
+            y = y[:, 0]
+        elif np.allclose(y.sum(1), 1):  # one-hot labels
+            y = y.argmax(1)
     if y.shape != x.shape[:1] or (y.dtype.kind == "f" and (y != y.round()).any()):
         raise InputError(
             f"each of the {len(x)} images of {name} needs one class; got {y.shape} {y.dtype}."
         )
-    x = x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2) if x.shape[3] < x.shape[1] else x
+    if x.ndim == 3:
+        x = x[:, None]
+    elif x.shape[3] < x.shape[1]:  # the channels are last
+        x = x.transpose(0, 3, 1, 2)
     return Images(x if x.dtype == np.uint8 else x.astype(np.float32), y)

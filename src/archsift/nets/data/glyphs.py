@@ -21,6 +21,7 @@ _SEGMENTS = {
     "g": (2, 3),
 }
 _DIGITS = ("abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg")
+# More stray strokes make the digits harder to read.
 _STRAYS = 3
 
 
@@ -32,21 +33,30 @@ def glyphs() -> Raw:
 def _draw(n: int, rng: np.random.Generator) -> Images:
     labels = np.arange(n) % len(_DIGITS)
     angles = rng.uniform(-0.7, 0.7, (n, 1))
-    points = (_CORNERS @ [1, 1j] + rng.normal(0, 0.08, (n, 6, 2)) @ [1, 1j]) * np.exp(1j * angles)
-    points = points * rng.uniform(3.5, 5.5, (n, 1)) + rng.uniform(5.5, 9.5, (n, 1, 2)) @ [1, 1j]
+    # Points are complex numbers, so that a rotation is a product.
+    bent = _complex(_CORNERS) + _complex(rng.normal(0, 0.08, (n, 6, 2)))
+    scales = rng.uniform(3.5, 5.5, (n, 1))
+    centres = _complex(rng.uniform(5.5, 9.5, (n, 1, 2)))
+    points = bent * np.exp(1j * angles) * scales + centres
     canvas = np.zeros((n, _SIZE, _SIZE))
     for name, (start, end) in _SEGMENTS.items():
         lit = np.array([name in digit for digit in _DIGITS])[labels, None, None]
         canvas = np.maximum(canvas, lit * _stroke(points[:, start], points[:, end]))
     for _ in range(_STRAYS):
-        starts = rng.uniform(0, _SIZE, (n, 2)) @ [1, 1j]
-        canvas = np.maximum(canvas, _stroke(starts, starts + 3 * np.exp(1j * rng.uniform(0, 7, n))))
+        starts = _complex(rng.uniform(0, _SIZE, (n, 2)))
+        ends = starts + 3 * np.exp(1j * rng.uniform(0, 7, n))
+        canvas = np.maximum(canvas, _stroke(starts, ends))
     pixels = (0.15 + 0.7 * canvas + rng.normal(0, 0.1, canvas.shape)).clip(0, 1)
     return Images((255 * pixels[:, None]).astype(np.uint8), labels)
 
 
+def _complex(pairs: Array) -> Array:
+    return pairs @ [1, 1j]
+
+
 def _stroke(starts: Array, ends: Array) -> Array:
-    """Points are complex numbers. Brightness falls with the distance from the line between them."""
+    """One image for each line. Brightness falls with the distance from the line."""
     offsets = np.arange(_SIZE) + 1j * np.arange(_SIZE)[:, None] - starts[:, None, None]
     lines = (ends - starts)[:, None, None]
-    return (1.2 - np.abs(offsets - (offsets / lines).real.clip(0, 1) * lines)).clip(0, 1)
+    nearest_on_line = (offsets / lines).real.clip(0, 1) * lines
+    return (1.2 - np.abs(offsets - nearest_on_line)).clip(0, 1)

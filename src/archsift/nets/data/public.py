@@ -56,6 +56,7 @@ def read_if_public(folder: Path) -> Raw | None:
 
 
 def _idx(files: list[Path]) -> Raw:
+    """The IDX files of the training images and labels, and then those of the test."""
     arrays = []
     for file in files:
         data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
@@ -66,9 +67,8 @@ def _idx(files: list[Path]) -> Raw:
 
 def _cifar_archive(path: Path) -> Raw:
     with tarfile.open(path) as archive:
-        return _cifar(
-            {Path(m.name).name: f.read() for m in archive if (f := archive.extractfile(m))}
-        )
+        members = ((member.name, archive.extractfile(member)) for member in archive)
+        return _cifar({Path(name).name: file.read() for name, file in members if file})
 
 
 def _cifar(files: Mapping[str, bytes]) -> Raw:
