@@ -21,6 +21,8 @@ _LOOKUP_BITS = 24
 
 
 class Imported(NamedTuple):
+    """How many runs of each kind an import met."""
+
     added: int
     amended: int
     """Runs whose architecture and score the study had, but with other metrics."""
@@ -36,6 +38,9 @@ def add_runs(study: Study, runs: Runs) -> Imported:
     Args:
         study: The study to add to.
         runs: Runs that were read with its space.
+
+    Returns:
+        How many were added, amended and known.
     """
     snapshot, space = study.snapshot(), study.space
     score, cover = snapshot.settings.metric or UNNAMED, snapshot.goal.cover
@@ -57,13 +62,13 @@ def add_runs(study: Study, runs: Runs) -> Imported:
             new[row] = {score: value} | metrics
         elif trial.value is not None and _is_close(trial.value, value):
             # The facts of the space are not a file's to change.
-            news = {
+            changed = {
                 name: own
                 for name, own in metrics.items()
                 if fold(name) not in facts and not history.had(trial, name, own)
             }
-            if news:
-                amendments[trial.number] = news
+            if changed:
+                amendments[trial.number] = changed
     if new:
         study.add_all([configs[row] for row in new], list(new.values()))
     if amendments:
@@ -82,6 +87,7 @@ class _History:
         for event in Store(study.path).read(0)[: snapshot.record.length]:
             if event["kind"] in ("ended", "amended"):
                 self._reports[event["trial"]].append(event["metrics"])
+        # By a coarse key of config and score: the exact real numbers of each trial that has it.
         self._unclaimed: dict[Hashable, dict[int, list[float]]] = collections.defaultdict(dict)
         configs = _canonical_configs(snapshot.goal.cover, snapshot.genes)
         for trial, config in zip(self._trials, configs, strict=True):
@@ -95,7 +101,8 @@ class _History:
         """The trial that this run is, and no earlier one was. That of its `number` comes first."""
         key, reals = _lookup_key([config, score])
         alike = self._unclaimed.get(key, {})
-        for candidates in ([int(number)] if number in alike else [], alike):
+        same_number = [int(number)] if number in alike else []
+        for candidates in (same_number, alike):
             for own in candidates:
                 if all(map(_is_close, alike[own], reals)):
                     del alike[own]
@@ -103,6 +110,7 @@ class _History:
         return None
 
     def had(self, trial: Trial, name: str, value: float) -> bool:
+        """Whether a trial's metric has this value, or once had it."""
         return any(_is_close(own, value) for own in self._values(trial, name))
 
     def _values(self, trial: Trial, name: str) -> list[float]:

@@ -26,6 +26,9 @@ def read_source(source: str, space: Space, name: str | None = None) -> Sheet:
         source: A file, the address of an Optuna storage in SQLite, or the folder of a study.
         space: Its choices tell a header from a title.
         name: Which study of a storage, or which sheet of a workbook.
+
+    Raises:
+        InputError: If the source is missing, on a server, or cannot be read.
     """
     if match := _SQLITE_ADDRESS.fullmatch(source):
         return read_storage(Path(match[1]), name)

@@ -25,7 +25,8 @@ from archsift.tables.sheets import Sheet, fold
 # What exports put where a run lacks a parameter.
 _NOT_GIVEN = {"", "-", "nan"}
 _NUMERAL = re.compile(r"\s*[+\u2212-]?\d[\d\s.,'\u2019]*([eE][+-]?\d+)?\s*")
-# Rows that are parsed at once. One bad row makes its batch go one by one.
+# Rows that are parsed at once. Larger batches are quicker, but one bad row makes its whole batch
+# go one by one.
 _BATCH = 256
 
 
@@ -135,6 +136,8 @@ def _json(cell: str) -> Any:
 
 
 def _lists(cell: str, field: Field) -> Any:
+    """The values of a choice in a repeat, from a cell such as `[2,4]`."""
+
     def values(items: Any) -> Any:
         if isinstance(items, list):
             return list(map(values, items))
@@ -172,6 +175,7 @@ def _place(into: Any, key: Key, value: Any) -> Any:
 
 
 def _values(sheet: Sheet, name: str, dimension: Dimension) -> list[Any]:
+    """The value of one choice in each row, with UNSET where a row has none."""
     cells = sheet.column(name)
     if dimension.is_numeric:
         numerals = [bool(_NUMERAL.fullmatch(cell)) for cell in cells]

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterable, Sequence
 Step = tuple[float, ...]
 """A row's value in each column that counts progress, with -inf where it has none."""
 
-# A training that is cut short by its own early stopping has mostly come further than this.
+# A training that is cut short by its own early stopping has mostly come further than this share
+# of the longest. A higher share would catch more crashes, and drop more runs that ended well.
 _WELL_BEFORE = 0.5
 _SETS_LENGTH = re.compile("epoch|step|iter|batch|patience|^bs$", re.IGNORECASE)
 

@@ -83,7 +83,7 @@ def is_header(row: Sequence[str], space: Space) -> bool:
     """Whether a row has the name of a choice or `arch`, bare or under some tool's prefix."""
     choices = _choice_names(space)
     names = [cell.strip() for cell in row]
-    bare = [_after(layout.parameter, name) for layout in LAYOUTS.values() for name in names]
+    bare = [_after_prefix(layout.parameter, name) for layout in LAYOUTS.values() for name in names]
     return "config" in names or any(_path(name) in choices for name in names + bare)
 
 
@@ -96,24 +96,26 @@ def plain_names(sheet: Sheet, space: Space, asked: Collection[str]) -> Export:
         layout
         for layout in LAYOUTS.values()
         if layout.marks <= folded
-        or any(_path(_after(layout.parameter, name)) in choices for name in columns)
+        or any(_path(_after_prefix(layout.parameter, name)) in choices for name in columns)
     ]
     parameter = "|".join([_NO_PREFIX, *(layout.parameter for layout in layouts)])
     metric = "|".join([_NO_PREFIX, *(layout.metric for layout in layouts)])
     neither = "|".join([_NO_PREFIX, *(layout.bookkeeping for layout in layouts)])
 
     # A prefixed parameter is the choice, even where the run also logged a metric of that name.
-    renamed = {
-        name: choice for name in columns if (choice := choices.get(_path(_after(parameter, name))))
+    sources = {
+        choice: name
+        for name in columns
+        if (choice := choices.get(_path(_after_prefix(parameter, name))))
     }
-    renamed = {name: choice for choice, name in {c: n for n, c in renamed.items()}.items()}
+    renamed = {name: choice for choice, name in sources.items()}
     taken = set(map(fold, renamed.values()))
     columns = {name: cells for name, cells in columns.items() if fold(name) not in taken}
     taken |= set(map(fold, columns))
     bookkeeping = set()
     for name in [name for name in columns if name not in renamed and fold(name) not in asked]:
-        plain = choices.get(_path(name)) or _after(metric, name)
-        if re.fullmatch(neither, fold(name)) or _after(parameter, name):
+        plain = choices.get(_path(name)) or _after_prefix(metric, name)
+        if re.fullmatch(neither, fold(name)) or _after_prefix(parameter, name):
             bookkeeping.add(name)
         elif plain and fold(plain) not in taken:
             renamed[name] = plain
@@ -135,10 +137,11 @@ def _choice_names(space: Space) -> dict[str, str]:
 
 
 def _path(name: str) -> str:
+    """A folded name, with dots wherever a tool nests by slashes."""
     return fold(name).replace("/", ".")
 
 
-def _after(prefix: str, name: str) -> str:
+def _after_prefix(prefix: str, name: str) -> str:
     """What follows the prefix. Nothing, if the name does not have it."""
     match = re.match(prefix, name, re.IGNORECASE)
     return name[match.end() :] if match else ""

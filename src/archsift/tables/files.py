@@ -11,7 +11,7 @@ from typing import Any
 
 from archsift.errors import InputError, quoted
 from archsift.tables.parquet import read_parquet
-from archsift.tables.sheets import IsHeader, Sheet, columns_from, from_rows, header_ranks
+from archsift.tables.sheets import IsHeader, Sheet, best_header, columns_from, from_rows
 from archsift.tables.workbooks import read_workbook
 from archsift.tables.writing import unguarded
 
@@ -58,14 +58,14 @@ def _read_csv(path: Path, text: str, is_header: IsHeader) -> Sheet:
     """The separator is the one under which a row is the best header."""
     start = text[:_HEADER_SEARCH_CHARACTERS]
     ranks = {
-        separator: max(header_ranks(_split(start, separator, False), is_header), default=(0, 0, 0))
+        separator: best_header(_split(start, separator, strict=False), is_header)
         for separator in _SEPARATORS
     }
     separator = max(ranks, key=ranks.__getitem__)
     rows = _split(text, separator, strict=True)
     if "'" in text:
         rows = (list(map(unguarded, row)) for row in rows)
-    return from_rows(path, rows, -ranks[separator][-1], separator)
+    return from_rows(path, rows, ranks[separator].rows_before, separator)
 
 
 def _split(text: str, separator: str, strict: bool) -> Iterator[list[str]]:

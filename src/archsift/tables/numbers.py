@@ -48,16 +48,17 @@ def read_numbers(sheet: Sheet, name: str, wanted: Sequence[bool] | None = None) 
             "written like the column's others. Write it like 93.1, or leave it empty."
         )
     if None not in with_point and None not in with_comma:
-        _refuse_ambiguity(sheet, name, cells, np.array(with_point), np.array(with_comma))
+        _check_unambiguous(sheet, name, cells, np.array(with_point), np.array(with_comma))
         use_comma = any("," in text for text in texts)
     else:
         use_comma = None in with_point
     values = np.array(with_comma if use_comma else with_point, float)
-    _refuse_mixed_percentages(sheet, name, cells, values)
+    _check_one_unit(sheet, name, cells, values)
     return values
 
 
 def _read(text: str, decimal_mark: str) -> float | None:
+    """A cell's number if this is the decimal mark, or None if it then has none."""
     if text in _MISSING:
         return np.nan
     other = "," if decimal_mark == "." else "."
@@ -73,7 +74,7 @@ def _shows_decimal_point(cell: str) -> bool:
     return "." in cell and not _GROUPED[","].fullmatch(cell.strip())
 
 
-def _refuse_ambiguity(
+def _check_unambiguous(
     sheet: Sheet, name: str, cells: Sequence[str], with_point: Array, with_comma: Array
 ) -> None:
     """A column of values like 1,234 reads either way, unless the rest of the file settles it."""
@@ -97,7 +98,8 @@ def _decimal_marks(sheet: Sheet) -> set[str]:
     return marks if len(marks) == 1 else set()
 
 
-def _refuse_mixed_percentages(sheet: Sheet, name: str, cells: Sequence[str], values: Array) -> None:
+def _check_one_unit(sheet: Sheet, name: str, cells: Sequence[str], values: Array) -> None:
+    """Refuse a column that has both percentages and fractions."""
     percent = np.array(["%" in cell for cell in cells], bool)
     fractions = np.flatnonzero(~percent & (values > 0) & (values <= 1))
     if percent.any() and len(fractions):

@@ -20,18 +20,35 @@ from archsift.tables.sheets import Sheet, fold
 
 @dataclass(frozen=True)
 class Results:
-    """Architectures, one a row, and the columns beside them."""
+    """A table of architectures, one a row, and the columns beside them.
+
+    Attributes:
+        space: The space of the architectures.
+        genes: One row for each. `space.format(genes)` gives their texts, and `space.configs(genes)`
+            their configs.
+    """
 
     space: Space
     genes: Genes
     sheet: Sheet
 
     def numbers(self, column: str) -> Array:
+        """Read one column as numbers.
+
+        Args:
+            column: The column's name, in any letter case.
+
+        Returns:
+            One float for each row, with NaN where a value is missing. `93.1%` is 93.1.
+
+        Raises:
+            InputError: If there is no such column, or a cell is not plainly one number.
+        """
         return read_numbers(self.sheet, column)
 
     @functools.cached_property
     def metrics(self) -> dict[str, Array]:
-        """Every column of numbers. Others, such as notes, are left out."""
+        """Every column of numbers, by its name. Choices and other columns are left out."""
         found, describing = {}, describing_names(self.space)
         for name in self.sheet.columns:
             if fold(name) not in describing:
@@ -69,14 +86,25 @@ class Results:
 
 
 def read_results(path: str | os.PathLike[str], space: Space) -> Results:
-    """Read a table in which every row is an architecture of the space.
+    r"""Read a table in which every row is an architecture of the space.
 
     Args:
-        path: A file that has an `arch` column, or one column for each choice.
+        path: A file of CSV (plain or gzip), JSON, JSON Lines, Parquet or Excel. It has an `arch`
+            column, or one column for each choice.
         space: The space of its architectures.
+
+    Returns:
+        The table, as `Results`.
 
     Raises:
         InputError: If the file or one of its architectures cannot be read.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from archsift.tables import read_results
+        >>> _ = Path("results.csv").write_text("depth,accuracy\n2,0.91\n4,0.93\n")
+        >>> read_results("results.csv", archsift.ChoiceSpace({"depth": [2, 4]})).numbers("accuracy")
+        array([0.91, 0.93])
     """
     describing = describing_names(space)
     sheet = read_sheet(Path(path), lambda row: any(fold(cell) in describing for cell in row))
@@ -87,6 +115,7 @@ def read_results(path: str | os.PathLike[str], space: Space) -> Results:
 
 
 def _first_rows(keys: Array) -> dict[bytes, int]:
+    """The first row of each key. Going backwards lets it overwrite the later ones."""
     return dict(zip(keys[::-1].tolist(), range(len(keys) - 1, -1, -1), strict=True))
 
 

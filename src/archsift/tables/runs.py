@@ -24,6 +24,7 @@ _STEP = re.compile(r"(.*[/.])?_?(epoch|(global_)?step|(training_)?iter(ation)?)"
 _TELLS_RUNS_APART = re.compile(r"(.*[/._])?(seed|fold|repeat)|(run|trial)(_id|_name|_number)?")
 # Beside a state these name a run. Elsewhere they may only count the rows.
 _NAMES_A_RUN = ("name", "id", "number")
+_MOST_REASONS_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ def read_runs(
         required: Other metrics, whose columns must be numbers if they are there.
         column: The column that holds the score, where it has another name than `metric`.
 
+    Returns:
+        The runs, with notes on what was left out.
+
     Raises:
         InputError: If a number cannot be read for sure, or no finished run is in the space.
     """
@@ -66,10 +70,7 @@ def read_runs(
     sheet, bookkeeping = export.sheet, export.bookkeeping
     archs = read_archs(sheet, space)
     score, notes = _score_column(sheet, metric, column)
-    describing = describing_names(space)
-    others = {fold(n): n for n in sheet.columns if fold(n) not in describing and n != score}
-    if "done" in others and "trial_id" not in others and not _is_flag(sheet, others["done"]):
-        del others["done"]
+    others = _other_columns(sheet, space, score)
     if export.is_from_a_tracker and not others.keys() & {*states.STATE_COLUMNS, "done"}:
         notes.append(
             "The export has no column of states, so a run that crashed counts like any other. "
@@ -93,11 +94,7 @@ def read_runs(
 
     notes += about_curves
     if why_not:
-        counts = collections.Counter(why_not.values()).most_common(8)
-        notes.append(
-            f"Left out {len(why_not)} runs that did not finish: "
-            f"{', '.join(f'{count} {why}' for why, count in counts)}."
-        )
+        notes.append(_unfinished_note(list(why_not.values())))
     if strays:
         first = f"{sheet.place(strays[0])}: {outside[strays[0]]}"
         if len(strays) == len(finished):
@@ -111,8 +108,7 @@ def read_runs(
 
     names = [n for folded, n in others.items() if n not in bookkeeping and not _is_label(folded)]
     metrics, unread = _metrics(sheet, names, required, kept)
-    is_numbered = "number" in others and all(map(str.isdigit, sheet.column(others["number"])))
-    numbers = read_numbers(sheet, others["number"]) if is_numbered else np.full(len(genes), np.nan)
+    numbers = _run_numbers(sheet, others)
     direction = sheet.objectives.get(score)
     return Runs(genes[kept], scores[kept], metrics, numbers[kept], score, direction, notes + unread)
 
@@ -138,7 +134,31 @@ def _score_column(sheet: Sheet, metric: str | None, column: str | None) -> tuple
     )
 
 
+def _other_columns(sheet: Sheet, space: Space, score: str) -> dict[str, str]:
+    """The columns that hold neither a choice nor the score, by their folded names."""
+    describing = describing_names(space)
+    names = [name for name in sheet.columns if fold(name) not in describing and name != score]
+    others = {fold(name): name for name in names}
+    # Outside Ray's exports, `done` is a state only if it holds nothing but yes and no.
+    if "done" in others and "trial_id" not in others and not _is_flag(sheet, others["done"]):
+        del others["done"]
+    return others
+
+
+def _unfinished_note(reasons: list[str]) -> str:
+    counts = collections.Counter(reasons).most_common(_MOST_REASONS_SHOWN)
+    listed = ", ".join(f"{count} {why}" for why, count in counts)
+    return f"Left out {len(reasons)} runs that did not finish: {listed}."
+
+
+def _run_numbers(sheet: Sheet, others: dict[str, str]) -> Array:
+    if "number" in others and all(map(str.isdigit, sheet.column(others["number"]))):
+        return read_numbers(sheet, others["number"])
+    return np.full(len(sheet.rows), np.nan)
+
+
 def _is_label(folded: str) -> bool:
+    """Whether a column names a run or gives its state, and so is no metric."""
     return folded in (*states.STATE_COLUMNS, "done", "number", "run_id", "trial_id")
 
 
@@ -166,37 +186,68 @@ def _last_rows(
         if _TELLS_RUNS_APART.fullmatch(folded) or (has_state and folded in _NAMES_A_RUN)
     ]
     groups = list(zip(archs, *labels, strict=True))
-    counters = [name for folded, name in others.items() if _STEP.fullmatch(folded)]
-    counters.sort(key=lambda name: not fold(name).endswith("epoch"))  # steps may restart each epoch
-    ends, notes = list(range(len(groups))), []
-    reasons: Sequence[str | None] = [None] * len(ends)
-    if counters and len(set(groups)) < len(groups):
-        steps = list(zip(*(_progress(sheet, name) for name in counters), strict=True))
-        found = curves.split_curves(groups, steps, np.isfinite(scores).tolist())
-        ends = [curve[-1] for curve in found]
-        reasons = [None] * len(ends)
-        if len(ends) < len(groups):
-            lengths = [steps[row][0] for row in ends]
-            notes.append(
-                f"Read {len(groups)} rows as the curves of {len(ends)} runs, "
-                f"each scored by its last {counters[0]}."
-            )
-            if not has_state:
-                short = curves.cut_short(lengths, columns_of(space))
-                reasons = ["ended early" if is_short else None for is_short in short]
-            if len({length for length, why in zip(lengths, reasons, strict=True) if not why}) > 1:
-                notes.append("The curves differ in length. Remove any that did not finish.")
+    ends, reasons, notes = _ends_of_curves(sheet, space, others, groups, scores, has_state)
     if "done" in others and not has_state:
-        done, iterations = sheet.column(others["done"]), None
-        if "training_iteration" in others:
-            iterations = np.take(_progress(sheet, others["training_iteration"]), ends).tolist()
-        reasons = states.by_done([done[row] for row in ends], iterations)
-        if len({own for own, why in zip(iterations or [], reasons, strict=False) if not why}) > 1:
-            notes.append("Ray ended some runs sooner than others. Remove any that it pruned.")
+        reasons, about_ray = _ended_by_ray(sheet, others, ends)
+        notes += about_ray
     return ends, {row: why for row, why in zip(ends, reasons, strict=True) if why}, notes
 
 
+def _ends_of_curves(
+    sheet: Sheet,
+    space: Space,
+    others: dict[str, str],
+    groups: Sequence[Hashable],
+    scores: Array,
+    has_state: bool,
+) -> tuple[list[int], list[str | None], list[str]]:
+    """The last row of each learning curve, why it is unfinished or None, and notes.
+
+    In a file with one row for each run, every row is the last of its own.
+    """
+    counters = [name for folded, name in others.items() if _STEP.fullmatch(folded)]
+    counters.sort(key=lambda name: not fold(name).endswith("epoch"))  # steps may restart each epoch
+    if not counters or len(set(groups)) == len(groups):
+        return list(range(len(groups))), [None] * len(groups), []
+    steps = list(zip(*(_progress(sheet, name) for name in counters), strict=True))
+    found = curves.split_curves(groups, steps, np.isfinite(scores).tolist())
+    ends = [curve[-1] for curve in found]
+    reasons: list[str | None] = [None] * len(ends)
+    if len(ends) == len(groups):
+        return ends, reasons, []
+
+    lengths = [steps[row][0] for row in ends]
+    notes = [
+        f"Read {len(groups)} rows as the curves of {len(ends)} runs, "
+        f"each scored by its last {counters[0]}."
+    ]
+    if not has_state:
+        short = curves.cut_short(lengths, columns_of(space))
+        reasons = ["ended early" if is_short else None for is_short in short]
+    if _finished_lengths_differ(lengths, reasons):
+        notes.append("The curves differ in length. Remove any that did not finish.")
+    return ends, reasons, notes
+
+
+def _ended_by_ray(
+    sheet: Sheet, others: dict[str, str], ends: list[int]
+) -> tuple[list[str | None], list[str]]:
+    """Why each run is unfinished by the `done` in its last row, and notes."""
+    done, iterations = sheet.column(others["done"]), None
+    if "training_iteration" in others:
+        iterations = np.take(_progress(sheet, others["training_iteration"]), ends).tolist()
+    reasons = states.by_done([done[row] for row in ends], iterations)
+    if iterations and _finished_lengths_differ(iterations, reasons):
+        return reasons, ["Ray ended some runs sooner than others. Remove any that it pruned."]
+    return reasons, []
+
+
+def _finished_lengths_differ(lengths: Sequence[float], reasons: Sequence[str | None]) -> bool:
+    return len({length for length, why in zip(lengths, reasons, strict=True) if not why}) > 1
+
+
 def _progress(sheet: Sheet, name: str) -> list[float]:
+    """A column that counts steps, with -inf where a row has none."""
     return np.nan_to_num(read_numbers(sheet, name), nan=-math.inf).tolist()
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,8 @@ IsHeader = Callable[[Sequence[str]], bool]
 
 @dataclass(frozen=True)
 class Sheet:
+    """The columns of one file or stored study, by their names."""
+
     path: Path
     columns: dict[str, Cells]
     rows: Sequence[int]
@@ -37,6 +39,7 @@ class Sheet:
     objectives: dict[str, str] = field(default_factory=dict)
     """For a stored study: the columns that it optimized, each with its direction."""
     row_word: str = "row"
+    """What a message calls a row."""
 
     def find(self, name: str) -> str | None:
         """The column called `name`, in any letter case."""
@@ -48,6 +51,7 @@ class Sheet:
         return matches[0] if matches else None
 
     def column(self, name: str) -> Sequence[str]:
+        """A column as text."""
         cells = self.stored(name)
         return cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells
 
@@ -59,6 +63,7 @@ class Sheet:
         return self.columns[found]
 
     def place(self, index: int) -> str:
+        """Where a row is, for a message."""
         return f"{self.path}, {self.row_word} {self.rows[index]}"
 
     @functools.cached_property
@@ -80,13 +85,25 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def header_ranks(rows: Iterable[Sequence[str]], is_header: IsHeader) -> list[tuple[bool, int, int]]:
-    """A rank for each of the first rows. The greatest is the header's, and ends in -index.
+class HeaderRank(NamedTuple):
+    """How well a row would do as the header. The greatest rank is the best."""
 
-    Where no row looks like a header, the first of the widest stands for it.
-    """
-    first = itertools.islice(rows, HEADER_SEARCH_ROWS)
-    return [(is_header(row), sum(map(bool, row)), -index) for index, row in enumerate(first)]
+    is_header: bool = False
+    names: int = 0
+    """How many of its cells are filled."""
+    earliness: int = 0
+    """Minus the row's index, so that the first of equal rows wins."""
+
+    @property
+    def rows_before(self) -> int:
+        return -self.earliness
+
+
+def best_header(rows: Iterable[Sequence[str]], is_header: IsHeader) -> HeaderRank:
+    """The best of the first rows. Where none looks like a header, it is the first of the widest."""
+    first = enumerate(itertools.islice(rows, HEADER_SEARCH_ROWS))
+    ranks = (HeaderRank(is_header(row), sum(map(bool, row)), -index) for index, row in first)
+    return max(ranks, default=HeaderRank())
 
 
 def from_rows(path: Path, rows: Iterable[list[str]], skipped: int, separator: str | None) -> Sheet:

@@ -16,7 +16,11 @@ _TRUE = ("true", "1", "1.0", "yes")
 
 def by_state(cells: Sequence[str], is_export: bool, is_ray: bool) -> list[str | None]:
     """Why each row's run is unfinished, or None. Only people leave a good run's state empty."""
-    finished = {*FINISHED, *(["terminated"] if is_ray else []), *([] if is_export else [""])}
+    finished = set(FINISHED)
+    if is_ray:
+        finished.add("terminated")
+    if not is_export:
+        finished.add("")
     words = [fold(cell).removeprefix("trialstate.") for cell in cells]
     return [
         None if word in finished else quoted(word or "with no state", 40).strip("'")

@@ -11,7 +11,7 @@ from typing import Any
 
 from archsift.errors import InputError, check_option, located
 from archsift.spaces.base import is_number
-from archsift.tables.sheets import IsHeader, Sheet, from_rows, header_ranks
+from archsift.tables.sheets import IsHeader, Sheet, best_header, from_rows
 
 # XML is read some ten times slower than CSV, so its limits are lower.
 MAX_UNPACKED_BYTES = 2**26
@@ -38,18 +38,15 @@ def read_workbook(path: Path, is_header: IsHeader, sheet_name: str | None) -> Sh
             with located(str(path)):
                 check_option("sheet", sheet_name, sheets)
             names = [sheet_name]
-        ranks = {
-            name: max(header_ranks(_rows(path, sheets[name]), is_header), default=(False, 0, 0))
-            for name in names
-        }
-        with_header = [name for name, (has_header, *_) in ranks.items() if has_header]
+        ranks = {name: best_header(_rows(path, sheets[name]), is_header) for name in names}
+        with_header = [name for name, rank in ranks.items() if rank.is_header]
         if len(with_header) > 1:
             raise InputError(
                 f"{path} has results on several sheets: {', '.join(with_header)}. "
                 "Choose one with --sheet NAME."
             )
         name = max(ranks, key=ranks.__getitem__)
-        return from_rows(path, _rows(path, sheets[name]), -ranks[name][-1], None)
+        return from_rows(path, _rows(path, sheets[name]), ranks[name].rows_before, None)
 
 
 @contextlib.contextmanager

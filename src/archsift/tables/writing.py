@@ -8,6 +8,20 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write rows as CSV. A text that a spreadsheet would run as a formula gets a `'` before it.
+
+    Args:
+        file: A text file that is open for writing.
+        columns: The names of the columns, in their order.
+        rows: A dict for each row. A column that it lacks is left empty.
+
+    Example:
+        >>> import sys
+        >>> from archsift.tables import write_csv
+        >>> write_csv(sys.stdout, ["arch", "note"], [{"arch": "depth=4", "note": "=1+1"}])
+        arch,note
+        depth=4,'=1+1
+    """
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_guarded, columns))
     writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
