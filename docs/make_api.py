@@ -23,7 +23,10 @@ MODULES = [
     "archsift.callbacks.keras",
     "archsift.report",
     "archsift.tables",
+    "archsift.spaces",
 ]
+# The rest of these modules' `__all__` is internal, or is listed under `archsift`.
+ONLY = {"archsift.spaces": ["nasbench101_hashes"]}
 
 # Users are handed these, and never call them. Their fields are described in place of arguments.
 NOT_CALLED = {
@@ -39,13 +42,13 @@ INTERNAL = {
     "Trainer": {"source", "use_device"},
     "Dataset": {"fingerprint"},
     "Figure": {"of_plot", "of_drawing"},
-    "Results": {"metrics_with", "rows_of"},
+    "Results": {"sheet", "metrics_with", "rows_of"},
 }
 PROTOCOL_ONLY = {"Range", "Options", "Repeat", "Sampler", "Pruner", "ArchsiftCallback"}
 
 # Most of `Space` serves the search. A kind of space has no public members beyond these.
 SPACE_MEMBERS = [
-    *("key", "parse", "format", "configs", "sample", "describe", "ops", "fact_names"),
+    *("key", "parse", "format", "configs", "sample", "describe", "fact_names"),
     *("with_rules", "with_facts", "with_model"),
 ]
 
@@ -58,11 +61,13 @@ This page lists every public name, with the text that `help()` shows for it. A m
 that is not listed here is internal, and may change. [Contributing](contributing.md) describes those
 that a new space, predictor or runner needs. [Reference](reference.md) lists the commands.
 
-The examples assume `import archsift`. Where one uses a `space`, a `study`, a `trial` or a `train`
-function without making it, that stands for your own.
+The examples assume `import archsift`, and that the names of their own module are imported. Where
+one uses a `space`, a `study`, a `trial` or a `train` function without making it, that stands for
+your own.
 """
 
-# The text under "Returns:" is one description, whatever colons and line breaks it holds.
+# The text under "Returns:" is one description. A colon in its first line would be taken to end a
+# type, which is dropped: tests/test_reference.py catches that.
 PARSING = {"returns_multiple_items": False, "returns_named_value": False, "warnings": False}
 
 
@@ -113,7 +118,7 @@ def public_names() -> Iterator[Entry]:
     package = griffe.load("archsift", search_paths=[DOCS.parent / "src"], allow_inspection=False)
     for path in MODULES:
         module = package.modules_collection[path]
-        for name in sorted(module.exports, key=str.lower):
+        for name in sorted(ONLY.get(path, module.exports), key=str.lower):
             member = module[name]
             yield Entry(path, name, member.final_target if member.is_alias else member)
 
@@ -124,12 +129,15 @@ def public_members(owner: Entry) -> list[Entry]:
         return []
     members = owner.source.members
     if owner.name == "Space":
-        names = SPACE_MEMBERS
+        names, members = SPACE_MEMBERS, owner.source.all_members
     elif any(base.name == "Space" for base in owner.source.mro()):
         names = []
     else:
-        # A dataclass's arguments are its fields too, and are described once.
-        left_out = INTERNAL.get(owner.name, set()) | set(owner.described("parameters"))
+        # An argument that is kept as an attribute is described once, unless there is more to say.
+        arguments = owner.described("parameters").keys() & members.keys()
+        left_out = {name for name in arguments if not members[name].docstring}
+        left_out -= owner.described("attributes").keys()
+        left_out |= INTERNAL.get(owner.name, set())
         names = [name for name in members if not name.startswith("_") or name == "__call__"]
         names = [name for name in names if name not in left_out]
     return [Entry(owner.module, f"{owner.name}.{name}", members[name]) for name in names]

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -33,7 +34,7 @@ def test_every_public_name_is_described():
     for owner, member in MEMBERS:
         if member.source.is_attribute and not api.attribute_text(owner, member):
             bare.append(label(member))
-    assert bare == []
+    assert not bare, f"These have no description: {bare}"
 
 
 def test_every_argument_has_an_entry_and_every_entry_an_argument():
@@ -42,13 +43,32 @@ def test_every_argument_has_an_entry_and_every_entry_an_argument():
         described = {name for name, text in entry.described("parameters").items() if text}
         if names := described ^ {parameter.name for parameter in entry.parameters}:
             mismatched[label(entry)] = sorted(names)
-    assert mismatched == {}
+    assert not mismatched, f"The Args and the signature differ in these: {mismatched}"
 
 
 def test_every_return_value_is_described():
     functions = [entry for entry in ENTRIES if entry.source.is_function]
     returning = [entry for entry in functions if str(entry.source.returns) != "None"]
-    assert [label(entry) for entry in returning if not entry.described("returns")] == []
+    bare = [label(entry) for entry in returning if not entry.described("returns")]
+    assert not bare, f"These have no Returns: {bare}"
+
+
+def words_in(*texts):
+    return set(re.findall(r"\w+", " ".join(texts)))
+
+
+def test_the_page_loses_no_word_of_a_docstring():
+    headings = ["Args", "Attributes", "Example", "Examples", "Raises", "Returns"]
+    lost = {}
+    for entry in ENTRIES:
+        if entry.sections and not entry.source.is_attribute:
+            internal = api.INTERNAL.get(entry.name, ())
+            unwritten = [entry.described("attributes").get(name, "") for name in internal]
+            expected = words_in(entry.source.docstring.value)
+            expected -= words_in(*headings, *internal, *unwritten)
+            if missing := expected - words_in(*api.blocks(entry, level=3)):
+                lost[label(entry)] = sorted(missing)
+    assert not lost, f"Is there a colon in the first line of a Returns? These are lost: {lost}"
 
 
 def test_the_members_that_are_left_out_exist():

@@ -43,7 +43,7 @@ class Genome:
             rng: A NumPy generator, such as `numpy.random.default_rng(0)`.
 
         Returns:
-            Their genes: an integer array with `n` rows.
+            Their genes, as an integer array with `n` rows.
 
         Example:
             import numpy as np
