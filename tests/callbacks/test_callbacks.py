@@ -274,6 +274,25 @@ def keras_names():
     return {"keras": keras, "ArchsiftCallback": ArchsiftCallback, "model": model} | data
 
 
+def recipes_under(heading):
+    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text("utf-8")
+    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("heading", "names", "metric"),
+    [("Hugging Face", huggingface_names, "eval_loss"), ("Keras", keras_names, "val_loss")],
+)
+def test_the_manuals_recipe_reports_each_epoch(
+    heading, names, metric, reported, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (recipe,) = recipes_under(heading)
+    exec(recipe, names())
+    assert [step for step, _ in reported(metric)] == list(range(1, 11))
+
+
 @pytest.mark.parametrize(
     ("recipe", "names", "metric"),
     [
@@ -285,9 +304,7 @@ def keras_names():
 def test_the_manuals_recipe_pauses_and_goes_on_as_if_it_had_not(
     recipe, names, metric, reported, tmp_path, monkeypatch
 ):
-    page = (Path(__file__).parents[2] / "docs/callbacks.md").read_text("utf-8")
-    section = page.partition("## Stopping and pausing")[2]
-    opening, *recipes = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    opening, *recipes = recipes_under("Pausing in these frameworks")
     # The first is uninterrupted, and one stretch runs twice.
     for step, until in [(0, 4), (0, 1), (1, 3), (1, 2), (2, 4)]:
         for name, value in {"DIR": tmp_path, "STEP": step, "UNTIL": until, "STEPS": 4}.items():

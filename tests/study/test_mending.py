@@ -352,7 +352,7 @@ def test_random_actions_from_two_handles_match_a_plain_model(tmp_path, seed):
 @pytest.mark.skipif(not shutil.which("jq"), reason="the job needs jq")
 @pytest.mark.parametrize("has_imports", [False, True])
 def test_the_manuals_slurm_array_job_spends_the_budget_and_stops(cli, has_imports):
-    manual = (Path(__file__).parents[2] / "docs" / "running.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
     job = re.search(r"```sh\n(#!/bin/bash\n#SBATCH --array.*?)```", manual, re.DOTALL)[1]
     Path("job.sh").write_text(job.replace("--budget 40", "--budget 5"))
     Path("space.toml").write_text("[choices]\ndepth = { low = 1, high = 99 }")
