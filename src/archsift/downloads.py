@@ -3,26 +3,45 @@
 import os
 from pathlib import Path
 
-import pooch
+import platformdirs
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
-from archsift.errors import ArchsiftError
+from archsift.errors import ArchsiftError, import_extra
+
+_CHUNK_BYTES = 2**18  # larger chunks cost less CPU time, and move the bar less often
+_SILENCE_SECONDS = 60  # a longer wait suits a slow server, and delays the news of a dead one
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("ARCHSIFT_CACHE") or pooch.os_cache("archsift"))
+    """The folder that `ARCHSIFT_CACHE` names, or else archsift's in the user's cache."""
+    return Path(os.environ.get("ARCHSIFT_CACHE") or platformdirs.user_cache_dir("archsift"))
 
 
 def download(url: str, checksum: str) -> Path:
-    """`checksum` is like `sha256:...`. A file that fails it is not kept."""
+    """Fetch a file into the cache, unless it is there already.
+
+    Args:
+        url: Its address, whose last part becomes its name.
+        checksum: Its digest, such as "sha256:4c39...". A file that fails it is not kept.
+
+    Returns:
+        Its path in the cache.
+
+    Raises:
+        MissingExtra: The `data` extra is not installed.
+        ArchsiftError: The download failed, or the checksum is wrong.
+    """
+    pooch = import_extra("pooch", "data", f"Downloading {url}")
     name, console = url.rpartition("/")[2], Console(stderr=True)
     pooch.get_logger().setLevel("WARNING")
     columns = (*Progress.get_default_columns(), DownloadColumn())
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        downloader = pooch.HTTPDownloader(_PoochBar(bar, name), chunk_size=2**18, timeout=60)
+        downloader = pooch.HTTPDownloader(
+            _PoochBar(bar, name), chunk_size=_CHUNK_BYTES, timeout=_SILENCE_SECONDS
+        )
         try:
             return Path(pooch.retrieve(url, checksum, name, cache_folder(), downloader=downloader))
         except (OSError, ValueError) as error:
