@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.predictors.model import DIRECTIONS
 from archsift.strategies import STRATEGIES
 from archsift.study.priors import StoredPrior
 
 MAX_STEPS = 10_000
-"""Each step is one report, and one write to the study."""
+"""Each step is one report and one write to the study, so more would slow every reader."""
 # Words that leave no doubt about a metric's direction. They are used to ask, never to decide.
 _USUAL_DIRECTIONS = {
     "minimize": re.compile(
@@ -21,35 +23,58 @@ _USUAL_DIRECTIONS = {
     "maximize": re.compile(r"acc|accuracy|auc|auroc|f1|precision|recall|dice|m?iou|map"),
 }
 _WORD = re.compile(r"f1|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NO_BEARING_ON_VERDICTS = {"is_direction_given", "seed", "strategy", "budget", "source", "scripts"}
+_MAX_OBJECTIVES = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """All that a study stores beside its trials.
+
+    Attributes:
+        space: The space, as `Space.describe` gives it.
+        direction: "maximize" or "minimize".
+        is_direction_given: Whether the user chose the direction.
+        metric: The name of the score. None while scores are bare numbers.
+        score: Which of a training's reports of the metric counts: the "last" or the "best".
+        trusts_scales: Whether the user has said that added and trained scores are comparable.
+        other_objectives: The direction of each further objective, by its metric.
+        limits: The limits that were given as text, such as "params <= 20M".
+        has_predicates: Whether there are also limits in Python, which cannot be stored.
+        facts: The names of the facts that the search has used.
+        redefined_facts: Facts of a built-in space that the user's code replaces, as `with_model`
+            does `params`.
+        seed: The source of all the search's randomness, 0 or more.
+        strategy: The name of the way to choose what to train next.
+        budget: The number of full trainings that may be spent, once one was given.
+        steps: The steps of a full training. Without them, no training is stopped.
+        resumable: Whether a training can pause and go on from its checkpoint.
+        source: The command, table or data that gave the scores.
+        scripts: A fingerprint of each file of training code, by the file's name.
+        priors: The earlier studies that guide the search.
+
+    Raises:
+        InputError: A setting has the wrong type or value, or contradicts another.
+    """
+
     space: dict[str, Any]
     direction: str = "maximize"
     is_direction_given: bool = False
     metric: str | None = None
     score: str = "last"
-    """Which of a training's reports of the metric counts: the "last" or the "best"."""
     trusts_scales: bool = False
-    """Whether the user has said that added and trained scores are comparable."""
     other_objectives: dict[str, str] = dataclasses.field(default_factory=dict)
     limits: list[str] = dataclasses.field(default_factory=list)
     has_predicates: bool = False
     facts: list[str] = dataclasses.field(default_factory=list)
-    """The names of the facts that the search has used."""
     redefined_facts: list[str] = dataclasses.field(default_factory=list)
-    """Facts of a built-in space that the user's code replaces, as `with_model` does `params`."""
     seed: int = 0
     strategy: str = "guided"
     budget: int | None = None
     steps: int | None = None
-    """The steps of a full training. Without them, no training is stopped."""
     resumable: bool = False
     source: str | None = None
-    """The command, table or data that gave the scores."""
     scripts: dict[str, str] = dataclasses.field(default_factory=dict)
-    """A fingerprint of each file of training code."""
     priors: list[StoredPrior] = dataclasses.field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
@@ -71,27 +96,67 @@ class Settings:
             object.__setattr__(self, "budget", check_count("budget", self.budget))
         if self.steps is not None:
             object.__setattr__(self, "steps", check_count("steps", self.steps, 1, MAX_STEPS))
-        if not isinstance(self.resumable, bool) or (self.resumable and self.steps is None):
+        if self.resumable and self.steps is None:
             raise InputError("resumable is True or False, and needs steps: a full training's.")
-        if self.metric is not None and not isinstance(self.metric, str):
-            raise InputError(f"metric must be a name, not {quoted(self.metric)}.")
+        self._check_types()
+
+    def _check_types(self) -> None:
+        try:
+            msgspec.convert(vars(self), _DeclaredTypes)
+        except msgspec.ValidationError as error:
+            rule, _, path = str(error).partition(" - at ")
+            name = next(word for word in re.findall(r"\w+", path) if word in vars(self))
+            value = quoted(getattr(self, name))
+            raise InputError(f"{name} cannot be {value}. {rule.replace('null', 'None')}.") from None
 
     def judges_like(self, other: "Settings") -> bool:
-        """Whether both give every trial the same verdict."""
-        aside = ("is_direction_given", "seed", "strategy", "budget", "source", "scripts")
-        return all(v == getattr(other, name) for name, v in vars(self).items() if name not in aside)
+        """Whether both give every trial the same verdict.
+
+        Args:
+            other: The settings to compare with.
+        """
+        names = vars(self).keys() - _NO_BEARING_ON_VERDICTS
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
+
+# Settings are made anew at every write, so the priors' thousands of results are not gone through.
+# A source is whatever a user's callable holds under that name.
+_UNCHECKED = ("priors", "source")
+_DeclaredTypes = msgspec.defstruct(
+    "_DeclaredTypes",
+    [(own.name, own.type) for own in dataclasses.fields(Settings) if own.name not in _UNCHECKED],
+)
 
 
 def usual_direction(metric: str) -> str | None:
-    """The direction that a name such as `val_loss` plainly has, if any."""
+    """The direction that a metric's name plainly has.
+
+    Args:
+        metric: A name such as "val_loss".
+
+    Returns:
+        "maximize" or "minimize", or None if the name leaves any doubt.
+    """
     words = [word.lower() for word in _WORD.findall(metric.replace("cross_entropy", "xent"))]
-    found = [way for way, own in _USUAL_DIRECTIONS.items() if any(map(own.fullmatch, words))]
+    found = [
+        direction
+        for direction, pattern in _USUAL_DIRECTIONS.items()
+        if any(pattern.fullmatch(word) for word in words)
+    ]
     is_negated = metric.startswith("-") or {"neg", "negative", "minus"} & set(words)
     return found[0] if len(found) == 1 and not is_negated else None
 
 
 def check_direction(metric: str, assumed: str = "maximize") -> None:
-    """Refuse to assume a direction that the metric's name speaks against."""
+    """Refuse to assume a direction that the metric's name speaks against.
+
+    Args:
+        metric: The name of the score.
+        assumed: The direction that would be taken, "maximize" or "minimize".
+
+    Raises:
+        InputError: The name usually has the other direction.
+    """
     if (usual := usual_direction(metric)) not in (None, assumed):
         raise InputError(
             f"Say whether lower or higher {metric!r} is better: pass --{usual} "
@@ -102,12 +167,23 @@ def check_direction(metric: str, assumed: str = "maximize") -> None:
 def objective_settings(
     objectives: Mapping[str, str] | None, chosen: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The first objective is the study's metric."""
+    """The settings that a study's objectives stand for. The first objective is its score.
+
+    Args:
+        objectives: The direction of each of 1 to 3 metrics, or None.
+        chosen: The other settings that the user gave, by name.
+
+    Returns:
+        `metric`, `direction` and `other_objectives`, or nothing without objectives.
+
+    Raises:
+        InputError: There are too many, or the first contradicts `chosen`.
+    """
     if objectives is None:
         return {}
-    if not isinstance(objectives, Mapping) or not 1 <= len(objectives) <= 3:
+    if not isinstance(objectives, Mapping) or not 1 <= len(objectives) <= _MAX_OBJECTIVES:
         raise InputError(
-            "objectives must map 1 to 3 metrics to their directions, as in "
+            f"objectives must map 1 to {_MAX_OBJECTIVES} metrics to their directions, as in "
             f"{{'accuracy': 'maximize', 'latency_ms': 'minimize'}}. Got {quoted(objectives)}."
         )
     (metric, direction), *others = objectives.items()
