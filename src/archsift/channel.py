@@ -52,7 +52,14 @@ def log(metrics: Mapping[str, Any] | None = None, /, *, step: Any = None, **name
 
 
 def send(line: bytes) -> None:
-    """Pass one JSON line to the search, if there is one."""
+    """Pass a report to the search, if there is one.
+
+    Args:
+        line: The report, as `json_line` writes it.
+
+    Raises:
+        Stopped: The training runs in the search's own process, and is stopped early.
+    """
     if inline := _inline.get():
         process, receive = inline
         if process == os.getpid():  # a forked child must not write to its parent's study
@@ -72,7 +79,11 @@ def json_line(record: object) -> bytes:
 
 
 def as_number(value: Any) -> float | None:
-    """Python and NumPy numbers, and tensors that hold one."""
+    """A value as a float, or None if it is not one number.
+
+    Args:
+        value: A Python or NumPy number, or a tensor that holds one. Text is no number.
+    """
     try:
         # `float` warns of a tensor that has a gradient, and `item` does not.
         plain = value.item() if hasattr(value, "item") else value
@@ -82,7 +93,11 @@ def as_number(value: Any) -> float | None:
 
 
 def as_step(value: Any) -> int | None:
-    """A whole number, 0 or more."""
+    """A value as a step, or None if it is not a whole number, 0 or more.
+
+    Args:
+        value: Anything that `as_number` takes.
+    """
     number = as_number(value)
     return int(number) if number is not None and number >= 0 and number.is_integer() else None
 
@@ -93,13 +108,21 @@ def destination() -> Hashable:
 
 
 def environment_for(path: str) -> dict[str, str]:
-    """The variables that make a training that this process starts log to `path`."""
+    """The variables that make a training that this process starts log to a file.
+
+    Args:
+        path: The file's absolute path.
+    """
     return {FILE_VARIABLE: path, _INHERITED_VARIABLE: json.dumps(_launches())}
 
 
 @contextlib.contextmanager
 def redirected(receive: Callable[[bytes], None]) -> Iterator[None]:
-    """Meanwhile, the lines that this thread logs go to `receive`."""
+    """Meanwhile, hand over the lines that this thread logs.
+
+    Args:
+        receive: Gets each line. What it raises passes through `log`.
+    """
     token = _inline.set((os.getpid(), receive))
     try:
         yield

@@ -11,18 +11,28 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 _Built = TypeVar("_Built")
+_MOST_NAMES_LISTED = 20  # a longer list would bury the rest of the message
+_LONGEST_COMPARED = 100  # characters; the comparison is quadratic
 
 
 class ArchsiftError(Exception):
-    """Base class. The command line prints these without a traceback."""
+    """The base of every error that archsift raises on purpose.
+
+    The command line prints these without a traceback.
+    """
 
 
 class InputError(ArchsiftError, ValueError):
-    """An argument, a file or a setting breaks a rule."""
+    """An argument, a file or a setting breaks a rule. It is also a `ValueError`."""
 
 
 class ArchError(InputError):
-    """An architecture cannot be read. `index` is its place in the batch."""
+    """An architecture cannot be read.
+
+    Args:
+        message: What is wrong with it.
+        index: Its place in the batch, from 0.
+    """
 
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)
@@ -30,19 +40,22 @@ class ArchError(InputError):
 
 
 class SpaceExhausted(ArchsiftError):
-    """Every distinct architecture has been tried."""
+    """Every distinct architecture that the limits allow has been tried."""
 
 
 class BudgetSpent(ArchsiftError):
-    """The study has as many trainings as its budget allows."""
+    """The study has as many trainings as its budget allows. `ask` raises it."""
 
 
 class TrialsFailing(ArchsiftError):
-    """The training script, or something outside the search, is broken."""
+    """So many trainings fail that the script, or something outside the search, must be broken."""
 
 
 class Stopped(ArchsiftError):
-    """Raised by `trial.report` in a training that cannot win. `optimize` expects it."""
+    """Raised by `trial.report` and `archsift.log` in a training that cannot win.
+
+    Let it pass, since `optimize` expects it. A function may also raise it to stop itself.
+    """
 
 
 class StoreError(ArchsiftError):
@@ -54,6 +67,19 @@ class MissingExtra(ArchsiftError, ImportError):
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency.
+
+    Args:
+        module: Its name, such as "ray".
+        extra: The extra of archsift that installs it.
+        purpose: What needs it, as the subject of the error's sentence.
+
+    Returns:
+        The module.
+
+    Raises:
+        MissingExtra: It cannot be imported.
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -64,32 +90,69 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def quoted(value: object, width: int = 200) -> str:
+    """A value's `repr`, short enough for a message.
+
+    Args:
+        value: What the user gave.
+        width: The most characters to keep. Three dots stand for the rest.
+    """
     text = repr(value)
     return text if len(text) <= width else f"{text[:width]}..."
 
 
 def did_you_mean(name: object, known: Iterable[str], likeness: float = 0.6) -> str:
-    """A question that offers the nearest known name, if one is near."""
+    """A question that offers the nearest known name, or no text if none is near.
+
+    Args:
+        name: What the user wrote.
+        known: The names that exist.
+        likeness: How alike they must be, from 0 to 1. Less catches more slips, and offers more
+            names that were not meant.
+    """
     lowered = {option.lower(): option for option in known}
-    close = difflib.get_close_matches(str(name)[:100].lower(), lowered, 1, likeness)
+    close = difflib.get_close_matches(str(name)[:_LONGEST_COMPARED].lower(), lowered, 1, likeness)
     return f"Did you mean {lowered[close[0]]!r}? " if close else ""
 
 
 def suggest(name: object, known: Iterable[object]) -> str:
-    """A sentence that offers the nearest known name and lists the others."""
+    """A sentence that offers the nearest known name and lists the others.
+
+    Args:
+        name: What the user wrote.
+        known: The names that exist.
+    """
     names = [str(option) for option in known]
-    more = ", ..." if len(names) > 20 else ""
-    return f"{did_you_mean(name, names)}Choose from: {', '.join(names[:20])}{more}."
+    listed = ", ".join(names[:_MOST_NAMES_LISTED])
+    more = ", ..." if len(names) > _MOST_NAMES_LISTED else ""
+    return f"{did_you_mean(name, names)}Choose from: {listed}{more}."
 
 
 def check_option(what: str, name: object, known: Collection[str]) -> None:
+    """Refuse a name that is not among the known ones.
+
+    Args:
+        what: What it names, such as "strategy".
+        name: What the user gave.
+        known: The names that exist.
+
+    Raises:
+        InputError: It is unknown. The message offers the nearest.
+    """
     if not isinstance(name, str) or name not in known:
         raise InputError(f"Unknown {what} {quoted(name)}. {suggest(name, known)}")
 
 
 @contextlib.contextmanager
 def located(place: str) -> Iterator[None]:
-    """Puts `place` before the message of any `InputError`."""
+    """Meanwhile, put a place before the message of any `InputError`.
+
+    Args:
+        place: Where the input stands, such as a file's name.
+
+    Example:
+        with located("space.toml"):
+            check_count("depth", 3)
+    """
     try:
         yield
     except InputError as error:
@@ -97,12 +160,27 @@ def located(place: str) -> Iterator[None]:
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that are not None."""
+    """The options that are not None.
+
+    Args:
+        **options: Values by name.
+    """
     return {name: value for name, value in options.items() if value is not None}
 
 
 def call_with(build: Callable[..., _Built], arguments: object) -> _Built:
-    """`build(**arguments)`, with a clear error for a key that is misspelled or missing."""
+    """Call a function or class with the keys of a file's table as its arguments.
+
+    Args:
+        build: What to call. Its signature says which keys there are.
+        arguments: The table.
+
+    Returns:
+        What `build` returns.
+
+    Raises:
+        InputError: It is no table, or a key is misspelled or missing.
+    """
     parameters = inspect.signature(build).parameters
     if not isinstance(arguments, Mapping):
         raise InputError(f"expected a table of {', '.join(parameters)}, not {quoted(arguments)}.")
@@ -117,12 +195,34 @@ def call_with(build: Callable[..., _Built], arguments: object) -> _Built:
 def check_number(
     what: str, value: object, least: float = -math.inf, most: float = math.inf
 ) -> float:
+    """A number within bounds, as a float.
+
+    Args:
+        what: Its name, for the message.
+        value: A Python or NumPy number.
+        least: The lowest that is allowed.
+        most: The highest that is allowed.
+
+    Raises:
+        InputError: It is no number, is NaN, or is out of bounds.
+    """
     if isinstance(value, numbers.Real) and least <= float(value) <= most:
         return float(value)
     raise InputError(f"{what} must be a number from {least:g} to {most:g}, not {quoted(value)}.")
 
 
 def check_count(what: str, value: object, least: int = 1, most: int | None = None) -> int:
+    """A whole number within bounds, as an int.
+
+    Args:
+        what: Its name, for the message.
+        value: A Python or NumPy integer. True and False are refused.
+        least: The lowest that is allowed.
+        most: The highest that is allowed, or None for no limit.
+
+    Raises:
+        InputError: It is no whole number, or is out of bounds.
+    """
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         count = int(value)
         if count >= least and (most is None or count <= most):

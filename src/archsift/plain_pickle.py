@@ -24,5 +24,12 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def load_plain(file: IO[bytes]) -> Any:
-    """Containers, numbers, text and NumPy arrays. Anything else raises `UnpicklingError`."""
+    """Read a pickle of plain data: containers, numbers, text and NumPy arrays.
+
+    Args:
+        file: The pickle, open for reading bytes.
+
+    Raises:
+        UnpicklingError: It asks for any other class or function.
+    """
     return _PlainUnpickler(file, encoding="latin1").load()

@@ -19,12 +19,27 @@ URL = "https://storage.googleapis.com/nasbench/nasbench_only108.tfrecord"
 CHECKSUM = "sha256:4c39c3936e36a85269881d659e44e61a245babcb72cb374eacacf75d0e5f4fd1"
 RUNS = 3
 _EPOCHS = 108
+# The numbers of the fields in the file's protocol buffers: a run's, and then an evaluation's.
 _FINAL_EVALUATION, _PARAMETERS = 1, 2
 _SECONDS, _VALID, _TEST = 2, 4, 5
+_RECORDS_BETWEEN_UPDATES = 10_000  # fewer make a smoother bar, and take time from reading
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error)
 
 
 def read_nasbench101(path: Path, progress: Progress) -> dict[str, Any]:
-    """One row a cell. `valid`, `test` and `train_seconds` have shape (cells, runs)."""
+    """Read the runs of 108 epochs.
+
+    Args:
+        path: The official TFRecord file.
+        progress: Is told the bytes that have been read, and their total.
+
+    Returns:
+        Columns by name, with a row for each cell: `arch`, `hash` and `params`, and, of shape
+        (cells, runs), `valid` and `test` in percent and `train_seconds`. A missing run is NaN.
+
+    Raises:
+        InputError: The file is damaged, or is not this benchmark's.
+    """
     rows: dict[str, int] = {}
     archs: list[str] = []
     parameters, runs_of = array.array("d"), bytearray()
@@ -39,7 +54,8 @@ def read_nasbench101(path: Path, progress: Progress) -> dict[str, Any]:
                 final = read_fields(metrics[_FINAL_EVALUATION])
                 if not (0 <= final[_VALID] <= 1 and 0 <= final[_TEST] <= 1):
                     raise ValueError("an accuracy is not a fraction")
-                if (row := rows.setdefault(digest, len(rows))) == len(archs):
+                row = rows.setdefault(digest, len(rows))
+                if row == len(archs):  # the cell's first run
                     archs.append(_text(adjacency, ops.split(",")))
                     parameters.append(metrics[_PARAMETERS])
                     runs_of.append(0)
@@ -49,27 +65,24 @@ def read_nasbench101(path: Path, progress: Progress) -> dict[str, Any]:
                     (row, runs_of[row], final[_VALID], final[_TEST], final[_SECONDS])
                 )
                 runs_of[row] += 1
-            except (
-                ValueError,
-                TypeError,
-                LookupError,
-                AttributeError,
-                RecursionError,
-                struct.error,
-            ) as error:
+            except _MALFORMED as error:
                 raise InputError(f"record {number:,} is not NAS-Bench-101's: {error!r}.") from None
-            if not number % 10_000:
+            if number % _RECORDS_BETWEEN_UPDATES == 0:
                 progress(file.tell(), path.stat().st_size)
     if not rows:
         raise InputError(f"it has no record of {_EPOCHS} epochs.")
     flat, space = np.reshape(measurements, (-1, 5)), load_space("nasbench101")
-    by_run = np.full((len(rows), RUNS, 3), np.nan)
-    by_run[flat[:, 0].astype(int), flat[:, 1].astype(int)] = flat[:, 2:] * [100, 100, 1]
+    cells, runs = flat[:, :2].astype(int).T
+    by_run = np.full((3, len(rows), RUNS), np.nan)
+    by_run[:, cells, runs] = flat[:, 2:].T
+    valid, test, seconds = by_run
     return {
         "arch": space.format(space.parse(archs)),
         "hash": [str(digest) for digest in rows],
         "params": np.array(parameters),
-        **dict(zip(("valid", "test", "train_seconds"), by_run.transpose(2, 0, 1), strict=True)),
+        "valid": 100 * valid,
+        "test": 100 * test,
+        "train_seconds": seconds,
     }
 
 

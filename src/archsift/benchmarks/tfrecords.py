@@ -10,15 +10,35 @@ import google_crc32c
 from archsift.errors import InputError
 
 MAX_RECORD_BYTES = 2**20
+"""Far above the benchmark's records, and low enough that a damaged length takes no memory."""
+_MASK_DELTA = 0xA282EAD8  # fixed by the TFRecord format
+_VARINT, _FIXED_64, _LENGTH_DELIMITED = 0, 1, 2  # the wire types of protocol buffers
 _HEADER, _CHECK, _DOUBLE = struct.Struct("<QI"), struct.Struct("<I"), struct.Struct("<d")
 
 
 def masked_crc(data: bytes) -> int:
+    """The checksum that a TFRecord file keeps: CRC-32C, rotated and offset.
+
+    Args:
+        data: A record's length or its payload.
+    """
     crc = google_crc32c.value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    rotated = crc >> 15 | crc << 17
+    return (rotated + _MASK_DELTA) & 0xFFFFFFFF
 
 
 def read_records(file: IO[bytes]) -> Iterator[bytes]:
+    """Read a TFRecord file.
+
+    Args:
+        file: The file, open for reading bytes.
+
+    Yields:
+        Each record's payload.
+
+    Raises:
+        InputError: The file is cut off or corrupt.
+    """
     for number in itertools.count(1):
         if not (header := file.read(_HEADER.size)):
             return
@@ -38,24 +58,38 @@ def read_records(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def read_fields(message: bytes) -> dict[int, Any]:
-    """Each field's last value: a whole number, a double, or bytes."""
+    """Read a protocol buffer without its schema.
+
+    Args:
+        message: Its bytes.
+
+    Returns:
+        Each field's last value by its number: a whole number, a double, or bytes.
+
+    Raises:
+        ValueError: It is malformed. One that is cut off raises `IndexError` or `struct.error`.
+    """
     fields: dict[int, Any] = {}
     place = 0
     while place < len(message):
         tag, place = _varint(message, place)
-        if tag & 7 == 1:
-            fields[tag >> 3], place = _DOUBLE.unpack_from(message, place)[0], place + 8
-        elif tag & 7 == 0:
-            fields[tag >> 3], place = _varint(message, place)
-        elif tag & 7 == 2:
+        number, wire_type = tag >> 3, tag & 7
+        if wire_type == _FIXED_64:
+            (fields[number],) = _DOUBLE.unpack_from(message, place)
+            place += _DOUBLE.size
+        elif wire_type == _VARINT:
+            fields[number], place = _varint(message, place)
+        elif wire_type == _LENGTH_DELIMITED:
             length, place = _varint(message, place)
-            fields[tag >> 3], place = message[place : place + length], place + length
+            fields[number] = message[place : place + length]
+            place += length
         else:
-            raise ValueError(f"unexpected wire type {tag & 7}")
+            raise ValueError(f"unexpected wire type {wire_type}")
     return fields
 
 
 def _varint(data: bytes, place: int) -> tuple[int, int]:
+    """The number at `place`, and the place after it. A byte holds 7 bits, and a flag for more."""
     if data[place] < 128:
         return data[place], place + 1
     value = 0

@@ -12,7 +12,7 @@ from archsift.runners.folder import AttemptFolder, Claim, ReportTail
 from archsift.runners.trial import Cause, Outcome
 
 POLL_SECONDS = 0.02
-"""How soon a report, or the end of an adopted training, is noticed."""
+"""How soon an adopted training's report or end is noticed. Sooner costs more CPU time."""
 STOPPED = Outcome(cause=Cause.STOPPED, message="It was stopped.")
 LOST = Outcome(cause=Cause.LOST, message="Its supervisor was killed.")
 # A supervisor needs one grace period to ask its training to end, and one to see it killed.
@@ -27,9 +27,15 @@ class Dismissal:
 
     @property
     def is_overdue(self) -> bool:
+        """Whether the supervisor has had all the time that it needs since the first `press`."""
         return self._deadline is not None and time.monotonic() > self._deadline
 
     def press(self, supervisor: psutil.Process | None) -> None:
+        """Send SIGTERM, or SIGKILL once that is overdue.
+
+        Args:
+            supervisor: Its process. With None, only the clock starts.
+        """
         self._deadline = self._deadline or time.monotonic() + _PATIENCE_SECONDS
         with contextlib.suppress(psutil.Error):
             if supervisor and self.is_overdue:
@@ -43,8 +49,16 @@ def take_over(
 ) -> Outcome | None:
     """Follow the training of `token` to its end, if it is running or has ended.
 
-    Otherwise end all that earlier attempts left running, and return None with the folder locked
-    and ready for a new training.
+    Otherwise end all that earlier attempts left running.
+
+    Args:
+        folder: The trial's folder.
+        token: The name of the attempt that is wanted.
+        listener: Gets the adopted training's reports, from the first.
+        stopping: Once it is set, the adopted training is ended.
+
+    Returns:
+        The outcome, or None with the folder locked and ready for a new training.
     """
     tail, dismissal, is_adopted = ReportTail(folder), Dismissal(), False
     while not folder.try_lock():
@@ -71,6 +85,12 @@ def take_over(
 
 
 def pass_on(tail: ReportTail, listener: Listener) -> None:
+    """Hand over any reports that are new.
+
+    Args:
+        tail: Reads the folder's reports.
+        listener: Gets them, unless there are none.
+    """
     if reports := tail.news():
         listener(reports)
 

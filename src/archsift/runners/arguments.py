@@ -40,6 +40,12 @@ def fill(
         values: By name. A name that it lacks is an inactive choice.
         apart: The names that are never one of a flag's several values, as `dir` is not in
             `--lr {lr} {dir}`.
+
+    Returns:
+        The program and its arguments, with no placeholder left.
+
+    Raises:
+        InputError: A value of a `key={name}` argument cannot be written in Hydra's grammar.
     """
 
     def substitute(match: re.Match[str]) -> str:
@@ -57,12 +63,13 @@ def fill(
         return [text] if text or not _is_switch(argument) else []
 
     filled: list[str] = []
-    for first, *own in _with_their_values(command, apart):
-        active = [argument for argument in own if names_in(argument) <= values.keys()]
-        name = _lone_name(own[0]) if own and own[0] in active else None
-        if not own:
+    for first, *flag_values in _with_their_values(command, apart):
+        if not flag_values:
             filled += fill_one(first)
-        elif name and (len(own) == 1 or isinstance(values[name], bool)):
+            continue
+        active = [argument for argument in flag_values if names_in(argument) <= values.keys()]
+        name = _lone_name(flag_values[0]) if flag_values[0] in active else None
+        if name and (len(flag_values) == 1 or isinstance(values[name], bool)):
             filled += _with_flag(first, values[name])
             filled += [text for argument in active[1:] for text in fill_one(argument)]
         elif active:
@@ -78,13 +85,16 @@ def _with_their_values(command: Sequence[str], apart: Collection[str]) -> list[l
 
     After its first value, a flag takes only further choices: plain text may be positional.
     """
+
+    def is_choice(argument: str) -> bool:
+        name = _lone_name(argument)
+        return name is not None and name not in apart
+
     groups: list[list[str]] = []
     for argument in command:
         last = groups[-1] if groups else [""]
         is_value = not _is_switch(argument) and not _OWN_KEY.match(argument)
-        goes_on = len(last) == 1 or all(
-            (name := _lone_name(own)) and name not in apart for own in (last[-1], argument)
-        )
+        goes_on = len(last) == 1 or (is_choice(last[-1]) and is_choice(argument))
         if _FLAG.fullmatch(last[0]) and is_value and goes_on:
             last.append(argument)
         else:
@@ -112,7 +122,15 @@ def _is_spread(value: Any) -> bool:
 
 
 def check_overrides(command: Sequence[str], space: Space) -> None:
-    """Refuse now, and not in the midst of a search, a value that Hydra cannot be given."""
+    """Refuse now, and not in the midst of a search, a value that Hydra cannot be given.
+
+    Args:
+        command: The arguments, with placeholders.
+        space: The space whose options are tried.
+
+    Raises:
+        InputError: An option cannot be written in Hydra's grammar.
+    """
     choices = {name: field.choice for name, field in fields_of(space).items()}
     for override in filter(None, map(_OVERRIDE.fullmatch, command)):
         choice = choices.get(override["name"])
@@ -144,8 +162,18 @@ def _with_flag(flag: str, value: Any) -> list[str]:
 
 
 def names_in(argument: str) -> set[str]:
+    """The names of an argument's placeholders.
+
+    Args:
+        argument: One word of a command, such as "--size={width}x{height}".
+    """
     return {match["name"] for match in _PLACEHOLDER.finditer(argument) if match["name"]}
 
 
 def as_text(value: Any) -> str:
+    """A value as a command gets it: text as it is, and anything else as compact JSON.
+
+    Args:
+        value: A choice's value.
+    """
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

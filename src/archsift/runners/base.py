@@ -15,15 +15,20 @@ Listener = Callable[[Sequence[Report]], None]
 
 @dataclass(frozen=True)
 class Assignment:
-    """One attempt at a trial."""
+    """One attempt at a trial.
+
+    Attributes:
+        trial: What to train, and for how long.
+        space: The space that holds the trial's config.
+        token: Names the attempt. Starting the same token again adopts its training, running or
+            ended.
+        metric: The name of the score.
+    """
 
     trial: Trial
     space: "Space"
-    """The space that holds the trial's config."""
     token: str
-    """Names the attempt. Starting the same token again adopts its training, running or ended."""
     metric: str | None = None
-    """The name of the score."""
 
 
 class Training(ABC):
@@ -31,10 +36,15 @@ class Training(ABC):
 
     @abstractmethod
     def follow(self, listener: Listener) -> Outcome:
-        """Pass on every report from the first, as they come, and return once the training ends.
+        """Pass on every report from the first, as they come, until the training ends.
 
-        A failed training is an outcome. An exception stops the search. After `stop`, this may be
-        called again, to wait for the end.
+        An exception stops the search. After `stop`, this may be called again, to wait for the end.
+
+        Args:
+            listener: Gets each batch of new reports, in the thread that called this.
+
+        Returns:
+            How the training ended. A failure is an outcome too.
         """
 
     @abstractmethod
@@ -46,16 +56,26 @@ class Training(ABC):
 
 
 class Runner(ABC):
-    """Starts trainings."""
+    """Starts trainings.
+
+    Attributes:
+        workers: How many may run at once. With one, `follow` is called in the thread of `optimize`.
+        source: Where the scores come from, in words. A study refuses to mix sources.
+    """
 
     workers = 1
-    """How many may run at once. With one, `follow` is called in the thread of `optimize`."""
     source: str | None = None
-    """Where the scores come from. A study refuses to mix sources."""
 
     @abstractmethod
     def start(self, assignment: Assignment) -> Training:
-        """Start or adopt a training, without waiting for it."""
+        """Start or adopt a training, without waiting for it.
+
+        Args:
+            assignment: The trial, and the token of this attempt.
+
+        Returns:
+            A handle to follow or stop it.
+        """
 
     def scripts(self) -> dict[str, str]:
         """A fingerprint of each file of training code as it is now, by the file's name."""

@@ -15,7 +15,13 @@ _RECORD = re.compile(r"^log\.txt$|tfevents|\.(log|csv|jsonl|png|svg|html)$")
 
 
 def discard_checkpoints(folder: Path) -> None:
-    """Logs, tables and pictures stay. A link is removed or kept, and never followed."""
+    """Delete the large files, and those that are named like a checkpoint.
+
+    Logs, tables and pictures stay. A link is removed or kept, and never followed.
+
+    Args:
+        folder: The trial's folder.
+    """
     for file in sorted(folder.rglob("*"), reverse=True):  # a folder comes after its files
         name = str(file.relative_to(folder))
         with contextlib.suppress(OSError):

@@ -34,6 +34,12 @@ def runner_for(
         gpus: A GPU of this machine for each worker.
         ray: A cluster to train on, or its address.
         is_stored: Whether the study can be resumed. Only then do trainings outlive a killed search.
+
+    Returns:
+        An inline runner for a function that needs no process, and else a local or a Ray runner.
+
+    Raises:
+        InputError: The options contradict each other, or the command cannot be run.
     """
     if isinstance(train, Runner):
         refused = given(timeout=timeout, gpus=gpus or None, ray=ray or None)
@@ -44,7 +50,8 @@ def runner_for(
         raise InputError("Ray assigns GPUs itself. Say how many a trial needs, not which.")
     if (device := worker_device(gpus, ray)) and hasattr(train, "use_device"):
         train.use_device(device)
-    if callable(train) and workers in (None, 1) and timeout is None and not gpus and not ray:
+    needs_a_process = workers not in (None, 1) or timeout is not None or gpus or ray
+    if callable(train) and not needs_a_process:
         return InlineRunner(train)
     jobs = FunctionJobs(train) if callable(train) else CommandJobs(train, space)
     if ray:
@@ -58,7 +65,15 @@ def runner_for(
 
 
 def worker_device(gpus: Sequence[int | str], ray: Ray | str | None) -> str | None:
-    """What the options give each worker: "gpu", "cpu", or None for whatever this machine has."""
+    """What the options give each worker.
+
+    Args:
+        gpus: This machine's GPUs for the workers.
+        ray: A cluster or its address, or None to train here.
+
+    Returns:
+        "gpu", "cpu", or None for whatever this machine has.
+    """
     if ray:
         return "gpu" if isinstance(ray, Ray) and ray.gpus else "cpu"
     return "gpu" if gpus else None

@@ -19,19 +19,23 @@ from archsift.runners.node import Files, NodeTraining
 from archsift.runners.parcels import MAX_BYTES, Parcel, pack, unpack
 from archsift.runners.trial import Cause, Outcome
 
-# How often a trial that waits for a place checks whether it was stopped.
+# How often a trial that waits for a place checks whether it was stopped. Each check is a call to
+# the cluster.
 _QUEUE_POLL_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Ray:
-    """A Ray cluster, and what each trial takes of it.
+    """A Ray cluster, and what each trial takes of it. Give it to `Study.optimize` as `ray`.
 
     Args:
         address: The running cluster's HOST:PORT, "auto", or a ray:// address.
         cpus: The CPUs of each trial, which also set its number of threads.
         gpus: The GPUs of each trial. A fraction shares one.
+
+    Example:
+        cluster = archsift.Ray("auto", cpus=4, gpus=0.5)
     """
 
     address: str
@@ -40,7 +44,19 @@ class Ray:
 
 
 class RayRunner(Runner):
-    """By default it has as many workers as fit on the cluster."""
+    """Runs each trial in an actor of a Ray cluster.
+
+    Args:
+        jobs: The command or function to run.
+        cluster: The cluster, and what each trial takes of it.
+        workers: How many trainings run at once. By default, as many as fit on the cluster.
+        timeout: The seconds after which a training is ended, and fails.
+
+    Raises:
+        InputError: No node has room for a trial, or a number is out of range.
+        MissingExtra: Ray is not installed.
+        ArchsiftError: The cluster cannot be reached.
+    """
 
     def __init__(
         self, jobs: Jobs, cluster: Ray, workers: int | None = None, timeout: float | None = None

@@ -25,7 +25,15 @@ _log = logging.getLogger(__name__)
 
 
 class CommandJobs:
-    """Makes a command's jobs. `space` serves only to refuse a bad command before any trial."""
+    """Makes a command's job for each trial.
+
+    Args:
+        command: The program and its arguments, with placeholders such as "{depth}".
+        space: Serves only to refuse a bad command before any trial.
+
+    Raises:
+        InputError: A placeholder is unknown, or two values would share an environment variable.
+    """
 
     def __init__(self, command: Sequence[str], space: Space) -> None:
         if isinstance(command, str) or not command:
@@ -58,6 +66,14 @@ class CommandJobs:
             )
 
     def job_for(self, assignment: Assignment) -> Job:
+        """The command with one trial's choices.
+
+        Args:
+            assignment: The trial, its space and its metric.
+
+        Raises:
+            InputError: The command has a placeholder for steps, and the study has none.
+        """
         space = assignment.space
         if self._needs_steps and not assignment.trial.steps:
             raise InputError(
@@ -67,11 +83,12 @@ class CommandJobs:
         (choices,) = flatten(space, space.parse([assignment.trial.arch]))
         fields = fields_of(space)
         choices = {k: Blocks(v) if fields[k].repeat else v for k, v in choices.items()}
-        listed = {name for name, field in fields.items() if field.choice}
-        apart = {*_BUILT_IN, *_OF_STEPS, *fields} - listed
+        plain_choices = {name for name, field in fields.items() if field.choice}
+        apart = {*_BUILT_IN, *_OF_STEPS, *fields} - plain_choices
         return _CommandJob(self._command, choices, apart, assignment.metric)
 
     def scripts(self) -> dict[str, str]:
+        """A fingerprint of each script and config that the command runs, by the file's name."""
         return self._scripts.fingerprints()
 
 

@@ -1,6 +1,7 @@
 """Sharing this machine's GPUs and cores among the workers."""
 
 import collections
+import itertools
 import os
 import threading
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ class GpuPool:
 
     Args:
         gpus: UUIDs, or places among the GPUs that this process can see. One may come twice.
+
+    Raises:
+        InputError: A GPU is neither a UUID nor a number of a visible one.
     """
 
     def __init__(self, gpus: Sequence[int | str]) -> None:
@@ -27,6 +31,9 @@ class GpuPool:
         Args:
             earlier: The GPU of the trial's earlier attempt.
             is_in_use: Whether that attempt is being adopted, and so cannot move.
+
+        Returns:
+            The GPU's name, or None if the pool has no GPUs.
         """
         with self._lock:
             if not self._room:
@@ -38,13 +45,25 @@ class GpuPool:
             return gpu
 
     def give_back(self, gpu: str | None) -> None:
+        """Free a GPU for the next training.
+
+        Args:
+            gpu: What `take` returned.
+        """
         if gpu is not None:
             with self._lock:
                 self._room[gpu] += 1
 
 
 def threads_for_each(workers: int) -> int | None:
-    """A worker's share of the cores that affinity and quota leave us. One worker is not limited."""
+    """A worker's share of the cores that affinity and quota leave us.
+
+    Args:
+        workers: How many trainings run at once.
+
+    Returns:
+        The number of threads, or None for a lone worker, which is not limited.
+    """
     if workers == 1:
         return None
     import joblib  # slow to import
@@ -64,7 +83,8 @@ def _machine_name(gpu: str) -> str:
     if setting is None:
         return str(place)
     # A negative entry, as in CUDA_VISIBLE_DEVICES=-1, hides itself and all that follow.
-    visible = f",{setting}".replace(" ", "").partition(",-")[0].replace(",", " ").split()
+    entries = filter(None, setting.replace(" ", "").split(","))
+    visible = list(itertools.takewhile(lambda entry: not entry.startswith("-"), entries))
     if place >= len(visible):
         places = ",".join(map(str, range(len(visible))))
         remedy = (

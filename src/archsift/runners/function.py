@@ -22,7 +22,11 @@ from archsift.runners.trial import Outcome, Report, Trial
 
 
 class InlineRunner(Runner):
-    """Calls the function in the thread that follows it."""
+    """Calls the function in the thread that follows it.
+
+    Args:
+        train: The user's function of a trial.
+    """
 
     def __init__(self, train: Train) -> None:
         self._train, self.source = train, getattr(train, "source", None)
@@ -91,7 +95,14 @@ class _InlineTraining(Training):
 
 
 class FunctionJobs:
-    """Sends the function down a pipe, so that notebooks and unguarded scripts work."""
+    """Sends the function down a pipe, so that notebooks and unguarded scripts work.
+
+    Args:
+        train: The user's function of a trial. It is copied now, with all that it refers to.
+
+    Raises:
+        InputError: It refers to something that cannot be pickled, such as an open file.
+    """
 
     def __init__(self, train: Train) -> None:
         self.source = getattr(train, "source", None)
@@ -106,9 +117,15 @@ class FunctionJobs:
         self._pickled, self._import_path = pickled, import_path
 
     def job_for(self, assignment: Assignment) -> Job:
+        """A call of the function.
+
+        Args:
+            assignment: The attempt, whose metric names a bare score.
+        """
         return _FunctionJob(self._pickled, self._import_path, assignment.metric)
 
     def scripts(self) -> dict[str, str]:
+        """No fingerprints, since a function has no files of its own."""
         return {}
 
 

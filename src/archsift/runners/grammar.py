@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 from archsift.runners.trial import Form
 
 MAX_NAME = 100
+"""The characters of the longest name. More would slow the reading of lines that hold none."""
 # Python's parser takes some hundred bytes of memory for each character.
 _MAX_REPR = 2**16
-# How far back from a name its qualifier is looked for.
+# How far back from a name its qualifier is looked for, in characters. Each name pays for it.
 _QUALIFIER_REACH = 40
 
 # Scripts that put no space between words are left out, since a name may follow them directly.
@@ -82,33 +83,53 @@ _MAIN_LABELS = ("", "val", "test")
 
 
 class Mention(NamedTuple):
-    """One place where a metric's name is given a value."""
+    """One place where a metric's name is given a value.
+
+    Attributes:
+        name: The name as it was written.
+        form: How it was written.
+        value: The number, or None if it cannot be read.
+        label: What the words before it say that it is, such as "train" or "best".
+        is_sure: If not, it may be something else. It can then confirm a value, but not give one.
+        is_faint: Whether it matters only if the name is a metric, as with `accuracy=unknown`.
+    """
 
     name: str
     form: Form
     value: float | None
-    """None if it cannot be read."""
     label: str = ""
-    """What the words before it say that it is, such as "train" or "best"."""
     is_sure: bool = True
-    """If not, it may be something else. It can then confirm a value, but not give one."""
     is_faint: bool = False
-    """Whether it matters only if the name is a metric, as with `accuracy=unknown`."""
 
 
 def is_aside(label: str) -> bool:
-    """Whether a value with this label is not the score, where the name is also used without."""
+    """Whether a value with this label is not the score, where the name is also used without.
+
+    Args:
+        label: A mention's label, such as "train" or "best".
+    """
     return label not in _MAIN_LABELS
 
 
 def number_in(text: str) -> float | None:
-    """The number that is the whole of `text`."""
+    """The number that is the whole of a text, or None.
+
+    Args:
+        text: Such as "0.93", "93%" or "tensor(0.93)".
+    """
     match = _VALUE.fullmatch(text.strip())
     return _number_of(match) if match else None
 
 
 def mentions_in(line: str) -> Iterator[Mention]:
-    """The mentions of a line that holds no control characters."""
+    """Find the mentions of metrics in a line.
+
+    Args:
+        line: What a training printed, without control characters.
+
+    Yields:
+        Each mention, from left to right.
+    """
     broken_bar, line = _split_off_bar(line)
     for mention in _pairs(broken_bar, _Labels(broken_bar), 0, len(broken_bar)):
         yield mention._replace(value=None, is_sure=False, is_faint=True)

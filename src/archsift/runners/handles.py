@@ -11,7 +11,11 @@ from archsift.runners.trial import Outcome, Report, Trial
 
 
 class Finished(Training):
-    """A training whose outcome is known at once."""
+    """A training whose outcome is known at once.
+
+    Args:
+        outcome: What `follow` returns.
+    """
 
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
@@ -53,7 +57,15 @@ class Watched(Training):
         self._stopping.set()
 
     def news(self, seen: int, timeout: float | None = None) -> tuple[list[Report], Outcome | None]:
-        """Wait for reports past the first `seen`, or for the outcome."""
+        """Wait for new reports, or for the outcome. An error of the watching thread is raised here.
+
+        Args:
+            seen: How many reports the caller has had.
+            timeout: The most seconds to wait, or None for no limit.
+
+        Returns:
+            The reports after those, and the outcome if the training has ended.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._ending or len(self._reports) > seen, timeout)
             if isinstance(self._ending, BaseException):
@@ -78,6 +90,14 @@ class Watched(Training):
 
 @contextlib.contextmanager
 def explaining_os_errors(trial: Trial) -> Iterator[None]:
+    """Meanwhile, say which trial an `OSError` befell, and what to check.
+
+    Args:
+        trial: The trial whose folder is being used.
+
+    Raises:
+        StoreError: In place of the `OSError`.
+    """
     try:
         yield
     except OSError as error:

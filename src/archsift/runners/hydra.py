@@ -25,6 +25,9 @@ _MISSING = "???"
 def override_value(value: Any) -> str:
     """What Hydra reads as `value`. Text has quotes only where Hydra needs them.
 
+    Args:
+        value: A choice's value: text, a number, a boolean, None, or a list or dict of those.
+
     Raises:
         InputError: Hydra has no way to write the value.
     """
@@ -35,11 +38,20 @@ def override_value(value: Any) -> str:
 
 
 def in_quotes(text: str, quote: str = '"') -> str:
-    """Text that neither Hydra nor OmegaConf's interpolation will alter."""
+    """Text that neither Hydra nor OmegaConf's interpolation will alter.
+
+    Args:
+        text: What the script is to get.
+        quote: The quotation mark, single or double.
+    """
     # Both take backslashes as they are, but for those just before what is escaped.
     text = _INTERPOLATION.sub(r"\1\1\\${", text)
-    text = re.sub(rf"(\\*)({quote}|\Z)", lambda m: m[1] * 2 + (m[2] and "\\" + quote), text)
-    return quote + text + quote
+
+    def escape(match: re.Match[str]) -> str:
+        backslashes, inner_quote = match.groups()
+        return backslashes * 2 + ("\\" + quote if inner_quote else "")
+
+    return quote + re.sub(rf"(\\*)({quote}|\Z)", escape, text) + quote
 
 
 def _element(value: Any) -> str:

@@ -9,33 +9,56 @@ from archsift.runners.trial import Metrics, Trial
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start a training's process, and how to understand it."""
+    """How to start a training's process, and how to understand it.
+
+    Attributes:
+        arguments: The program and its arguments.
+        environment: The variables to set for it.
+        stdin: What it gets on standard input.
+        returns_outcome: Whether it writes its outcome to a pipe, whose descriptor is added as a
+            last argument. Otherwise it prints its metrics.
+        metric: A printed or logged line that holds this metric is a report.
+        given: The numbers that it was given. A script that prints them back does not mean metrics.
+    """
 
     arguments: list[str]
     environment: dict[str, str] = field(default_factory=dict)
     stdin: bytes = b""
     returns_outcome: bool = False
-    """Whether it writes its outcome to a pipe, whose descriptor is added as a last argument.
-    Otherwise it prints its metrics."""
     metric: str | None = None
-    """A printed or logged line that holds this metric is a report."""
     given: Metrics = field(default_factory=dict)
-    """The numbers that it was given. A script that prints them back does not mean metrics."""
 
 
 class Job(Protocol):
     """One training, as data that can be sent to another machine."""
 
     def prepare(self, trial: Trial) -> Launch:
-        """Called on the machine that will run it, where the trial's folder may be another."""
+        """Write the files that the training needs, on the machine that will run it.
+
+        Args:
+            trial: The trial, with its folder on that machine.
+
+        Returns:
+            The process to start.
+        """
 
 
 class Jobs(Protocol):
     """A user's command or function."""
 
     @property
-    def source(self) -> str | None: ...
+    def source(self) -> str | None:
+        """Where the scores come from, as for `Runner.source`."""
 
-    def job_for(self, assignment: Assignment) -> Job: ...
+    def job_for(self, assignment: Assignment) -> Job:
+        """The job of one attempt.
 
-    def scripts(self) -> dict[str, str]: ...
+        Args:
+            assignment: The trial, its space and its metric.
+
+        Raises:
+            InputError: The command needs something that the study lacks, such as steps.
+        """
+
+    def scripts(self) -> dict[str, str]:
+        """The fingerprints of the training code, as for `Runner.scripts`."""

@@ -14,19 +14,25 @@ from archsift.runners.local import LocalTraining, Terms
 from archsift.runners.parcels import Parcel, pack, unpack
 from archsift.runners.trial import Outcome, Report, Trial
 
-_LOG_BYTES = 2**24
+_LOG_BYTES = 2**24  # the end of a log that does not fit: more is more to hold in memory
 # The longest that `news` waits, and so the longest that a stop waits its turn behind it.
+# Less makes more calls to the cluster.
 _NEWS_SECONDS = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
 class Files:
-    """What a training left in its folder."""
+    """What a training left in its folder.
+
+    Attributes:
+        log: What it printed, or the end of that.
+        others: Its own files.
+        left_at: The host and folder where they stay, if some were too large to send.
+    """
 
     log: bytes
     others: Parcel
     left_at: str | None
-    """Where they stay, if some were too large to send."""
 
 
 class NodeTraining:
@@ -38,7 +44,16 @@ class NodeTraining:
     def start(
         self, job: Job, trial: Trial, token: str, terms: Terms, workdir: str, parcel: Parcel
     ) -> None:
-        """`parcel` holds the files with which a paused training goes on."""
+        """Start the training, without waiting for it.
+
+        Args:
+            job: What to run.
+            trial: The trial, which gets a scratch folder here.
+            token: The name of the attempt.
+            terms: Its timeout and threads.
+            workdir: The folder to run it in, if this node has it.
+            parcel: The files with which a paused training goes on.
+        """
         self._trial = dataclasses.replace(trial, dir=Path(tempfile.mkdtemp(prefix="archsift-")))
         unpack(parcel, self._trial.dir)
         # Ray kills a worker's children when it ends. The supervisor is a grandchild, and so
@@ -49,6 +64,15 @@ class NodeTraining:
             )
 
     def news(self, seen: int, is_stopping: bool) -> tuple[list[Report], Outcome | None]:
+        """Wait a moment for new reports, or for the outcome.
+
+        Args:
+            seen: How many reports the search has had.
+            is_stopping: Whether to end the training.
+
+        Returns:
+            The reports after those, and the outcome if the training has ended.
+        """
         if is_stopping:
             self._training.stop()
         return self._training.news(seen, _NEWS_SECONDS)

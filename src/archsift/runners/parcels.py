@@ -9,15 +9,20 @@ from archsift.runners.folder import OWN_FILES
 from archsift.runners.trial import Trial
 
 MAX_BYTES = 2**28
-"""A trial's files pass through the memory of the node and of the search."""
+"""A trial's files pass through the memory of the node and of the search, which this spares."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Parcel:
+    """Files in memory.
+
+    Attributes:
+        files: Their contents, by their paths within the trial's folder.
+        is_whole: False if some did not fit.
+    """
+
     files: dict[str, bytes] = dataclasses.field(default_factory=dict)
-    """By their paths within the trial's folder."""
     is_whole: bool = True
-    """False if some did not fit."""
 
     @property
     def room(self) -> int:
@@ -26,21 +31,33 @@ class Parcel:
 
 
 def pack(trial: Trial) -> Parcel:
-    """As many of the training's own files as fit, smallest first. The log is not among them."""
+    """As many of the training's own files as fit, smallest first. The log is not among them.
+
+    Args:
+        trial: The trial whose folder is read.
+    """
     left_out = {trial.log, *(trial.dir / name for name in OWN_FILES)}
     found = [file for file in trial.dir.rglob("*") if file.is_file() and file not in left_out]
     sizes = {file: file.stat().st_size for file in found}
     files: dict[str, bytes] = {}
     room = MAX_BYTES
     for file in sorted(sizes, key=sizes.__getitem__):
-        if (room := room - sizes[file]) < 0:
+        room -= sizes[file]
+        if room < 0:
             return Parcel(files, is_whole=False)
         files[str(file.relative_to(trial.dir))] = file.read_bytes()
     return Parcel(files)
 
 
 def unpack(parcel: Parcel, folder: Path, replaced: Iterable[str] = ()) -> None:
-    """Write each file whole or not at all. Then delete those of `replaced` that it lacks."""
+    """Write each file whole or not at all.
+
+    Args:
+        parcel: The files.
+        folder: The trial's folder on this machine.
+        replaced: The paths of the files that were sent out before. Those that did not come back
+            are deleted.
+    """
     for name, content in parcel.files.items():
         scratch = folder / f"{name}.arriving"
         scratch.parent.mkdir(parents=True, exist_ok=True)

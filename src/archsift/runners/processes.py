@@ -17,7 +17,7 @@ MARK = "_ARCHSIFT_TRAINING"
 """An environment variable whose value is unique to one start of one training."""
 GRACE_SECONDS = 5
 """From SIGTERM to SIGKILL: enough to write a checkpoint, and short enough for Ctrl-C."""
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.02  # less notices the end sooner, but each look goes through every process
 # Start times are derived from the clock, which gets adjusted. No pid is reused this quickly.
 _CLOCK_SLACK_SECONDS = 2
 _PR_SET_CHILD_SUBREAPER = 36  # from <linux/prctl.h>
@@ -27,14 +27,30 @@ Identity = tuple[int, float]
 
 
 def identity_of(pid: int) -> Identity:
+    """A process's pid and start time.
+
+    Args:
+        pid: A process that exists.
+
+    Raises:
+        psutil.NoSuchProcess: It does not.
+    """
     return pid, psutil.Process(pid).create_time()
 
 
 def find(identity: Identity | None) -> psutil.Process | None:
-    """The process, if it still exists."""
+    """The process, or None if it no longer exists.
+
+    Args:
+        identity: What `identity_of` gave, or None.
+    """
+    if identity is None:
+        return None
+    pid, started = identity
     with contextlib.suppress(psutil.Error):
-        if identity and abs(identity_of(identity[0])[1] - identity[1]) < _CLOCK_SLACK_SECONDS:
-            return psutil.Process(identity[0])
+        process = psutil.Process(pid)
+        if abs(process.create_time() - started) < _CLOCK_SLACK_SECONDS:
+            return process
     return None
 
 

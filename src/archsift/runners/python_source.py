@@ -6,25 +6,41 @@ import hashlib
 import warnings
 from typing import NamedTuple
 
-_CACHED_FILES = 1024
+_CACHED_FILES = 1024  # each is held in memory, and spares a parse before every trial
 _NO_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
 
 
 class Import(NamedTuple):
+    """One name that a file imports.
+
+    Attributes:
+        level: The number of leading dots.
+        parts: The dotted name's words.
+    """
+
     level: int
-    """The number of leading dots."""
     parts: tuple[str, ...]
 
 
 class PythonSource(NamedTuple):
+    """What matters about a Python file.
+
+    Attributes:
+        digest: Its fingerprint. Comments, docstrings, layout and Python's version do not change it.
+        imports: All that it imports, at any depth of its code.
+    """
+
     digest: str
-    """Comments, docstrings, layout and the version of Python do not change it."""
     imports: tuple[Import, ...]
 
 
 @functools.lru_cache(_CACHED_FILES)
 def read_python(content: bytes) -> PythonSource | None:
-    """None if this Python cannot parse it."""
+    """A file's fingerprint and imports, or None if this Python cannot parse it.
+
+    Args:
+        content: The file's bytes.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             nodes: list[ast.AST] = [ast.parse(content)]

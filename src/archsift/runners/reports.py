@@ -14,6 +14,7 @@ from archsift.runners.scores import Scores
 from archsift.runners.trial import UNNAMED, Form, Metrics, Outcome
 
 MAX_LINE_BYTES = 2**20
+"""The longest line that is read whole. More would let a flood of output take more memory."""
 # What is still read of a longer line: its end, where a result may follow a flood.
 _KEPT_BYTES = 2**12
 _CUT_WORD = re.compile(rb"\S*")
@@ -33,13 +34,22 @@ _SETTING = re.compile(r"\s*+\w++=.*,$")
 
 
 class _LineReader(ABC):
-    """Fed with bytes as they come, however they are cut up."""
+    """Fed with bytes as they come, however they are cut up.
+
+    Args:
+        scores: Gets the mentions of each line.
+    """
 
     def __init__(self, scores: Scores) -> None:
         self._scores = scores
         self._unfinished = bytearray()
 
     def feed(self, chunk: bytes) -> None:
+        """Read the lines that are now whole.
+
+        Args:
+            chunk: The next bytes.
+        """
         *lines, rest = chunk.split(b"\n")
         if lines:
             lines[0] = bytes(self._unfinished) + lines[0]
@@ -49,10 +59,15 @@ class _LineReader(ABC):
         self._unfinished += rest
         if len(self._unfinished) > MAX_LINE_BYTES:
             self._read(self._unfinished.decode(errors="replace"), is_torn=True)
-            self._unfinished = bytearray(_CUT_WORD.sub(b"", self._unfinished[-_KEPT_BYTES:], 1))
+            end = self._unfinished[-_KEPT_BYTES:]
+            self._unfinished = bytearray(_CUT_WORD.sub(b"", end, count=1))
 
     def finish(self, was_cut_short: bool = False) -> None:
-        """Read the last line. If the run was cut short and the line has no end, it is torn."""
+        """Read the last line, which has no end.
+
+        Args:
+            was_cut_short: Whether the run was ended from outside, so that the line may be torn.
+        """
         self._read(self._unfinished.decode(errors="replace"), is_torn=was_cut_short)
         self._unfinished.clear()
 
@@ -121,13 +136,25 @@ def _logged_number(value: Any) -> float | None:
 
 
 def read_words(words: Sequence[str]) -> Metrics:
-    """The metrics in a command line's words: each a bare score, or a line as a training prints."""
+    """The metrics in the words of a command line.
+
+    Args:
+        words: Each is a bare score such as "0.93", or a line such as "accuracy=0.93".
+
+    Returns:
+        The numbers by name. A bare score has the name `UNNAMED`.
+
+    Raises:
+        InputError: A word cannot be read, or two give one name different values.
+    """
     metrics: Metrics = {}
     spellings: dict[str, str] = {}
     for word in words:
         for name, value in _read_word(word).items():
             known = spellings.setdefault(name.casefold(), name)
-            if metrics.setdefault(known, value) is not value and metrics[known] != value:
+            if known not in metrics:
+                metrics[known] = value
+            elif metrics[known] != value:
                 raise InputError(
                     f"The result gives {name or 'the score'} twice, as {metrics[known]:g} and "
                     f"{value:g}. Give one value."

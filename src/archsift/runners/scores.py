@@ -9,6 +9,7 @@ from archsift.runners.grammar import Mention, is_aside
 from archsift.runners.trial import UNNAMED, Form, Metrics, Outcome, Report
 
 MAX_METRICS = 1000
+"""The names that are kept. A script that prints ever new ones must not fill the memory."""
 MAX_REPORTS = 10_000
 """In each form. A script that prints its score for every batch must not swamp the study."""
 MAX_SHOWN = 300
@@ -70,12 +71,20 @@ class Scores:
         given: Metrics | None = None,
     ) -> None:
         self.metric, self.on_report = metric, on_report
-        self._watched = (metric or UNNAMED).casefold()
+        self._score_name = metric or UNNAMED
+        self._watched = self._score_name.casefold()
         self._given = {name.casefold(): value for name, value in (given or {}).items()}
         self._series: dict[str, _Series] = {}
         self._reports: Counter[Form] = Counter()
 
     def add_line(self, mentions: Iterable[Mention], line: str, step: int | None = None) -> None:
+        """Take in one line, and pass on its report if it gives the score a value.
+
+        Args:
+            mentions: The line's mentions, from left to right.
+            line: Its text, which is kept to show where a value cannot be read.
+            step: The step that it names, if any.
+        """
         on_line: dict[str, Mention] = {}
         for mention in mentions:
             key = mention.name.casefold()
@@ -89,19 +98,29 @@ class Scores:
             self._report(on_line[self._watched].form, on_line, step)
 
     def names_in(self, form: Form) -> list[str]:
+        """The names whose most explicit mention has a form.
+
+        Args:
+            form: The way of reporting.
+        """
         return [series.name for series in self._series.values() if series.last.form == form]
 
     def _add_returned(self, metrics: Metrics) -> None:
         """What a function returns is its last word, and no report."""
         for name, value in metrics.items():
             is_logged_score = name == UNNAMED and self._watched in self._series
-            mention = Mention(
-                self.metric or UNNAMED if is_logged_score else name, Form.CHANNEL, value
-            )
+            mention = Mention(self._score_name if is_logged_score else name, Form.CHANNEL, value)
             self._touch(mention.name.casefold(), mention).add(mention, "")
 
     def outcome(self, ending: Outcome) -> Outcome:
-        """`ending`, with what it returned on top of everything that was mentioned."""
+        """Put together all that the run has said.
+
+        Args:
+            ending: How it ended, with the metrics that it returned. Those overrule any mention.
+
+        Returns:
+            `ending`, with the last, lowest and highest value of every metric.
+        """
         if not self._series:
             return ending
         self._add_returned(ending.metrics)
@@ -126,7 +145,7 @@ class Scores:
 
     def _touch(self, key: str, mention: Mention) -> _Series:
         """The newest names are kept, since the result comes last, and the score always is."""
-        name = self.metric or UNNAMED if key == self._watched else mention.name
+        name = self._score_name if key == self._watched else mention.name
         series = self._series.pop(key) if key in self._series else _Series(name, mention)
         self._series[key] = series
         if len(self._series) > MAX_METRICS:
@@ -134,13 +153,14 @@ class Scores:
         return series
 
     def _report(self, form: Form, keys: Iterable[str], step: int | None) -> None:
-        metrics = {
-            series.name: value
-            for series in map(self._series.get, keys)
-            if series and series.last.form == form and not self._is_echo(series)
-            if (value := series.value) is not None
-        }
-        if (self.metric or UNNAMED) in metrics and self._reports[form] < MAX_REPORTS:
+        metrics: Metrics = {}
+        for key in keys:
+            series = self._series.get(key)
+            if series is None or series.last.form != form or self._is_echo(series):
+                continue
+            if (value := series.value) is not None:
+                metrics[series.name] = value
+        if self._score_name in metrics and self._reports[form] < MAX_REPORTS:
             self._reports[form] += 1
             self.on_report(Report(metrics, step, int(form)))
 

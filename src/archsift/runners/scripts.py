@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from archsift.runners.python_source import Import, read_python
 
-# Fingerprints are taken before every trial. Hand-written code stays well within these bounds.
+# Fingerprints are taken before every trial, so higher bounds would slow each one. Code that is
+# written by hand stays well within these.
 MAX_FILES = 500
 MAX_FILE_BYTES = 2**20
 MAX_TOTAL_BYTES = 2**23
@@ -100,11 +101,13 @@ class Scripts:
     def _imported(
         self, file: _File, wanted: Import, looked_for: set[tuple[Path, Import]]
     ) -> Iterator[_File]:
+        # Each folder to look in, with the folder that the names of its files are relative to.
         local = {self._workdir: self._workdir, file.script_folder: file.base}
         if wanted.level:
-            places = dict.fromkeys(file.path.parents[wanted.level - 1 : wanted.level], file.base)
+            package = file.path.parents[wanted.level - 1 : wanted.level]  # none above the root
+            places = dict.fromkeys(package, file.base)
         else:
-            places = dict(reversed(local.items()))
+            places = dict(reversed(local.items()))  # the script's folder first, as in Python
         for folder, base in places.items():
             if (folder, wanted) not in looked_for and any(map(folder.is_relative_to, local)):
                 looked_for.add((folder, wanted))

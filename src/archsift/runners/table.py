@@ -10,7 +10,15 @@ from archsift.tables import Results
 
 
 class TableRunner(Runner):
-    """Reports every number in an architecture's row. The `required` columns must be there."""
+    """Trains nothing, and reports every number in an architecture's row.
+
+    Args:
+        table: The results to look up.
+        required: The columns that must be there. The first is the score by default.
+
+    Raises:
+        InputError: The table lacks a required column.
+    """
 
     def __init__(self, table: Results, required: Iterable[str]) -> None:
         self.source = f"the table {table.sheet.path.name}"
@@ -18,7 +26,14 @@ class TableRunner(Runner):
         self._columns = table.metrics_with(self._required)
 
     def require(self, columns: Iterable[str]) -> None:
-        """Report these columns too, under these names, or refuse them if the table lacks any."""
+        """Report these columns too, under these names.
+
+        Args:
+            columns: The names that the study uses.
+
+        Raises:
+            InputError: The table lacks one.
+        """
         self._required += columns
         columns_now = self._table.metrics_with(self._required)
         # In place, so that a copy with another number of workers has them too.

@@ -17,78 +17,97 @@ Metrics = dict[str, float]
 UNNAMED = ""
 """The name under which a bare number is reported. It stands for the study's score."""
 
-_MOST_METRICS_SHOWN = 4
+_MOST_METRICS_SHOWN = 4  # more would not fit the one line of a trial's repr
 
 
 class Cause(enum.StrEnum):
-    """Why a training gave no score."""
+    """Why a training gave no score.
+
+    Attributes:
+        EXIT: Its process could not start, exited with a code other than 0, or got a fatal signal.
+        EXCEPTION: Its function raised.
+        TIMEOUT: It ran past the timeout.
+        MEMORY: The cluster ended it for lack of memory.
+        TOLD: The user said that it failed, or a table has no score for it.
+        NOT_FINITE: Its score was NaN or infinite.
+        UNREPORTED: It ended well, but without a metric that the study needs.
+        LOST: Its supervisor or its machine died. That says nothing about the architecture.
+        STOPPED: It was interrupted, and runs again.
+        PRUNED: It was ended early, because of what it reported.
+        STEPS: It reported other steps than it was asked to train.
+    """
 
     EXIT = "exit"
-    """Its process could not start, exited with a code other than 0, or was ended by a signal."""
     EXCEPTION = "exception"
     TIMEOUT = "timeout"
     MEMORY = "memory"
-    """The cluster ended it for lack of memory."""
     TOLD = "told"
-    """The user said that it failed, or a table has no score for it."""
     NOT_FINITE = "not_finite"
-    """Its score was NaN or infinite."""
     UNREPORTED = "unreported"
-    """It ended well, but without a metric that the study needs."""
     LOST = "lost"
-    """Its supervisor or its machine died. That says nothing about the architecture."""
     STOPPED = "stopped"
-    """It was interrupted, and runs again."""
     PRUNED = "pruned"
-    """It was ended early, because of what it reported."""
     STEPS = "steps"
-    """It reported other steps than it was asked to train."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One architecture's training, as it stood when it was read."""
+    """One architecture's training, as it stood when it was read.
+
+    A training function gets one as its argument, and `study.trials` lists them all.
+
+    Attributes:
+        number: Its place in the study, from 0. It keeps it when it pauses or runs again.
+        arch: The architecture's text form.
+        config: The architecture as data. This copy is yours to edit.
+        seed: A seed for the training's own randomness.
+        dir: A folder for the training's files, such as its checkpoint.
+        state: "waiting", "running", "paused", "stopped" (ended early), "complete", "failed" or
+            "forgotten".
+        value: The measured score, or None while it has none.
+        metrics: Every number that it reported or returned, by name.
+        reason: Why it failed, in words.
+        cause: Why it failed, for programs, such as "exit", "exception" or "timeout".
+        predicted: The score that the search expected before the training, if it had a model.
+        origin: Why it is in the study: "proposed" by the search, "enqueued" or "added" by you,
+            "confirming" a leader, "revived" to train a stopped architecture in full, or a
+            "control" that tests whether failures come from outside the search.
+        started: When its last attempt began, in seconds since 1970.
+        finished: When it ended, in seconds since 1970.
+        ruled_out: Whether it is outside the space, or breaks a limit that is known before training.
+        runs: How often it was trained. It is above 1 only for a leader that was confirmed, whose
+            `value` and `metrics` are then means.
+        step: The steps already done. A training that resumes goes on from here.
+        until: The step at which this call of the training is to end. None if the study has no
+            `steps`.
+        steps: The steps of a full training, which a learning-rate schedule should span.
+        curve: The steps that were reported, each with its score.
+        reporter: What `report` calls.
+    """
 
     number: int
-    """Its place in the study. It keeps it when it runs again."""
     arch: str
-    """The architecture's text form."""
     config: dict[str, Any]
-    """The architecture as data. This copy is yours to edit."""
     seed: int
-    """For the training's own randomness."""
     dir: Path
-    """A folder for the training's files."""
     state: State = "running"
     value: float | None = None
-    """The measured score."""
     metrics: Metrics = field(default_factory=dict)
     reason: str | None = None
-    """Why it failed, in words."""
     cause: Cause | None = None
-    """Why it failed, for programs."""
     predicted: float | None = None
-    """The score that the search expected, before the training."""
     origin: Origin = "proposed"
     started: float | None = None
-    """When its last attempt began, in seconds since 1970."""
     finished: float | None = None
     ruled_out: bool = False
-    """Whether it is outside the space, or breaks a limit that is known before training."""
     runs: int = 1
-    """Above 1 only for a leader that was trained again: `value` and `metrics` are then means."""
     step: int = 0
-    """The steps already done."""
     until: int | None = None
-    """The step at which this call of the training is to end. None if the study has no `steps`."""
     steps: int | None = None
-    """The steps of a full training, which a learning-rate schedule should span."""
     curve: tuple[tuple[int, float], ...] = ()
-    """The steps that were reported, each with its score."""
     reporter: Callable[[Any, int | None], None] | None = field(
         default=None, compare=False, repr=False
     )
-    """What `report` calls."""
 
     def report(self, result: Any, step: int | None = None) -> None:
         """Say how the training stands. In a study with `steps`, this may end it.
@@ -99,6 +118,15 @@ class Trial:
 
         Raises:
             Stopped: The training cannot win. Let this pass: `optimize` expects it.
+            InputError: The result holds no number, or the trial is not one that `optimize` or `ask`
+                has handed out.
+
+        Example:
+            def train(trial):
+                for step in range(trial.step + 1, trial.until + 1):
+                    accuracy = 1 - 0.5 / step  # train for one epoch here
+                    trial.report(accuracy, step)
+                return accuracy
         """
         if self.reporter is None:
             raise InputError("Only a trial that `optimize` or `ask` has handed out can report.")
@@ -116,7 +144,8 @@ class Trial:
         parts.append(f"arch={quoted(self.arch, 120)}")
         if self.metrics:
             shown = [f"{name!r}: {value:.6g}" for name, value in self.metrics.items()]
-            shown[_MOST_METRICS_SHOWN:] = ["..."] if len(shown) > _MOST_METRICS_SHOWN else []
+            if len(shown) > _MOST_METRICS_SHOWN:
+                shown[_MOST_METRICS_SHOWN:] = ["..."]
             parts.append(f"metrics={{{', '.join(shown)}}}")
         if self.reason:
             parts.append(f"reason={quoted(self.reason, 80)}")
@@ -126,7 +155,7 @@ class Trial:
         return vars(self) | {"reporter": None}  # it belongs to this process
 
     def copy(self) -> "Trial":
-        """With a config and metrics of its own, so that editing them changes nothing else."""
+        """The same trial with a config and metrics of its own, which can be edited freely."""
         return replace(self, config=deepcopy(self.config), metrics=dict(self.metrics))
 
     @property
@@ -135,7 +164,14 @@ class Trial:
         return self.dir / "log.txt"
 
     def log_tail(self, size: int = 2000) -> str:
-        """The last `size` bytes that the training printed."""
+        """Read the end of what the training printed.
+
+        Args:
+            size: How many bytes to read, at most.
+
+        Returns:
+            The text, which is empty if there is no log.
+        """
         if not self.log.is_file():
             return ""
         with self.log.open("rb") as file:
@@ -144,44 +180,63 @@ class Trial:
 
 
 class Form(enum.IntEnum):
-    """The ways to report a number, from the least explicit to the most."""
+    """The ways to report a number, from the least explicit to the most.
+
+    Attributes:
+        COLON: Printed as `name: value`.
+        EQUALS: Printed as `name=value`, or in a dict.
+        CHANNEL: Written by `archsift.log`.
+    """
 
     COLON = 0
-    """Printed as `name: value`."""
     EQUALS = 1
-    """Printed as `name=value`, or in a dict."""
     CHANNEL = 2
-    """Written by `archsift.log`."""
 
 
 @dataclass(frozen=True)
 class Report:
-    """What a training measured along the way."""
+    """What a training measured along the way.
+
+    Attributes:
+        metrics: The numbers of one line or one call, by name.
+        step: The step that the training named, if it did.
+        form: A `Form`. Reports are passed on as they come, and only those of the run's highest
+            form count.
+    """
 
     metrics: Metrics
     step: int | None = None
     form: int = 0
-    """A `Form`. Reports are passed on as they come, and only those of the run's highest count."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a training ended. Whether its metrics make a score is for the study to judge."""
+    """How a training ended. Whether its metrics make a score is for the study to judge.
+
+    Attributes:
+        metrics: The last value of each, NaN and infinity included.
+        cause: Why it failed or was ended. None if it ran to its end.
+        message: The cause in words.
+        unreadable: The line, for each name whose last mention cannot be read. Such a name has no
+            metric.
+        lowest: The lowest finite value of each metric, where it is not the last.
+        highest: The highest finite value of each metric, where it is not the last.
+    """
 
     metrics: Metrics = field(default_factory=dict)
-    """The last value of each, NaN and infinity included."""
     cause: Cause | None = None
-    """None if it ran to its end."""
     message: str | None = None
     unreadable: dict[str, str] = field(default_factory=dict)
-    """The line, for each name whose last mention cannot be read. Such a name has no metric."""
     lowest: Metrics = field(default_factory=dict)
-    """The lowest finite value of each metric, where it is not the last."""
     highest: Metrics = field(default_factory=dict)
-    """The highest finite value of each metric, where it is not the last."""
 
 
 def metrics_in(result: Any) -> Metrics:
-    """The numbers in what a training returned: a number, or a dict with some among its values."""
+    """The numbers in what a training returned, by name.
+
+    Args:
+        result: A number, which gets the name `UNNAMED`, or a dict with some among its values.
+    """
     named = result if isinstance(result, Mapping) else {UNNAMED: result}
-    return {str(k): number for k, v in named.items() if (number := as_number(v)) is not None}
+    numbers = {str(name): as_number(value) for name, value in named.items()}
+    return {name: number for name, number in numbers.items() if number is not None}

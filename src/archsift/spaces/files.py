@@ -26,6 +26,7 @@ from archsift.spaces.product import ProductSpace
 from archsift.spaces.vectors import BitSpace, RealSpace
 
 MAX_FILE_BYTES = 2**20
+"""Far above any space that is written by hand, and low enough to refuse a data file at once."""
 _IN_PYTHON = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
 BUILT_IN: dict[str, Callable[[], Space]] = {"nasbench101": nasbench101, "nasbench201": nasbench201}
 
@@ -48,8 +49,8 @@ def _inner_space(table: Mapping[str, Any]) -> Space | None:
             continue
         if not isinstance(arguments, Mapping):
             return None
-        of_a_choice = {"values", "repeat", *(() if kind == "reals" else ("low",))}
-        if kind != "choices" and arguments.keys() & of_a_choice:
+        keys_of_a_choice = {"values", "repeat"} if kind == "reals" else {"values", "repeat", "low"}
+        if kind != "choices" and arguments.keys() & keys_of_a_choice:
             return None
     return None if table.keys() == {"rules"} else space_from_description(table)
 
@@ -79,9 +80,21 @@ KINDS: dict[str, Callable[[Any], Space]] = {
 
 
 def load_space(source: str | os.PathLike[str]) -> Space:
-    """`"nasbench101"`, `"nasbench201"`, the path of a TOML file, or `"model.py:name"`.
+    """Get a space by its name, or from a file.
 
-    The last runs that file as an import would, and takes the space of that name from it.
+    Args:
+        source: "nasbench101", "nasbench201", the path of a TOML file, or "model.py:name". The last
+            runs that file as an import would, and takes the space of that name from it. The name
+            is `space` by default.
+
+    Returns:
+        The space.
+
+    Raises:
+        InputError: There is no such space, or its file has a mistake. The message says where.
+
+    Example:
+        space = archsift.load_space("nasbench201")
     """
     if str(source).lower() in BUILT_IN:
         return _built_in(str(source).lower())
@@ -100,20 +113,27 @@ def load_space(source: str | os.PathLike[str]) -> Space:
             raise InputError(f"this is not TOML in UTF-8: {error}.") from None
         try:
             # A draw also finds a condition that names a part which the file lacks.
-            space = checked(space_from_description(description))
+            return checked(space_from_description(description))
         except RecursionError:
             raise InputError(f"parts may nest {MAX_DEPTH} levels deep. Flatten some.") from None
-        return space
 
 
 def has_own_facts(space: Space) -> bool:
-    """Whether it has facts from the user's code, which its description lacks."""
+    """Whether a space has facts from the user's code, which its description lacks.
+
+    Args:
+        space: Any space.
+    """
     sources = space.all_fact_sources
     return bool(sources) and sources != space_from_description(space.describe()).all_fact_sources
 
 
 def redefined_facts(space: Space) -> list[str]:
-    """The built-in facts to which the user's code gives other values."""
+    """The names of the built-in facts to which the user's code gives other values.
+
+    Args:
+        space: Any space. One of its architectures is drawn, and its facts are compared.
+    """
     plain = space_from_description(space.describe()) if has_own_facts(space) else space
     if plain is space or not plain.all_fact_sources:
         return []
@@ -133,9 +153,8 @@ def _from_python(file: Path, name: str) -> Space:
         with contextlib.redirect_stdout(sys.stderr):
             names = runpy.run_path(str(file), run_name=file.stem)
     except (Exception, SystemExit) as error:
-        lines = [
-            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
         place = f"{file}, line {lines[-1]}" if lines else file
         raise InputError(
             f"{place}: {type(error).__name__}: {error}\nThe file is run to get its space. Keep any "
@@ -151,7 +170,18 @@ def _from_python(file: Path, name: str) -> Space:
 
 
 def space_from_description(description: Any) -> Space:
-    """The inverse of `Space.describe`. Several kinds side by side are parts named by their kind."""
+    """The inverse of `Space.describe`.
+
+    Args:
+        description: The tables of a space file. Several kinds side by side are parts, each named
+            by its kind.
+
+    Returns:
+        The space, with its rules.
+
+    Raises:
+        InputError: A table or a key is unknown, or has a bad value.
+    """
     if not isinstance(description, Mapping) or not description:
         raise InputError(f"expected one of these tables: {', '.join(KINDS)}.")
     if "rules" in description:
