@@ -55,9 +55,11 @@ def test_it_works_on_reals_choices_and_cells(method):
 def test_defaults_do_not_depend_on_the_objectives_scale(method, scale):
     weights = np.random.default_rng(0).normal(size=(30, 30))
     plain, scaled = (
-        minimize(lambda x, k=k: k * np.vecdot(x @ weights, x), BitSpace(30), method, 600)
+        minimize(lambda x, k=k: k * np.vecdot(x @ weights, x), BitSpace(30), method, 2400)
         for k in (1, 2.0 ** round(math.log2(scale)))
     )
+    # Both may well reach the optimum, so the way there is compared too.
+    assert [count for count, _ in plain.history] == [count for count, _ in scaled.history]
     assert plain.x.tolist() == scaled.x.tolist()
 
 

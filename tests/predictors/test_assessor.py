@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import spatial, stats
 
 import archsift
+from archsift.predictors import encoder_for
 
 SPACE = archsift.load_space("nasbench101")
 
@@ -20,10 +21,15 @@ def test_the_assessor_ranks_nasbench101(nasbench101, labels, seeds, tau):
     assert np.mean(taus) >= tau
 
 
-def test_the_filter_by_count_keeps_that_many_and_says_what_it_dropped():
+def test_the_filter_by_count_keeps_that_many_and_leaves_no_close_pairs():
+    def closest_pairs(archs):
+        return np.sort(spatial.distance.pdist(encoder_for(SPACE)(SPACE.parse(archs))))[:10]
+
     kept = archsift.select(SPACE, 100, method="filter")
+    drawn = archsift.select(SPACE, 200, method="random")
     assert len({SPACE.key(arch) for arch in kept}) == len(kept) == 100
-    assert kept.dropped == 100
+    assert len(set(drawn) - set(kept)) == kept.dropped == 100
+    assert closest_pairs(kept).mean() > 1.2 * closest_pairs(drawn[:100]).mean()
 
 
 def test_a_stricter_threshold_drops_more():

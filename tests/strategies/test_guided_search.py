@@ -99,3 +99,11 @@ def test_where_time_runs_out_it_prefers_the_quick_among_equals(monkeypatch):
 def test_it_finds_a_top_cell_of_nasbench101_in_40_trainings(nasbench101):
     space, scores = nasbench101.space, nasbench101.numbers("test")
     assert best(space, lambda t: scores[nasbench101.rows_of(space.parse([t.arch]))[0]], 40) > 94.135
+
+
+def test_in_a_huge_space_it_builds_on_the_best_result():
+    space = archsift.ChainSpace(list("abcdefghijkl"), 18)
+    study, archs = archsift.Study(space), archsift.select(space, 60, method="random")
+    archs.append("|".join("a" * 16 + "bc"))
+    study.add_all(archs, [arch.count("a") for arch in archs])
+    assert study.ask().arch.count("a") >= 12  # about 8 from the worst results

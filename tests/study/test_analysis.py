@@ -171,3 +171,17 @@ def test_more_budget_is_no_advice_for_crashes_or_a_limit_out_of_reach():
         assert outlook.answer.startswith("Not ")
         assert remedy in outlook.reason
         assert "larger budget" not in outlook.reason
+
+
+def test_of_two_choices_that_matter_alike_neither_is_said_to_matter_most():
+    space = ChoiceSpace({name: Range(0.0, 1.0) for name in "xy"})
+    analysis = analysed(lambda c: c["x"] + c["y"], 20, space, strategy="random")
+    assert analysis.effects_verdict.startswith("It cannot tell yet which of these matters most")
+
+
+def test_no_value_is_marked_while_another_was_never_tried():
+    study = Study(ChoiceSpace({"depth": [1, 2, 3, 4, 5], "idle": list(range(6))}))
+    for depths, best in (([1, 3, 4, 5], None), ([2], "5")):
+        configs = [{"depth": depth, "idle": idle} for depth in depths for idle in range(6)]
+        study.add_all(configs, [config["depth"] for config in configs])
+        assert marked(Analysis(study)).get("depth") == best

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import archsift
-from archsift.strategies.contest import Contest
+from archsift.strategies.contest import Contest, field
 
 
 def confirmed(runs, confirm, **settings):
@@ -146,3 +146,8 @@ def test_a_search_ends_by_saying_how_sure_the_winner_is(cli, tmp_path):
     run = cli(f"{search} --budget 5 --confirm 2 --json", *train)
     assert "every repeat of a leader gave the very same score" in run.err
     assert json.loads(run.out)[0]["certainty"]["chance"] == 1
+
+
+def test_a_leader_that_has_fallen_to_the_last_place_stays_in_the_field():
+    steady, fallen = [[loss] for loss in range(1, 30)], [0, 99]
+    assert field([*steady, fallen]) == [*range(10), 29]

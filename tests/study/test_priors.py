@@ -221,3 +221,17 @@ def test_the_command_line_offers_and_takes_a_prior(cli, tmp_path):
     assert (trust["name"], trust["results"]) == ("old", 6)
     assert "The prior old, with 6 results, has a weight" in cli("status new").err
     assert float(cli("ask third --space s.toml --prior old --prior new").rows[0]["x"]) > 0.9
+
+
+def test_a_failure_that_says_nothing_about_its_architecture_is_not_inherited():
+    prior = Study(SPACE, metric="quality", strategy="random")
+    results = [0.5, 0.6, math.nan, {"another_name": 0.9}]
+    prior.optimize(lambda trial: results[trial.number], len(results))
+    assert Study(SPACE, prior=prior).priors[0].results == 3
+
+
+def test_of_a_long_study_the_best_results_are_inherited():
+    space = ChoiceSpace({"a": CHOICES["a"]})
+    prior, values = Study(space), np.linspace(0, 1, 1500).tolist()
+    prior.add_all([{"a": a} for a in values], [-abs(a - 0.8) for a in values])
+    assert Study(space, prior=prior).ask().config["a"] == pytest.approx(0.8, abs=0.02)
