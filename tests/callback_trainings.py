@@ -160,6 +160,12 @@ def unchanged_keras(folder):
     return {"curve": history["val_loss"]}
 
 
+def keras_then_evaluate(folder):
+    model, history = keras_fit()
+    test = model.evaluate(INPUTS.numpy(), -INPUTS.sum(1).numpy())
+    return {"curve": history["val_loss"], "test": test}
+
+
 def keras_with_callback(folder):
     from archsift.callbacks.keras import ArchsiftCallback
 

@@ -234,6 +234,49 @@ def test_an_unchanged_script_is_scored_by_what_it_prints(training, metric, tmp_p
     assert best.value != pytest.approx(expected["curve"][-2], rel=5e-4, abs=5e-5)
 
 
+def test_what_keras_prints_for_evaluate_does_not_replace_the_trainings_loss(tmp_path):
+    best, _, expected = search("keras_then_evaluate", "loss", tmp_path)
+    assert best is None
+    assert "cannot be read for certain" in archsift.Study.load(tmp_path / "run").trials[0].reason
+    for metric, value in [("val_loss", expected["curve"][-1]), ("test_loss", expected["test"])]:
+        study = archsift.Study.load(tmp_path / "run", metric=metric)
+        assert study.best.value == pytest.approx(value, rel=5e-4, abs=5e-5)
+
+
+def huggingface_restoring(folder):
+    from archsift.callbacks.huggingface import ArchsiftCallback
+
+    options = {"num_train_epochs": 3, "eval_strategy": "epoch", "save_strategy": "epoch"}
+    restoring = {"load_best_model_at_end": True, "metric_for_best_model": "loss"}
+    trainer = trainings.huggingface_trainer(folder, [ArchsiftCallback()], **options, **restoring)
+    trainer.eval_dataset = trainings.texts(first_label=1)  # so that training makes it worse
+    trainer.train()
+    return trainings.evaluations(trainer)
+
+
+def keras_restoring(folder):
+    import keras
+
+    from archsift.callbacks.keras import ArchsiftCallback
+
+    keras.utils.set_random_seed(0)
+    restoring = keras.callbacks.EarlyStopping(patience=9, restore_best_weights=True)
+    opposite = trainings.INPUTS.numpy(), -9 * trainings.INPUTS.sum(1).numpy()
+    options = {"validation_data": opposite, "callbacks": [restoring, ArchsiftCallback()]}
+    return trainings.keras_fit(**options)[1]["val_loss"]
+
+
+@pytest.mark.parametrize(
+    ("training", "metric"), [(huggingface_restoring, "eval_loss"), (keras_restoring, "val_loss")]
+)
+def test_the_score_is_that_of_the_weights_that_were_restored(training, metric):
+    losses = []
+    torch.manual_seed(0)
+    study = archsift.Study(archsift.BitSpace(2), "minimize", metric=metric, steps=3)
+    study.optimize(lambda trial: losses.extend(training(trial.dir)), budget=1)
+    assert study.best.value == min(losses) < losses[-1]
+
+
 def lightning_names():
     import lightning
 

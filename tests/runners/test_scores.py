@@ -314,6 +314,21 @@ def test_a_told_result_that_could_mislead_is_refused(words):
         read_result(words.split("|"))
 
 
+@pytest.mark.parametrize(
+    ("output", "metric"),
+    [
+        ("Epoch 1/1|3/3 - 1s - loss: 0.5|1/1 - 0s - loss: 0.7", "loss"),
+        ("Epoch 1/1|3/3 - 1s - loss: 0.5 - val_loss: 0.6|1/1 - 0s - loss: 0.7", "test_loss"),
+        ("Epoch 1/2|3/3 - 1s - loss: 0.8 - val_loss: 0.6|Epoch 2/2|3/3 - 0s - loss: 0.7", "loss"),
+    ],
+)
+def test_keras_evaluate_is_renamed_only_after_an_epoch_that_validated(output, metric):
+    study = archsift.Study(archsift.BitSpace(2), "minimize", metric=metric)
+    lines = output.replace("|", "\n")
+    study.optimize([sys.executable, "-c", f"print({lines!r})", "{arch}"], 1)
+    assert study.best.value == 0.7
+
+
 def test_the_running_means_in_a_keras_bar_are_no_reports():
     bars = "1/3 ━━ 0s 3ms/step - loss: 0.1\r3/3 ━━ 0s 3ms/step - loss: 0.5\n"
     study = archsift.Study(archsift.BitSpace(2), "minimize", metric="loss", score="best")

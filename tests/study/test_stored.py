@@ -249,6 +249,8 @@ def test_several_processes_create_or_migrate_a_study_at_once(tmp_path):
             copy = [
                 json.loads(line)[1] for line in (folder / "events.jsonl").read_text().splitlines()
             ]
+            for event in copy:
+                del event["crc"]
             assert copy == Store(folder).read(0)
 
 
@@ -349,6 +351,15 @@ def test_any_damage_is_noticed_and_the_copy_gives_everything_back(tmp_path):
         folder = shutil.copytree(whole, tmp_path / str(number))
         assert f"{len(known['trials'])} trials came back" in rebuild(folder, content)
         assert reading(load(folder)) == known
+
+
+def test_changed_digits_are_noticed_and_the_two_copies_mend_each_other(tmp_path):
+    study = archsift.Study(SPACE, path=tmp_path)
+    study.add_all(["depth=1|width=1", "depth=2|width=1"], [0.1234512345, 0.6789067890123])
+    copy, database = tmp_path / "events.jsonl", (tmp_path / "study.sqlite").read_bytes()
+    copy.write_bytes(copy.read_bytes().replace(b"0.67890678", b"0.07890678"))
+    assert "2 trials came back" in rebuild(tmp_path, database.replace(b"0.1234512", b"0.9234512"))
+    assert [trial.value for trial in load(tmp_path).trials] == [0.1234512345, 0.6789067890123]
 
 
 def test_damage_to_format_1_is_noticed_and_what_comes_back_is_right(tmp_path):

@@ -249,6 +249,21 @@ def test_added_scores_in_another_unit_never_win(caplog, metric, direction, added
     assert study.best.value == added[0]
 
 
+def test_a_function_that_was_edited_since_its_results_is_pointed_out(caplog, tmp_path):
+    def train(trial):
+        return 0.5
+
+    for budget in (1, 2):
+        archsift.Study(choices([2, 4]), path=tmp_path).optimize(train, budget)
+    assert caplog.text == ""
+
+    def train(trial):
+        return 0.9
+
+    archsift.Study(choices([2, 4]), path=tmp_path).optimize(train, 3)
+    assert "the function train changed since" in caplog.text
+
+
 def test_losses_on_both_sides_of_1_are_ranked_together(caplog):
     study = archsift.Study(choices([2, 4]), "minimize", metric="loss")
     study.add({"depth": 2, "act": "relu"}, 0.4)
@@ -256,11 +271,29 @@ def test_losses_on_both_sides_of_1_are_ranked_together(caplog):
     assert (study.best.value, caplog.text) == (0.4, "")
 
 
-def test_a_percentage_told_among_fractions_is_pointed_out(caplog):
-    study = archsift.Study(choices([2, 4]))
+@pytest.mark.parametrize("metric", [None, "accuracy"])
+def test_a_percentage_told_among_fractions_cannot_win_until_it_is_amended(metric, caplog):
+    study = archsift.Study(choices([2, 4]), metric=metric)
+    for value in (0.9, 0.95, 97):
+        study.tell(study.ask(), value)
+    assert "results [2] and the others look like percentages" in caplog.text
+    assert study.best.value == 0.95
+    study.amend({2: 0.97})
+    assert study.best.value == 0.97
+
+
+def test_a_score_that_may_be_no_share_is_only_pointed_out(caplog):
+    study = archsift.Study(choices([2, 4]), metric="reward")
     for value in (0.9, 0.95, 93):
         study.tell(study.ask(), value)
     assert "trials [2] look like percentages" in caplog.text
+    assert study.best.value == 93
+
+
+def test_one_script_has_one_unit_so_its_only_good_run_wins():
+    study = archsift.Study(choices([2, 4]), metric="accuracy")
+    study.optimize(lambda trial: [0.9, 0.95, 45][trial.number], budget=3)
+    assert study.best.value == 45
 
 
 @pytest.mark.parametrize("metric", ["val_loss", "error", "eval/perplexity", "valLoss", "RMSE"])

@@ -6,7 +6,12 @@ from typing import Any
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from archsift.callbacks.pausing import pauses_at
-from archsift.callbacks.reporting import report_step, report_test, report_validation
+from archsift.callbacks.reporting import (
+    report_restored,
+    report_step,
+    report_test,
+    report_validation,
+)
 
 __all__ = ["ArchsiftCallback"]
 
@@ -69,9 +74,14 @@ class ArchsiftCallback(TrainerCallback):
         if not _counts_updates(args):
             self._report()
 
-    def on_train_end(self, *_: Any, **__: Any) -> None:
+    def on_train_end(
+        self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any
+    ) -> None:
+        is_paused = self._step is not None and pauses_at(self._step, self._until)
         self._report()
         self._training = False
+        if args.load_best_model_at_end and state.best_model_checkpoint and not is_paused:
+            report_restored(_evaluation_at(state, state.best_global_step))
 
     def on_evaluate(self, *_: Any, metrics: dict[str, Any], **__: Any) -> None:
         if not self._training:
@@ -91,6 +101,12 @@ class ArchsiftCallback(TrainerCallback):
             report_step(self._unreported, self._step)
         self._step = None
         self._unreported = {}
+
+
+def _evaluation_at(state: TrainerState, update: int) -> dict[str, Any]:
+    """The metrics of every data set that was evaluated after that update."""
+    entries = [entry for entry in state.log_history if entry["step"] == update]
+    return {name: v for entry in entries for name, v in entry.items() if name.startswith("eval_")}
 
 
 def _counts_updates(args: TrainingArguments) -> bool:

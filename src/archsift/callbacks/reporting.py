@@ -39,6 +39,12 @@ def report_step(metrics: Mapping[str, Any], step: int) -> None:
         channel.log(numbers, step=step)
 
 
+def report_restored(metrics: Mapping[str, Any]) -> None:
+    """Make an earlier step's metrics the result, since the training ended with its weights."""
+    if numbers := _numbers_in(metrics):
+        channel.log(numbers)
+
+
 def report_validation(metrics: Mapping[str, Any]) -> None:
     """Report a validation outside a training, unless nothing has been trained yet."""
     if _history().trained:

@@ -209,7 +209,7 @@ def _add_results(
         plot.add_dots(kind, label, points[kind])
     plot.note_beyond(_scores(results))
     if analysis.snapshot.off_scale:
-        plot.notes.append("Added results whose unit seems to differ are left out.")
+        plot.notes.append("Results whose unit seems to differ are left out.")
 
 
 def _add_limits(plot: Plot, analysis: Analysis, name: str | None, axis: Axis) -> None:

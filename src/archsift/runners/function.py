@@ -1,8 +1,10 @@
 """Scores from a Python function: in this process, or in one of its own for each trial."""
 
 import contextlib
+import inspect
 import os
 import sys
+import textwrap
 import threading
 from dataclasses import dataclass
 
@@ -16,9 +18,21 @@ from archsift.runners.calls import Train, call, with_reporter
 from archsift.runners.folder import LOCK_FILE, AttemptFolder
 from archsift.runners.handles import explaining_os_errors
 from archsift.runners.job import Job, Launch
+from archsift.runners.python_source import read_python
 from archsift.runners.reports import ChannelReader
 from archsift.runners.scores import Scores
 from archsift.runners.trial import Outcome, Report, Trial
+
+
+def _fingerprint(train: Train) -> dict[str, str]:
+    """Of a named function's own text. Empty where Python cannot show it, as after `exec`."""
+    if not inspect.isfunction(train) or train.__name__ == "<lambda>":
+        return {}
+    try:
+        source = read_python(textwrap.dedent(inspect.getsource(train)).encode())
+    except OSError:
+        return {}
+    return {f"the function {train.__name__}": source.digest} if source else {}
 
 
 class InlineRunner(Runner):
@@ -30,6 +44,10 @@ class InlineRunner(Runner):
 
     def __init__(self, train: Train) -> None:
         self._train, self.source = train, getattr(train, "source", None)
+        self._scripts = _fingerprint(train)
+
+    def scripts(self) -> dict[str, str]:
+        return self._scripts
 
     def start(self, assignment: Assignment) -> Training:
         return _InlineTraining(self._train, assignment)
@@ -105,7 +123,7 @@ class FunctionJobs:
     """
 
     def __init__(self, train: Train) -> None:
-        self.source = getattr(train, "source", None)
+        self.source, self._scripts = getattr(train, "source", None), _fingerprint(train)
         try:
             pickled = cloudpickle.dumps(train)
         except Exception as error:
@@ -125,8 +143,7 @@ class FunctionJobs:
         return _FunctionJob(self._pickled, self._import_path, assignment.metric)
 
     def scripts(self) -> dict[str, str]:
-        """No fingerprints, since a function has no files of its own."""
-        return {}
+        return self._scripts
 
 
 @dataclass(frozen=True)

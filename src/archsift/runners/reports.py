@@ -4,7 +4,7 @@ import json
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from archsift.channel import STEP, as_step
@@ -30,6 +30,9 @@ _WARNING_SOURCE = re.compile(r"  \S")
 _FRAME_SOURCE = re.compile(r"(?:\[\w+\]: )?    ")
 # Keras shows running means in its bar, and the epoch's own values once the count is full.
 _KERAS_BAR = re.compile(r"\s*+([0-9]{1,9})/([0-9]{1,9}|Unknown) (?:━|\[[=>.]|[0-9]++s )")
+_KERAS_EPOCH = re.compile(r"Epoch [0-9]{1,9}/[0-9]{1,9}\s*+$")
+# With `verbose=2`, the count has no bar after it.
+_KERAS_SUMMARY = re.compile(r"\s*+[0-9]{1,9}/[0-9]{1,9} (?:━|\[=|(?:- )?[0-9]++s )")
 _SETTING = re.compile(r"\s*+\w++=.*,$")
 
 
@@ -80,13 +83,23 @@ class OutputReader(_LineReader):
 
     _source: re.Pattern[str] | None = None
     """What the next line looks like, if it is quoted source code or one of a list of settings."""
+    _has_keras_validated = False
+    """Whether the latest Keras epoch has ended with a validation."""
 
     def feed(self, chunk: bytes) -> None:
         super().feed(chunk.replace(b"\r\n", b"\n").translate(_AS_LINE_ENDS))
 
     def _read(self, line: str, is_torn: bool) -> None:
-        if line and (line := self._own_words(line)) and ("=" in line or ":" in line):
+        line = line and self._own_words(line)
+        if _KERAS_EPOCH.match(line):
+            self._has_keras_validated = False
+        elif "=" in line or ":" in line:
             mentions = mentions_in(line)
+            if _KERAS_SUMMARY.match(line):
+                if " - val_" in line:
+                    self._has_keras_validated = True
+                elif self._has_keras_validated:
+                    mentions = _of_keras_evaluate(mentions)
             if is_torn:
                 mentions = (mention._replace(value=None) for mention in mentions)
             self._scores.add_line(mentions, line)
@@ -108,6 +121,16 @@ class OutputReader(_LineReader):
             # With a mark, since the message may have cut into a value.
             return line[: message.start()] + "<...>"
         return line
+
+
+def _of_keras_evaluate(mentions: Iterable[Mention]) -> Iterator[Mention]:
+    """`evaluate` prints under the training's names, so `loss` could now mean either.
+
+    The plain name becomes an aside, and the value gets the name that the callback gives it.
+    """
+    for mention in mentions:
+        yield mention._replace(label="evaluate")
+        yield mention._replace(name=f"test_{mention.name}")
 
 
 class ChannelReader(_LineReader):

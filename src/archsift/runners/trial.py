@@ -67,7 +67,8 @@ class Trial:
         value: The measured score, or None while it has none.
         metrics: Every number that it reported or returned, by name.
         reason: Why it failed, in words.
-        cause: Why it failed, for programs, such as "exit", "exception" or "timeout".
+        cause: Why it failed, for programs, one of "exit", "exception", "timeout", "memory",
+            "told", "not_finite", "unreported", "steps" and "lost".
         predicted: The score that the search expected before the training, if it had a model.
         origin: Why it is in the study: "proposed" by the search, "enqueued" or "added" by you,
             "confirming" a leader, "revived" to train a stopped architecture in full, or a

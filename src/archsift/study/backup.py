@@ -15,7 +15,7 @@ import numpy as np
 
 from archsift.runners.folder import CLAIM_FILE, OUTCOME_FILE, outcome_from
 from archsift.spaces import Space, space_from_description
-from archsift.study import migration
+from archsift.study import checksums, migration
 from archsift.study.record import Event, Record, ended, event, trial_seed
 
 FILE_NAME = "events.jsonl"
@@ -97,8 +97,9 @@ def _readable_events(database: Path) -> list[Event]:
     rows = [_lines(row["place"], [row["event"] or b""]) for row in _rows(database, "events")]
     for line in (*rows, *(copy.read_bytes().splitlines() if copy.exists() else ())):
         with contextlib.suppress(*GARBLED):
-            place, new = json.loads(line)
-            found[place] = new
+            place, _ = json.loads(line)
+            text = line.rstrip().partition(b", ")[2].removesuffix(b"]")
+            found[place] = json.loads(checksums.unsealed(text))
     events = [found[place] for place in itertools.takewhile(found.__contains__, itertools.count())]
     # A trial whose start is lost is better told by its folder.
     return events[:-1] if events and events[-1]["kind"] == "created" else events

@@ -82,10 +82,21 @@ def set_task(
     edited = [
         name for name, print_ in scripts.items() if before.scripts.get(name, print_) != print_
     ]
-    is_other_source = source is not None and before.source not in (None, source)
+    if source is None:
+        # A function is edited often, as in a notebook, and what it calls is not seen. So only warn.
+        if edited and snapshot.trained and not same_task:
+            _log.warning(
+                "This study's results come from other training code: %s changed since. If their "
+                "scores are not comparable, the wrong trial may win: use a new study, with this "
+                "one as its prior. Otherwise pass same_task=True.",
+                ", ".join(edited),
+            )
+        known = {"scripts": {**before.scripts, **scripts}}
+        return configure(snapshot.record.settings, known) if scripts else []
+    is_other_source = before.source not in (None, source)
     events = configure(snapshot.record.settings, {"source": source, "scripts": dict(scripts)})
     if same_task or not (edited or is_other_source):
-        return events if source else []
+        return events
     interrupted = owners.interrupted(snapshot)
     under_way = len(snapshot.in_state("running")) - len(interrupted) - len(snapshot.untold)
     if snapshot.in_state("complete") or snapshot.trained or under_way:

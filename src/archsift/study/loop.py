@@ -51,6 +51,7 @@ class Loop:
     def run(self) -> None:
         with (
             owners.new_owner(self._handle.last.folder) as owner,
+            contextlib.closing(self._runner),
             futures.ThreadPoolExecutor(self._runner.workers) as pool,
             raising_on_signals(SystemExit),
             self._ending_all_at_deadline(),

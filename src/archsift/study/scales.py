@@ -1,7 +1,7 @@
 """Percentages beside fractions, where the larger or the smaller would win by its unit alone."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from archsift.errors import quoted
 from archsift.runners import Trial
@@ -9,10 +9,36 @@ from archsift.study.settings import usual_direction
 
 # The units differ a hundredfold. This leaves room for runs that collapsed.
 _TELLING_RATIO = 10
+# Chance is a half at most, so a percentage has no reason to lie between this and 1.
+_BEST_CHANCE = 0.5
 
 
-def off_scale(trials: Sequence[Trial], metric: str | None) -> frozenset[int]:
-    """The numbers of the added results that seem to have another unit than the trained ones."""
+def off_scale(
+    trials: Sequence[Trial], metric: str | None, by_hand: Collection[int]
+) -> frozenset[int]:
+    """The numbers of the results that seem to have another unit than the rest.
+
+    `by_hand` are the trials whose score was told, added or amended, and not read from a training.
+    """
+    return _added_in_another_unit(trials, metric) or _stray_percentages(trials, metric, by_hand)
+
+
+def _stray_percentages(
+    trials: Sequence[Trial], metric: str | None, by_hand: Collection[int]
+) -> frozenset[int]:
+    """The few percentages that were given by hand, where most accuracies are good fractions."""
+    if not by_hand or (metric and usual_direction(metric) != "maximize"):
+        return frozenset()
+    scores = _scores(trials)
+    large = {number: score for number, score in scores.items() if score > 1}
+    small = {number: score for number, score in scores.items() if score <= 1}
+    if len(large) >= len(small) or not _look_like_two_units(small, large):
+        return frozenset()
+    are_good_fractions = statistics.median(small.values()) > _BEST_CHANCE
+    return frozenset(large).intersection(by_hand) if are_good_fractions else frozenset()
+
+
+def _added_in_another_unit(trials: Sequence[Trial], metric: str | None) -> frozenset[int]:
     added = _scores([trial for trial in trials if trial.origin == "added"])
     trained = _scores([trial for trial in trials if trial.origin != "added"]) if added else {}
     large = {number: score for number, score in added.items() if score > 1}
@@ -25,24 +51,27 @@ def doubt(trials: Sequence[Trial], set_aside: frozenset[int], metric: str | None
     """What a user must be told about the units of the scores."""
     if set_aside:
         return (
-            f"The added results {quoted(sorted(set_aside), 60)} and the trained ones look like "
-            "percentages and fractions, so those added cannot win. Amend them, or import them in "
-            "one unit. If they are comparable, search with --same-task (same_task=True)."
+            f"The results {quoted(sorted(set_aside), 60)} and the others look like percentages "
+            "and fractions, so those named cannot win. Amend them, or import them in one unit. "
+            "If they are comparable, search with --same-task (same_task=True)."
         )
     scores = _scores(trials)
     large = {number: score for number, score in scores.items() if score > 1}
     small = {number: score for number, score in scores.items() if score <= 1}
-    # Within one source, fractions may be collapsed runs, so nothing is set aside. Chance is a half
-    # at most, and so a percentage has no reason to lie between 0.5 and 1.
-    is_share = usual_direction(metric or "") != "minimize" and any(
-        0.5 < s < 1 for s in small.values()
-    )
-    if is_share and _differ(small, large, None) and min(large.values()) > _TELLING_RATIO / 2:
+    # Here the fractions may be collapsed runs, so nothing is set aside.
+    if usual_direction(metric or "") != "minimize" and _look_like_two_units(small, large):
         return (
             f"The scores of trials {quoted(sorted(large), 60)} look like percentages, and the "
             "others like fractions. If so, amend them, or the wrong trial wins."
         )
     return None
+
+
+def _look_like_two_units(small: dict[int, float], large: dict[int, float]) -> bool:
+    has_a_fraction = any(_BEST_CHANCE < score < 1 for score in small.values())
+    if not has_a_fraction or not _differ(small, large, None):
+        return False
+    return min(large.values()) > _TELLING_RATIO * _BEST_CHANCE
 
 
 def _scores(trials: Sequence[Trial]) -> dict[int, float]:

@@ -101,9 +101,12 @@ class Snapshot:
 
     @functools.cached_property
     def off_scale(self) -> frozenset[int]:
-        """The added results that neither win nor teach, since their unit seems to differ."""
-        is_trusted = self.settings.trusts_scales
-        return frozenset() if is_trusted else scales.off_scale(self.trials, self.settings.metric)
+        """The results that neither win nor teach, since their unit seems to differ."""
+        if self.settings.trusts_scales:
+            return frozenset()
+        entries = enumerate(self.record.entries)
+        by_hand = {number for number, entry in entries if entry.amendments or not entry.owner}
+        return scales.off_scale(self.trials, self.settings.metric, by_hand)
 
     @property
     def usual_form(self) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from archsift.errors import StoreError
-from archsift.study import backup, migration
+from archsift.study import backup, checksums, migration
 from archsift.study.record import Event
 
 FORMAT_VERSION = 2
@@ -232,11 +232,11 @@ def _insert(database: sqlite3.Connection, start: int, texts: Sequence[bytes]) ->
 
 
 def _encode(events: Sequence[Event]) -> list[bytes]:
-    return [json.dumps(event).encode() for event in events]
+    return [checksums.sealed(json.dumps(event).encode()) for event in events]
 
 
 def _decode(texts: Sequence[bytes]) -> list[Event]:
     try:
-        return list(json.loads(b"[%b]" % b",".join(texts)))
-    except (ValueError, TypeError):
+        return list(json.loads(b"[%b]" % b",".join(map(checksums.unsealed, texts))))
+    except (ValueError, TypeError, AttributeError):
         raise _Damaged from None
