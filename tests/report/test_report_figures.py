@@ -82,3 +82,10 @@ def test_a_report_is_of_one_moment_while_a_search_goes_on(tmp_path):
     page = write_report(Busy.load(tmp_path)).read_text("utf-8")
     assert "· 1 result\n" in page
     assert "The front has 1 architecture." in page
+
+
+def test_a_report_makes_its_folder_and_refuses_to_be_one(tmp_path):
+    study = archsift.Study(archsift.BitSpace(2))
+    assert archsift.report.write_report(study, tmp_path / "new" / "r.html").is_file()
+    with pytest.raises(archsift.InputError, match="is a folder"):
+        archsift.report.write_report(study, tmp_path / "new")

@@ -2,10 +2,12 @@
 
 import math
 import random
+import sys
 
+import numpy as np
 import pytest
 
-from archsift import ChoiceSpace, Range, Repeat, Study
+from archsift import BitSpace, ChoiceSpace, Range, Repeat, Study
 from archsift.study.analysis import Analysis
 
 SIZES = {"depth": [2, 4, 8, 16], "width": [32, 64, 128, 256, 512]}
@@ -133,8 +135,8 @@ def test_a_single_run_and_an_edge_are_pointed_out():
     single, edge = Analysis(study).cautions
     assert "single run" in single
     assert (
-        "depth (16) is at the top, lr (0.000105) is at the bottom, "
-        "the length of layers (3) is at the top of its range."
+        "depth (16) is at its top, lr (0.000105) is at its bottom, "
+        "the length of layers (3) is at its top."
     ) in edge
 
 
@@ -185,3 +187,82 @@ def test_no_value_is_marked_while_another_was_never_tried():
         configs = [{"depth": depth, "idle": idle} for depth in depths for idle in range(6)]
         study.add_all(configs, [config["depth"] for config in configs])
         assert marked(Analysis(study)).get("depth") == best
+
+
+def test_choices_that_act_in_combination_are_not_ranked():
+    space = ChoiceSpace({name: Range(-1.0, 1.0) for name in "abc"})
+    analysis = analysed(lambda c: c["a"] * c["b"] + 0.15 * c["c"], 60, space, strategy="random")
+    assert "in combination" in analysis.effects_verdict
+
+
+def test_a_conditional_choice_gets_none_of_its_parents_share():
+    space = ChoiceSpace({"opt": ["sgd", "adam"], "mom": Range(0.0, 1.0, when={"opt": "sgd"})})
+    analysis = analysed(lambda c: c["opt"] == "sgd", 40, space, noise=0.01, strategy="random")
+    assert analysis.effects_verdict == "opt matters most."
+    assert analysis.effects[1].share < 0.02
+
+
+@pytest.mark.parametrize("diverged", [1000, sys.float_info.max])
+def test_rivals_that_diverged_leave_the_winner_its_digits(diverged):
+    study = Study(ChoiceSpace({"x": list("abc")}), "minimize")
+    for x, runs in {"a": [0.312, 0.318], "b": [0.32, diverged], "c": [0.33, diverged]}.items():
+        study.add_all([{"x": x}] * 2, runs)
+    assert Analysis(study).winner_decimals == 3
+
+
+def test_results_in_another_unit_teach_the_reports_predictor_nothing():
+    study = Study(SPACE, metric="accuracy")
+    configs = SPACE.configs(SPACE.sample(20, np.random.default_rng(1)))
+    study.add_all(configs, [100 * accuracy(config) for config in configs])
+    study.optimize(lambda trial: accuracy(trial.config), 15)
+    assert all(0.8 < candidate.predicted < 1.1 for candidate in Analysis(study).candidates)
+
+
+def test_the_advised_confirmation_trains_and_an_exact_tie_is_called_one():
+    analysis = analysed(lambda _: 0.5, 4)
+    assert "Trial 0 is tied with trial 1" in analysis.cautions[0]
+    assert "--budget 10 --confirm 6" in analysis.cautions[0]
+    analysis.study.optimize(lambda _: 0.5, 10, confirm=6)
+    assert [trial.origin for trial in analysis.study.trials[4:]] == ["confirming"] * 6
+
+
+def test_a_better_score_that_lost_by_a_failed_repeat_is_explained():
+    study = Study(ChoiceSpace({"x": list("ab")}))
+    for x, score in (("a", 0.95), ("b", 0.2), ("a", math.nan)):
+        study.enqueue({"x": x}, repeat=True)
+        study.tell(study.ask(), score)
+    assert "Trial 0 scored better, but a repeat of it failed" in " ".join(Analysis(study).cautions)
+
+
+def test_the_length_of_a_bare_repeat_can_be_at_an_edge():
+    study = Study(ChoiceSpace({"widths": Repeat([8, 16], length=(1, 4))}))
+    study.add({"widths": [8] * 4}, 1)
+    assert "the length of widths (4) is at its top" in Analysis(study).cautions[0]
+
+
+@pytest.mark.parametrize(("depths", "answer"), [([2, 4, 8, 16], "Probably"), ([16, 32], "Yes")])
+def test_a_changed_space_makes_more_budget_worthwhile(depths, answer, tmp_path):
+    def space(depths):
+        return ChoiceSpace({"depth": depths, "x": Range(0.0, 1.0)})
+
+    before = analysed(lambda c: c["depth"], 50, space([2, 4, 8]), path=tmp_path, strategy="random")
+    assert before.outlook.answer == "Probably not"
+    assert Analysis(Study(space(depths), path=tmp_path)).outlook.answer == answer
+
+
+def test_a_space_too_large_for_a_predictor_has_an_analysis_without_one():
+    analysis = analysed(lambda c: sum(c["x"]), 12, BitSpace(10_001), strategy="random")
+    assert (analysis.candidates, analysis.outlook.answer[:8]) == (None, "Probably")
+    assert "too large" in analysis.effects_verdict
+
+
+def test_stopping_saves_nothing_where_every_architecture_ran_in_full_after_all():
+    def train(trial):
+        for step in range(1, 17):
+            trial.report(score := trial.config["x"] - 1 / step, step)
+        return score
+
+    study = Study(ChoiceSpace({"x": list(range(8))}), steps=16)
+    study.optimize(train, 30)
+    assert study.spent > len(study.leaders) == 8
+    assert study.snapshot().saved == 0

@@ -235,3 +235,38 @@ def test_of_a_long_study_the_best_results_are_inherited():
     prior, values = Study(space), np.linspace(0, 1, 1500).tolist()
     prior.add_all([{"a": a} for a in values], [-abs(a - 0.8) for a in values])
     assert Study(space, prior=prior).ask().config["a"] == pytest.approx(0.8, abs=0.02)
+
+
+def measured(config):
+    return {"acc": config["a"], "ms": 10 * config["a"]}
+
+
+def test_our_score_is_guided_by_that_metric_where_the_prior_has_it():
+    prior = earlier(measured, metric="acc", budget=20)
+    assert Study(SPACE, "minimize", metric="ms", prior=prior).ask().config["a"] < 0.15
+
+
+def test_the_first_trial_keeps_to_a_limit_that_the_prior_measured():
+    prior = earlier(measured, metric="acc", budget=20)
+    assert 0.25 < Study(SPACE, metric="acc", limits=["ms<=4"], prior=prior).ask().config["a"] <= 0.4
+
+
+def test_a_new_group_gets_its_default_and_not_its_siblings_values():
+    encoder = {"width": [16, 32, 64, 128]}
+    prior = earlier(lambda config: config["encoder"]["width"], ChoiceSpace({"encoder": encoder}), 4)
+    decoder = {"width": Options([16, 32, 64, 128], default=16)}
+    study = Study(ChoiceSpace({"encoder": encoder, "decoder": decoder}), prior=prior)
+    (known,) = study.snapshot().goal.priors
+    assert {config["decoder"]["width"] for config in study.space.configs(known.genes)} == {16}
+
+
+def test_a_copy_that_went_on_and_a_new_study_in_the_old_folder_are_other_priors(tmp_path):
+    old, copy, new = tmp_path / "old", tmp_path / "copy", tmp_path / "new"
+    earlier(path=old, budget=3)
+    earlier(path=shutil.copytree(old, copy), budget=9)
+    study = Study(SPACE, path=new, prior=[old, copy, old])
+    assert [trust.results for trust in study.priors] == [3, 9]
+    assert str(tmp_path) not in str(study.priors[0])
+    shutil.rmtree(old)
+    earlier(path=old, budget=5)
+    assert [trust.results for trust in Study(SPACE, path=new, prior=[old, copy]).priors] == [5, 9]

@@ -40,8 +40,7 @@ class Encoder:
         self.space: Space = weakref.proxy(space)
         self._facts = facts or self._own_facts
         self._estimates, self.has_estimates = estimates or self._facts, estimates is not None
-        one = space.canonical(space.sample(1, np.random.default_rng(0)))
-        if (count := sum(map(len, space.features(one).values()))) > MAX_FEATURES:
+        if (count := _feature_count(space)) > MAX_FEATURES:
             raise InputError(
                 f"This space has {count:,} features, and a predictor takes {MAX_FEATURES:,}. "
                 "Make it smaller, or use the strategy 'evolution', which needs none."
@@ -115,6 +114,15 @@ class Encoder:
             for name, values in facts_of(self.space.nearest(genes)).items()
         ]
         return ({"facts": np.array(facts)} if facts else {}) | self.space.features(genes)
+
+
+def can_encode(space: Space) -> bool:
+    return _feature_count(space) <= MAX_FEATURES
+
+
+def _feature_count(space: Space) -> int:
+    one = space.canonical(space.sample(1, np.random.default_rng(0)))
+    return sum(map(len, space.features(one).values()))
 
 
 def _informative(raw: Array, centre: Array, deviation: Array) -> Array:

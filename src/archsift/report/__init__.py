@@ -28,7 +28,7 @@ def write_report(
         The file.
 
     Raises:
-        InputError: If the study has no folder and no path is given.
+        InputError: If the study has no folder and no path is given, or the path is a folder.
 
     Example:
         archsift.report.write_report(study, "report.html")
@@ -36,6 +36,9 @@ def write_report(
     if path is None and study.path is None:
         raise InputError("A study in memory has no folder. Give the report a path.")
     file = Path(path or Path(study.path or "", "report.html"))
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give the report a file, such as {file}/report.html.")
+    file.parent.mkdir(parents=True, exist_ok=True)
     text = page.render(Analysis(study), file.parent, logs)
     # A browser that reloads meanwhile never sees half a page.
     partial = file.with_name(f".{file.name}.{os.getpid()}")

@@ -29,7 +29,7 @@ _Curve = tuple[Trial, list[tuple[int, float]]]
 def plots(analysis: Analysis) -> dict[str, Plot]:
     """The charts of trials that the study has data for, by name."""
     study, found = analysis.study, {}
-    if results := comparable(analysis):
+    if results := analysis.results:
         front = front_of(analysis)
         limited = (limit.name for limit in analysis.snapshot.goal.limits)
         for name in dict.fromkeys([*study.settings.other_objectives, *limited]):
@@ -72,11 +72,6 @@ def front_of(analysis: Analysis) -> list[Trial]:
     snapshot = analysis.snapshot
     is_several = snapshot.settings.other_objectives
     return standings.front(standings.leaders(snapshot), snapshot.goal) if is_several else []
-
-
-def comparable(analysis: Analysis) -> list[Trial]:
-    """The complete trials whose scores are in one unit."""
-    return [trial for trial in analysis.complete if trial.number not in analysis.snapshot.off_scale]
 
 
 def score_axis(analysis: Analysis, scores: Sequence[float], kept: Iterable[float] = ()) -> Axis:

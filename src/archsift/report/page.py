@@ -5,9 +5,11 @@ import datetime
 import json
 import os
 import shlex
-import statistics
 from pathlib import Path
 
+import numpy as np
+
+from archsift.predictors.warping import HUGE
 from archsift.report import charts, failures, table
 from archsift.report.drawing import drawings
 from archsift.report.plot import Axis
@@ -48,7 +50,7 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
         front=front,
         plots=charts.plots(analysis),
         effects_axis=_effects_axis(analysis),
-        median=statistics.median,
+        median=lambda scores: np.median(np.clip(scores, -HUGE, HUGE)),
         causes=sorted(causes.items(), key=lambda item: -len(item[1])),
         tables=tables,
         logs=logs,
@@ -68,7 +70,7 @@ def _single_choices(space: Space, trial: Trial) -> dict[str, object]:
 
 def _effects_axis(analysis: Analysis) -> Axis | None:
     """The one scale on which all values' results and predictions are drawn."""
-    scores = [trial.value or 0 for trial in charts.comparable(analysis)]
+    scores = [trial.value or 0 for trial in analysis.results]
     levels = [level for effect in analysis.effects for level in effect.levels]
     predicted = [level.predicted for level in levels if level.predicted is not None]
     return charts.score_axis(analysis, scores, predicted) if scores else None

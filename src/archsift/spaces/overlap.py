@@ -70,7 +70,11 @@ class _Match:
         if isinstance(node, Group):
             config = value if isinstance(value, Mapping) else {}
             children = node.children.items()
-            return {name: self.nearest(own, _find(name, own, config)) for name, own in children}
+            unclaimed = {name: own for name, own in config.items() if name not in node.children}
+            return {
+                name: self.nearest(own, config.get(name, _regrouped(name, own, unclaimed)))
+                for name, own in children
+            }
         if isinstance(node, Repeat):
             return self._blocks(node, value)
         if isinstance(node, Space):
@@ -114,10 +118,8 @@ class _Match:
         return choice.values(np.array([gene]))[0]
 
 
-def _find(name: str, node: Node, config: Mapping[str, Any]) -> Any:
-    """A child's value, also where the other space grouped its choices differently."""
-    if name in config:
-        return config[name]
+def _regrouped(name: str, node: Node, config: Mapping[str, Any]) -> Any:
+    """A child's value where the other space grouped its choices differently."""
     if isinstance(node, Group | Space):
         return config
     inner = [own[name] for own in config.values() if isinstance(own, Mapping) and name in own]

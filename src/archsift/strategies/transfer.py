@@ -34,9 +34,13 @@ def with_hints(encoder: Encoder, priors: Sequence[Prior]) -> Encoder:
 
 def favourites(encoder: Encoder, priors: Sequence[Prior]) -> Genes:
     """Candidates for a search's first trial, those that the priors like best first."""
-    genes = np.concatenate([encoder.unlabelled_genes, *map(_best_of, priors)])
+    drawn, known = encoder.unlabelled_genes, np.concatenate([*map(_best_of, priors)])
+    genes = np.concatenate([drawn, known])
     merits = encoder.rough(genes)[:, encoder.hints_at(loss_name(0))].sum(1)
-    return genes[np.argsort(-np.nan_to_num(merits, nan=-np.inf), kind="stable")]
+    # Where the priors measured our limits, only their own results are known to meet them.
+    has_limits = any(np.isfinite(prior.excesses).any() for prior in priors)
+    is_doubtful = has_limits & (np.arange(len(genes)) < len(drawn))
+    return genes[np.lexsort((-np.nan_to_num(merits, nan=-np.inf), is_doubtful))]
 
 
 def trust(plain: Encoder, history: History) -> tuple[Array, Array]:
@@ -61,6 +65,7 @@ def _fit(encoder: Encoder, x: Array, values: Array, noisiness: Array) -> Gaussia
 
 
 def _best_of(prior: Prior) -> Genes:
-    """Its better half, among those that kept to our measured limits."""
-    is_good = prior.objectives[:, 0] <= np.median(prior.objectives[:, 0])
-    return prior.genes[is_good & ~(prior.excesses > 0).any(1)]
+    """The better half of those that kept to our measured limits."""
+    losses = prior.objectives[:, 0]
+    rows = np.flatnonzero(~np.isnan(losses) & ~(prior.excesses > 0).any(1))
+    return prior.genes[rows[losses[rows] <= np.median(losses[rows])] if len(rows) else rows]

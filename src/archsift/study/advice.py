@@ -14,26 +14,51 @@ _SUREST = 0.9
 # A real that lies within this share of its range from an end counts as being at it.
 _EDGE = 0.02
 _MOST_NAMED = 5
+# Enough repeats to show the noise, and to settle most close pairs.
+_CONFIRMATIONS = 6
 
 
 def how_sure(snapshot: Snapshot) -> str | None:
     """Whether the winner's lead is more than luck. None if it has no rival."""
     if sure := standings.certainty(snapshot):
         return _describe(sure, snapshot.settings.metric or "score")
-    if len(leaders := standings.leaders(snapshot)) > 1 and leaders[0].runs == 1:
-        return (
-            f"Trial {leaders[0].number} leads on a single run. If scores vary with the seed, that "
-            "may be luck: `archsift search --confirm 6` repeats the leaders."
-        )
+    leaders = standings.leaders(snapshot)
+    if len(leaders) < 2 or leaders[0].runs > 1:
+        return None
+    first, second = leaders[:2]
+    place = f"is tied with trial {second.number}" if first.value == second.value else "leads"
+    return (
+        f"Trial {first.number} {place} on a single run. If scores vary with the seed, that may be "
+        f"luck. To repeat the leaders, search again with `--budget "
+        f"{math.ceil(snapshot.spent) + _CONFIRMATIONS} --confirm {_CONFIRMATIONS}`."
+    )
+
+
+def passed_over(snapshot: Snapshot) -> str | None:
+    """Why the winner is not the architecture with the best mean, where failures are the reason."""
+    winner, *others = standings.leaders(snapshot)
+    failed = {snapshot.keys[trial.number] for trial in snapshot.in_state("failed")}
+    losses = snapshot.goal.losses([winner, *others])[:, 0]
+    for trial, loss in zip(others, losses[1:].tolist(), strict=True):
+        if loss < losses[0] and snapshot.keys[trial.number] in failed:
+            return (
+                f"Trial {trial.number} scored better, but a repeat of it failed. If that was not "
+                "its fault, use `archsift retry` or `archsift forget` on the failure."
+            )
     return None
 
 
 def meaningful_decimals(snapshot: Snapshot) -> int | None:
-    """Of the winner's score: down to the first digit of its standard error, if that is known."""
+    """Of the winner's score: down to the first digit of its standard error, if that is known.
+
+    A rival that diverged can make that error huge, so the score keeps three digits at least.
+    """
     sure = standings.certainty(snapshot)
-    if not sure or not sure.noise:
+    if not sure or not 0 < sure.noise < math.inf:
         return None
-    return max(0, -math.floor(math.log10(sure.noise / math.sqrt(sure.runs))))
+    score = snapshot.trials[sure.best].value or 1
+    least_digit = min(sure.noise / math.sqrt(sure.runs), abs(score) / 100)
+    return max(0, -math.floor(math.log10(least_digit)))
 
 
 def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
@@ -41,7 +66,12 @@ def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
     space, edges = snapshot.goal.space, []
     genes = space.parse([winner.config])
     variables = space.variables(genes)
-    for name, field in fields_of(space).items():
+    # A repeat of bare values shares its name with them, so it is found through its values.
+    outermost = {
+        name: field.repeats[0] if field.repeats and field.key[-1] is None else field
+        for name, field in fields_of(space).items()
+    }
+    for name, field in outermost.items():
         choice = field.dimension
         # Of two values, either is at an edge.
         if not choice or not choice.is_numeric or choice.size < 3 or field.repeats:
@@ -60,13 +90,13 @@ def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
         is_floor = choice.least == 0 or (choice.least == 1 and isinstance(value, int))
         if is_most or (is_least and not is_floor):
             what = f"the length of {name}" if field.repeat else name
-            edges.append(f"{what} ({value:g}) is at the {'top' if is_most else 'bottom'}")
+            edges.append(f"{what} ({value:g}) is at its {'top' if is_most else 'bottom'}")
     if not edges:
         return None
-    more = f", and so are {len(edges) - _MOST_NAMED} more" * (len(edges) > _MOST_NAMED)
+    more = f", and {len(edges) - _MOST_NAMED} more are at theirs" * (len(edges) > _MOST_NAMED)
     return (
-        f"The winner lies at an edge of the space: {', '.join(edges[:_MOST_NAMED])} of its "
-        f"range{more}. A wider range may hold a better one, and keeps these results."
+        f"The winner lies at an edge of the space: {', '.join(edges[:_MOST_NAMED])}{more}. "
+        "A wider range may hold a better one, and keeps these results."
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsift.predictors import Model, fit
+from archsift.predictors.encoder import can_encode
 from archsift.predictors.model import DIRECTIONS, kendall_tau
 from archsift.runners import Trial
 from archsift.strategies.base import BROKEN_AFTER
@@ -49,6 +50,8 @@ class Analysis:
         self.trials = self.snapshot.trials
         self.sign = DIRECTIONS[study.settings.direction]
         self.complete = [trial for trial in self.trials if trial.state == "complete"]
+        self.results = [t for t in self.complete if t.number not in self.snapshot.off_scale]
+        """The complete trials whose scores are in one unit."""
 
     @functools.cached_property
     def records(self) -> list[Trial]:
@@ -64,7 +67,7 @@ class Analysis:
     def foreseen(self) -> list[Trial]:
         """Results that were predicted. Until one ends, predictions are of early steps instead."""
         first_end = min((trial.finished or 0 for trial in self.complete), default=0)
-        predicted = (trial for trial in self.complete if trial.predicted is not None)
+        predicted = (trial for trial in self.results if trial.predicted is not None)
         return [trial for trial in predicted if (trial.started or 0) >= first_end]
 
     @property
@@ -80,10 +83,10 @@ class Analysis:
 
     @functools.cached_property
     def model(self) -> Model | None:
-        if len(self.complete) < ENOUGH_RESULTS:
+        if len(self.results) < ENOUGH_RESULTS or not can_encode(self.snapshot.goal.cover):
             return None
-        losses = -self.sign * np.array([trial.value for trial in self.complete], float)
-        labels = [self.complete[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
+        losses = -self.sign * np.array([trial.value for trial in self.results], float)
+        labels = [self.results[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
         scores = np.array([trial.value for trial in labels], float)
         return fit(
             self.snapshot.goal.cover,
@@ -132,7 +135,11 @@ class Analysis:
         leaders = standings.leaders(self.snapshot)
         if not leaders:
             return []
-        sentences = advice.how_sure(self.snapshot), advice.at_an_edge(self.snapshot, leaders[0])
+        sentences = (
+            advice.how_sure(self.snapshot),
+            advice.passed_over(self.snapshot),
+            advice.at_an_edge(self.snapshot, leaders[0]),
+        )
         return list(filter(None, sentences))
 
     @functools.cached_property
@@ -175,12 +182,12 @@ class Analysis:
             which = "Every training has" if is_all else f"The last {BROKEN_AFTER} trainings have"
             remedy = "Mend the cause, and `archsift retry` gives their budget back."
             return Outlook("Not as things are", f"{which} failed. {remedy}")
-        if self.complete and not standings.leaders(self.snapshot):
+        if standings.ranked(self.snapshot) and not standings.leaders(self.snapshot):
             if self.study.unmeasured:
                 reason = "Results lack a metric for the limits. Supply it with `archsift amend`."
             else:
                 reason = (
-                    "No result lies within the space and its limits, and it may be that none can. "
+                    "No result meets the limits, and it may be that none can. "
                     "Compare the nearest with the limits, and loosen them if it is far off."
                 )
             return Outlook("Not known", reason)
@@ -192,11 +199,12 @@ class Analysis:
 
     def _prospect(self) -> Outlook:
         searched = [trial.number for trial in self._first_runs if trial.origin != "added"]
+        # What was tried before the space changed says little about its new parts.
+        searched = [number for number in searched if number >= self.snapshot.record.space_since]
         if len(searched) < ENOUGH_RESULTS or not self.records:
-            reason = "The search has too few results of its own to have found the best."
-            return Outlook(
-                "Probably" if len(self.complete) > len(searched) else "Yes", f"{reason} {_GO_ON}"
-            )
+            has_older = bool(self.records) and len(self.results) > len(searched)
+            reason = "The search has tried too little of this space to have found the best."
+            return Outlook("Probably" if has_older else "Yes", f"{reason} {_GO_ON}")
         has_front = bool(self.study.settings.other_objectives and self.study.front)
         last = max(trial.number for trial in (self.study.front if has_front else self.records))
         idle = sum(number > last for number in searched)

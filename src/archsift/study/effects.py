@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from archsift.predictors import encoder_for
+from archsift.predictors.encoder import can_encode
 from archsift.predictors.recipes import FOR_RANKING
 from archsift.predictors.threads import one_thread
 from archsift.predictors.warping import HUGE
@@ -38,6 +39,8 @@ _SURE = 0.95
 _DOUBT = 1.5
 # The log of the odds by which the model must explain the results better than pure noise does.
 _LEAST_EVIDENCE = 3
+# Single choices are ranked only if together they explain this share of the likeliest function.
+_LEAST_EXPLAINED = 0.4
 # A value that failed in this share of its trials is not recommended, whatever the others scored.
 _TOO_MANY_FAILURES = 0.25
 _INACTIVE = object()
@@ -83,6 +86,8 @@ class _Factor(NamedTuple):
     labels: list[str]
     of_sample: Array
     of_trials: Array
+    is_active: Array
+    """For each level, whether the choice exists in it."""
 
 
 class _Draws(NamedTuple):
@@ -105,7 +110,13 @@ def effects_of(snapshot: Snapshot) -> Effects:
 
     # Each draw also weighs the sample anew, so that the sample's own luck counts as uncertainty.
     weights = np.random.default_rng(0).exponential(size=draws.scores.shape)
+    likeliest = draws.targets.mean(1, keepdims=True)
+    if _shares(factors, likeliest, np.ones_like(likeliest)).sum() < _LEAST_EXPLAINED:
+        reason = "the choices seem to act mostly in combination"
+        return Effects(counted, f"It cannot tell yet what matters: {reason}.")
+    # Draws are vaguer about combinations than about single choices, so those are left out.
     shares, effects = _shares(factors, draws.targets, weights), []
+    shares /= np.maximum(shares.sum(0), 1e-300)
     for effect, factor, share in zip(counted, factors, shares, strict=True):
         means = _level_means(factor, draws.scores, weights)
         levels = _predicted_levels(effect, factor, means, snapshot.goal.sign)
@@ -116,6 +127,10 @@ def effects_of(snapshot: Snapshot) -> Effects:
 
 def _draws(snapshot: Snapshot, sample: Genes) -> _Draws | str:
     """Or else why the results allow none."""
+    if not can_encode(snapshot.goal.cover):
+        return "the space is too large for a predictor"
+    if snapshot.trained and not snapshot.in_state("complete"):
+        return "no training has run to its end"
     history = best_known_history(snapshot)
     known = history.complete
     if (count := int(known.sum())) < ENOUGH_RESULTS:
@@ -139,10 +154,8 @@ def _draws(snapshot: Snapshot, sample: Genes) -> _Draws | str:
     mean = targets.mean(1, keepdims=True)
     targets = mean + _DOUBT * (targets - mean)
     # A search soon leaves poor regions, so most of the space may lie below its worst result.
-    least, slope = (
-        warp.targets.min(),
-        np.ptp(results.losses.clip(-HUGE, HUGE)) / np.ptp(warp.targets),
-    )
+    least = warp.targets.min()
+    slope = np.ptp(results.losses.clip(-HUGE, HUGE)) / np.ptp(warp.targets)
     merits = warp.to_scores(np.maximum(targets, least).ravel()).reshape(targets.shape)
     merits += slope * np.minimum(targets - least, 0)
     return _Draws(targets, snapshot.goal.sign * merits)
@@ -154,8 +167,11 @@ def _factors(snapshot: Snapshot, sample: Genes, trials: Sequence[Trial]) -> list
     factors = []
     for name in dict.fromkeys(name for row in rows for name in row):
         labels, indices = _levels([row.get(name, _INACTIVE) for row in rows], len(sample))
-        if len(labels) > 1:
-            factors.append(_Factor(name, labels, indices[: len(sample)], indices[len(sample) :]))
+        is_active = np.zeros(len(labels), bool)
+        is_active[indices[[name in row for row in rows]]] = True
+        if is_active.sum() > 1:
+            of_sample, of_trials = np.split(indices, [len(sample)])
+            factors.append(_Factor(name, labels, of_sample, of_trials, is_active))
     return factors
 
 
@@ -215,12 +231,16 @@ def _level_means(factor: _Factor, draws: Array, weights: Array) -> Array:
 
 
 def _shares(factors: list[_Factor], draws: Array, weights: Array) -> Array:
-    """Shape (factors, draws)."""
+    """Shape (factors, draws): the share of each draw's variance that each main effect has."""
     centres = np.average(draws, 0, weights)
     variances = np.maximum(np.average((draws - centres) ** 2, 0, weights), 1e-300)
     shares, main_effects = [], []
     for factor in factors:
-        deviations = _level_means(factor, draws, weights)[factor.of_sample] - centres
+        # That a choice exists at all is the effect of the choices in its condition.
+        is_active = factor.is_active[factor.of_sample, None]
+        own_centres = np.average(draws, 0, weights * is_active + 1e-300)
+        means = _level_means(factor, draws, weights)[factor.of_sample]
+        deviations = (means - own_centres) * is_active
         explained = np.average(deviations**2, 0, weights) / variances
         # Any split into many levels explains something of a sample, and more once it is reweighed.
         chance = min(2 * (len(np.unique(factor.of_sample)) - 1) / len(draws), 0.9)
@@ -230,21 +250,20 @@ def _shares(factors: list[_Factor], draws: Array, weights: Array) -> Array:
     units = np.array(main_effects)
     units /= np.maximum(np.linalg.norm(units, axis=1, keepdims=True), 1e-300)
     overlaps = np.maximum((units @ units.T) ** 2 - 4 / len(draws), 0)
-    split = np.array(shares) / np.maximum(overlaps.sum(1, keepdims=True), 1)
-    return split / np.maximum(split.sum(0), 1e-300)
+    return np.array(shares) / np.maximum(overlaps.sum(1, keepdims=True), 1)
 
 
 def _predicted_levels(effect: Effect, factor: _Factor, means: Array, sign: int) -> list[Level]:
     is_sampled = np.bincount(factor.of_sample, minlength=len(means)) >= _LEAST_SAMPLED
-    merits = np.where(is_sampled[:, None], sign * means, -np.inf)
+    merits = np.where((is_sampled & factor.is_active)[:, None], sign * means, -np.inf)
     wins = np.bincount(merits.argmax(0), minlength=len(means)) / _DRAWS
     # What was never tried may be better than the model can know.
     are_all_tried = all(own.scores or own.failed or own.unfinished for own in effect.levels)
-    levels = list(effect.levels)
+    levels, has_rivals = list(effect.levels), (is_sampled & factor.is_active).sum() > 1
     for index in np.flatnonzero(is_sampled).tolist():
         level = levels[index]
         is_reliable = level.failed < _TOO_MANY_FAILURES * (level.failed + len(level.scores))
-        is_best = wins[index] >= _SURE and is_reliable and are_all_tried and is_sampled.sum() > 1
+        is_best = wins[index] >= _SURE and is_reliable and are_all_tried and has_rivals
         predicted, low, high = _summary(means[index])
         levels[index] = level._replace(
             predicted=predicted, low=low, high=high, is_best=bool(is_best)

@@ -66,7 +66,7 @@ class Goal:
         self._redefined, self._stored_priors = settings.redefined_facts, settings.priors
         self.predicates = predicates if settings.has_predicates else ()
         self.lacks_predicates = settings.has_predicates and not predicates
-        self.sign = DIRECTIONS[settings.direction]
+        self._metric, self.sign = settings.metric, DIRECTIONS[settings.direction]
         self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
         choices = choice_names(space) if settings.limits else []
         self._on_choices = [*space.rules, *rules_among(settings.limits, choices).values()]
@@ -103,8 +103,11 @@ class Goal:
     @functools.cached_property
     def priors(self) -> tuple[Prior, ...]:
         """Raises `InputError` if one has nothing in common with the space."""
-        terms = self.space.without_rules, self.cover, self._others, self._measured_limits
-        return tuple(in_space(stored, *terms) for stored in self._stored_priors)
+        space, score = self.space.without_rules, (self._metric, self.sign)
+        return tuple(
+            in_space(stored, space, self.cover, score, self._others, self._measured_limits)
+            for stored in self._stored_priors
+        )
 
     def limited(self, space: Space) -> Space:
         """`space` under the limits that are known before training."""

@@ -49,9 +49,12 @@ class Trust:
     agreement: float | None = None
 
     def __str__(self) -> str:
-        prior = f"The prior {self.name}, with {self.results} results,"
+        # The sentence goes into reports, which should not tell where the user's files lie.
+        folder = Path(self.name)
+        shown = folder.name if folder.is_absolute() else folder
+        prior = f"The prior {shown}, with {self.results} results,"
         if self.weight is None or self.agreement is None:
-            return f"{prior} is followed until this study's results can test it."
+            return f"{prior} cannot be judged until this study has five results that differ."
         return (
             f"{prior} has a weight of {self.weight:.2f} (0 ignores it, and less reverses it). "
             f"Its ranking agrees with this study's at a Kendall's tau of {self.agreement:.2f}."
@@ -68,21 +71,22 @@ def inherited(sources: Sequence[Path | Snapshot], folder: Path | None) -> list[S
     if len(sources) > MAX_PRIORS:
         raise InputError(f"A study takes up to {MAX_PRIORS} priors, not {len(sources)}.")
     stored = _read(folder).settings.priors if folder and (folder / FILE_NAME).is_file() else []
-    priors: dict[float, StoredPrior] = {}
+    priors: list[StoredPrior] = []
     for place, source in enumerate(sources, 1):
         if isinstance(source, Snapshot):
-            prior = _summary(source, f"number {place}")
-        elif known := [own for own in stored if own["name"] == os.path.normpath(source)]:
-            prior = known[0]
+            prior = _copy_of(source, f"number {place}", stored)
         elif folder and source.resolve() == folder.resolve():
             raise InputError(f"{source} cannot be its own prior. Give the new study a new folder.")
         elif (source / FILE_NAME).is_file():
-            prior = _summary(_read(source), os.path.normpath(source))
+            prior = _copy_of(_read(source), os.path.normpath(source), stored)
+        elif known := [own for own in stored if own["name"] == os.path.normpath(source)]:
+            prior = known[0]
         else:
             raise InputError(f"The prior {source} holds no study. Give an earlier study's folder.")
-        prior = next((own for own in stored if own["identity"] == prior["identity"]), prior)
-        priors.setdefault(prior["identity"], prior)
-    return list(priors.values())
+        # A study may be named twice. A copy that went on by itself is another prior.
+        if not any(own | {"name": ""} == prior | {"name": ""} for own in priors):
+            priors.append(prior)
+    return priors
 
 
 def trust_in(snapshot: Snapshot) -> list[Trust]:
@@ -104,7 +108,16 @@ def _read(folder: Path) -> Snapshot:
     return Handle(folder.absolute(), None, (), {}).last
 
 
-def _summary(snapshot: Snapshot, name: str) -> StoredPrior:
+def _copy_of(snapshot: Snapshot, name: str, stored: Sequence[StoredPrior]) -> StoredPrior:
+    """The stored copy of an earlier study, even under another name, or else a new one."""
+    begun = next(filter(None, (trial.started or trial.finished for trial in snapshot.trials)), 0)
+    copies = [own for own in stored if own["identity"] == begun]
+    if not copies:
+        return _summary(snapshot, name, begun)
+    return next((own for own in copies if own["name"] == name), copies[0])
+
+
+def _summary(snapshot: Snapshot, name: str, begun: float) -> StoredPrior:
     trials, history = teachers(snapshot), best_known_history(snapshot)
     if len(np.unique(history.losses[history.complete])) < 2:
         raise InputError(
@@ -117,11 +130,11 @@ def _summary(snapshot: Snapshot, name: str) -> StoredPrior:
         is_telling, _NOISINESS_OF_A_FAILURE, 1.0 if history.noisiness is None else history.noisiness
     )
     rows = np.sort(lowest_and_spread(losses, _MOST_STORED)).tolist()
-    begun = next(filter(None, (trial.started or trial.finished for trial in snapshot.trials)))
     return StoredPrior(
         name=name,
         identity=begun,
         space=snapshot.settings.space,
+        metric=snapshot.settings.metric,
         configs=[snapshot.record.entries[trials[row].number].config for row in rows],
         losses=losses[rows].tolist(),
         noisiness=noisiness[rows].tolist(),

@@ -22,6 +22,7 @@ class StoredPrior(TypedDict):
     identity: float
     """The time of its first trial, which stays the same when that study is moved or goes on."""
     space: dict[str, Any]
+    metric: str | None
     configs: list[Config]
     losses: list[float]
     """Lower is better, whatever its metric and direction were."""
@@ -34,6 +35,7 @@ def in_space(
     stored: StoredPrior,
     space: Space,
     cover: Space,
+    score: tuple[str | None, int],
     other_signs: Mapping[str, int],
     limits: Sequence[Limit],
 ) -> Prior:
@@ -43,7 +45,8 @@ def in_space(
         stored: The earlier study.
         space: Our space, without its rules.
         cover: The space whose genes the search uses.
-        other_signs: Our further objectives, each with 1 if it is maximized and else -1.
+        score: Our metric's name, with 1 if it is maximized and else -1.
+        other_signs: The same for our further objectives.
         limits: Our limits on measured metrics.
 
     Raises:
@@ -54,17 +57,24 @@ def in_space(
         other = space_from_description(stored["space"])
         raise InputError(
             f"The prior {stored['name']} has nothing in common with this space. "
-            f"{difference(space, other)} Choices are matched by name: rename them, or leave it out."
+            f"{difference(space, other)} Choices are matched by name. Rename them, or give the "
+            'priors again without it: --prior "" (prior=[]) gives none.'
         )
 
     def metric(name: str) -> Array:
         return np.array([metrics.get(name) for metrics in stored["metrics"]], float)[rows]
 
+    losses, noisiness = np.array(stored["losses"])[rows], np.array(stored["noisiness"])[rows]
+    # What it optimized stands in for our score, unless it also measured that very metric.
+    name, sign = score
+    if name and name != stored["metric"]:
+        measured = np.where(noisiness == 1, -sign * metric(name), np.nan)
+        losses = measured if np.isfinite(measured).sum() > 1 else losses
     others = [-sign * metric(name) for name, sign in other_signs.items()]
     excesses = [limit.excess(metric(limit.name)) for limit in limits]
     return Prior(
         genes=cover.parse(configs),
-        objectives=np.column_stack([np.array(stored["losses"])[rows], *others]),
+        objectives=np.column_stack([losses, *others]),
         excesses=np.reshape(excesses, (len(limits), len(rows))).T,
-        noisiness=np.array(stored["noisiness"])[rows] + _NOISE_OF_A_GAP * square_gaps,
+        noisiness=noisiness + _NOISE_OF_A_GAP * square_gaps,
     )

@@ -111,6 +111,8 @@ class Record(NamedTuple):
     length: int = 0
     settings: Mapping[str, Any] = _EMPTY
     earlier_spaces: tuple[dict[str, Any], ...] = ()
+    space_since: int = 0
+    """How many trials there were when the space last changed."""
     first_metric: str = UNNAMED
     """The name of the bare numbers that were told before the study had a metric."""
     entries: tuple[Entry, ...] = ()
@@ -123,7 +125,7 @@ class Record(NamedTuple):
         for place, new in enumerate(events, self.length):
             evidence = evidence if new["kind"] in _NO_EVIDENCE else place
             if new["trial"] is None:
-                record = record._after_study_event(new, has_trials=bool(entries))
+                record = record._after_study_event(new, len(entries))
             elif new["kind"] == "created":
                 entries.append(
                     Entry(new["config"], new["seed"], new["origin"], new.get("predicted"))
@@ -134,17 +136,18 @@ class Record(NamedTuple):
         length = self.length + len(events)
         return record._replace(length=length, entries=tuple(entries), last_evidence=evidence)
 
-    def _after_study_event(self, new: Event, has_trials: bool) -> "Record":
+    def _after_study_event(self, new: Event, trials: int) -> "Record":
         if new["kind"] == "queued":
             return self._replace(queue=(*self.queue, new))
         if new["kind"] == "dequeued":
             return self._replace(queue=self.queue[1:])
-        changes, spaces = new["settings"], self.earlier_spaces
-        if "space" in changes and has_trials:
-            spaces = (*spaces, self.settings["space"])
+        changes, spaces, since = new["settings"], self.earlier_spaces, self.space_since
+        if "space" in changes and trials:
+            spaces, since = (*spaces, self.settings["space"]), trials
         return self._replace(
             settings={**self.settings, **changes},
             earlier_spaces=spaces,
+            space_since=since,
             first_metric=self.first_metric or changes.get("metric") or UNNAMED,
         )
 

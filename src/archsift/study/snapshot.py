@@ -90,9 +90,14 @@ class Snapshot:
 
     @property
     def saved(self) -> float:
-        """The full trainings' worth that stopped and paused trials did not take."""
+        """The full trainings' worth that stopped and paused trials did not take.
+
+        One whose architecture was trained again in full saved nothing, and its own steps were lost.
+        """
         short = [trial for trial in self.trials if trial.state in ("stopped", "paused")]
-        return sum(1 - trial.step / self.full for trial in short)
+        revived = {self.keys[t.number] for t in self.trained if t.state == "complete"}
+        spared = sum(self.keys[trial.number] not in revived for trial in short)
+        return max(spared - sum(trial.step for trial in short) / self.full, 0)
 
     @functools.cached_property
     def taken(self) -> frozenset[bytes]:

@@ -18,6 +18,8 @@ from archsift.study.snapshot import Snapshot
 BLAMELESS = (Cause.UNREPORTED, Cause.LOST, Cause.STEPS)
 # Two architectures are tied unless one is this likely to be the better.
 _CLEAR_CHANCE = 0.9
+# Scripts report the largest float for a run that diverged. Its square in noises must stay finite.
+_DIVERGED = 1e100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +130,8 @@ def _contenders(snapshot: Snapshot) -> tuple[list[Trial], list[list[float]]]:
     """The winner and then the leaders that may be better, with the losses of their runs."""
     runs, sign, allowed = _runs_by_key(snapshot), snapshot.goal.sign, leaders(snapshot)
     own_runs = [runs[snapshot.keys[trial.number]] for trial in allowed]
-    losses = [[-sign * run.value for run in own if run.value is not None] for own in own_runs]
+    scores = [[run.value for run in own if run.value is not None] for own in own_runs]
+    losses = [np.clip(np.multiply(-sign, own), -_DIVERGED, _DIVERGED).tolist() for own in scores]
     # No score would make up for failing more often than the winner.
     shares = [_failure_share(own) for own in own_runs]
     steady = [row for row, share in enumerate(shares) if share <= shares[0]]
