@@ -40,7 +40,7 @@ _DOUBT = 1.5
 # The log of the odds by which the model must explain the results better than pure noise does.
 _LEAST_EVIDENCE = 3
 # Single choices are ranked only if together they explain this share of the likeliest function.
-_LEAST_EXPLAINED = 0.4
+_LEAST_EXPLAINED = 0.25
 # A value that failed in this share of its trials is not recommended, whatever the others scored.
 _TOO_MANY_FAILURES = 0.25
 _INACTIVE = object()
@@ -112,7 +112,7 @@ def effects_of(snapshot: Snapshot) -> Effects:
     weights = np.random.default_rng(0).exponential(size=draws.scores.shape)
     likeliest = draws.targets.mean(1, keepdims=True)
     if _shares(factors, likeliest, np.ones_like(likeliest)).sum() < _LEAST_EXPLAINED:
-        reason = "the choices seem to act mostly in combination"
+        reason = "single choices explain little so far, and may act mostly in combination"
         return Effects(counted, f"It cannot tell yet what matters: {reason}.")
     # Draws are vaguer about combinations than about single choices, so those are left out.
     shares, effects = _shares(factors, draws.targets, weights), []
