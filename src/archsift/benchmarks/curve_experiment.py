@@ -18,8 +18,15 @@ from archsift.study import Study
 
 
 def _full_trainings(replay: Replay, seed: int) -> None:
-    study = Study(replay.table.space, _direction(replay.table), seed)
-    study.optimize(lambda trial: replay.final_score(replay.start(trial.config)), replay.budget)
+    # A control repeats a config, and must get that config's curve again.
+    trainings: dict[str, Training] = {}
+
+    def train(trial: Trial) -> float:
+        if trial.arch not in trainings:
+            trainings[trial.arch] = replay.start(trial.config)
+        return replay.final_score(trainings[trial.arch])
+
+    Study(replay.table.space, _direction(replay.table), seed).optimize(train, replay.budget)
 
 
 def _early_stopping(replay: Replay, seed: int, resumable: bool) -> None:

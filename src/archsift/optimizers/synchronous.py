@@ -19,7 +19,7 @@ _SHARE_TRIED, _LEAST_TRIED, _MOST_TRIED = 0.25, 4, 64
 _ENOUGH_STEPS = 250
 # The temperature starts and ends at these shares of a small rise. Hotter escapes more, and settles
 # later.
-FIRST_HEAT, _LAST_HEAT = 0.7, 0.12
+FIRST_HEAT, _LAST_HEAT = 0.9, 0.08
 # A small rise is measured over so many steps, and that often.
 _STEPS_MEASURED = 8
 # Changes have clashed if together they are worse than their sum by so many temperatures.

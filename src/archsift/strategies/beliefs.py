@@ -18,6 +18,8 @@ from archsift.strategies.base import History
 # A fit is cubic in its labels. Past these counts, more of them barely change a proposal.
 _MOST_FOR_KERNEL = 300
 _MOST_MODELLED = 1200
+# Most trials of a search that stops them are forecasts from one step, and each says less.
+_MOST_WITH_FORECASTS = 500
 _Fit = TypeVar("_Fit")
 
 
@@ -52,7 +54,8 @@ class Beliefs:
             _settled(losses) if settled is None or np.isnan(settled).all() else settled,
             lambda x, losses: likeliest(recipes, self.encoder, x, -losses),
         )
-        rows, hints = lowest_and_spread(losses, _MOST_MODELLED), self.encoder.hints_at(name)
+        most = _MOST_MODELLED if history.noisiness is None else _MOST_WITH_FORECASTS
+        rows, hints = lowest_and_spread(losses, most), self.encoder.hints_at(name)
         warp = recipe.warp(-losses[rows])
         noise = np.ones(len(rows)) if noisiness is None else noisiness[rows]
         model = process_for(kernel, hints, x[rows], warp.targets, noise)
