@@ -17,29 +17,31 @@ from archsift.runners import Trial
 from archsift.study import Study
 
 
-def _full_trainings(replay: Replay, seed: int) -> None:
-    # A control repeats a config, and must get that config's curve again.
+def _by_architecture(replay: Replay) -> Callable[[Trial], Training]:
+    """An architecture that is trained again, as a control is, has the same curve and pays again."""
     trainings: dict[str, Training] = {}
 
-    def train(trial: Trial) -> float:
+    def training_of(trial: Trial) -> Training:
         if trial.arch not in trainings:
             trainings[trial.arch] = replay.start(trial.config)
-        return replay.final_score(trainings[trial.arch])
+        return trainings[trial.arch]
 
-    Study(replay.table.space, _direction(replay.table), seed).optimize(train, replay.budget)
+    return training_of
+
+
+def _full_trainings(replay: Replay, seed: int) -> None:
+    training_of = _by_architecture(replay)
+    study = Study(replay.table.space, _direction(replay.table), seed)
+    study.optimize(lambda trial: replay.final_score(training_of(trial)), replay.budget)
 
 
 def _early_stopping(replay: Replay, seed: int, resumable: bool) -> None:
-    table = replay.table
-    # By architecture: one that is trained again from its start has the same curve, and pays again.
-    trainings: dict[str, Training] = {}
+    table, training_of = replay.table, _by_architecture(replay)
 
     def train(trial: Trial) -> float:
-        if trial.arch not in trainings:
-            trainings[trial.arch] = replay.start(trial.config)
         # Without a checkpoint, a training can only begin again.
         done = trial.step if resumable else 0
-        for step, score in replay.train(trainings[trial.arch], done, trial.until):
+        for step, score in replay.train(training_of(trial), done, trial.until):
             trial.report(score, step)
         return score
 

@@ -58,7 +58,7 @@ def leader_row(study: "archsift.Study", leader: "archsift.Trial") -> dict[str, A
 
 
 def scores(study: "archsift.Study", trial: "archsift.Trial") -> dict[str, Any]:
-    return {study.settings.metric or "value": trial.value} | trial.metrics
+    return {study.settings.score_name: trial.value} | trial.metrics
 
 
 def beside(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:

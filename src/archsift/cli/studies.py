@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 def trials(run: Path, as_json: bool) -> None:
     """List a study's trials. `predicted` is what the search expected before each training."""
     study = archsift.Study.load(run)
-    metrics = [study.settings.metric or "value"]
+    metrics = [study.settings.score_name]
     rows, settings = [], study.settings
     front = {trial.number for trial in study.front} if settings.other_objectives else set()
     all_trials = study.snapshot().trials
@@ -74,7 +74,7 @@ def status(run: Path, as_json: bool) -> None:
     if not top and study.nearest:
         _log.info("%s", nothing_within_limits(study))
     summary: dict[str, object] = {
-        "metric": settings.metric or "value",
+        "metric": settings.score_name,
         "direction": settings.direction,
         "score": "best" if settings.score == "best" else None,
         "other_objectives": settings.other_objectives or None,

@@ -19,7 +19,7 @@ _SHARE_TRIED, _LEAST_TRIED, _MOST_TRIED = 0.25, 4, 64
 _ENOUGH_STEPS = 250
 # The temperature starts and ends at these shares of a small rise. Hotter escapes more, and settles
 # later.
-FIRST_HEAT, _LAST_HEAT = 0.9, 0.08
+_FIRST_HEAT, _LAST_HEAT = 0.9, 0.08
 # A small rise is measured over so many steps, and that often.
 _STEPS_MEASURED = 8
 # Changes have clashed if together they are worse than their sum by so many temperatures.
@@ -39,7 +39,7 @@ class SynchronousAnnealing(Optimizer):
     """
 
     def __init__(
-        self, space: Space, evaluations: int, start: Genes | None = None, heat: float = FIRST_HEAT
+        self, space: Space, evaluations: int, start: Genes | None = None, heat: float = _FIRST_HEAT
     ) -> None:
         wanted = max(round(_SHARE_TRIED * len(space.sizes)), evaluations // _ENOUGH_STEPS)
         tried = min(max(wanted, _LEAST_TRIED), _MOST_TRIED)

@@ -63,7 +63,7 @@ def figures(study: Study) -> dict[str, Figure]:
     analysis = Analysis(study)
     plots = charts.plots(analysis) | charts.shares(analysis)
     found = {name: Figure.of_plot(plot) for name, plot in plots.items()}
-    if best := charts.best_of(analysis):
+    if best := analysis.best:
         for drawing in drawings(study.space, best.config):
             name = f"architecture:{drawing.title}" if drawing.title else "architecture"
             found[name] = Figure.of_drawing(drawing)

@@ -10,7 +10,6 @@ import numpy as np
 from archsift.report.plot import Axis, Plot, Point
 from archsift.report.templates import number, shortened
 from archsift.runners import Trial
-from archsift.study import standings
 from archsift.study.analysis import Analysis
 
 _MOST_CURVES, _MOST_STEPS = 100, 80
@@ -30,7 +29,7 @@ def plots(analysis: Analysis) -> dict[str, Plot]:
     """The charts of trials that the study has data for, by name."""
     study, found = analysis.study, {}
     if results := analysis.results:
-        front = front_of(analysis)
+        front = analysis.front
         limited = (limit.name for limit in analysis.snapshot.goal.limits)
         for name in dict.fromkeys([*study.settings.other_objectives, *limited]):
             measured = [trial for trial in results if name in trial.metrics]
@@ -62,18 +61,6 @@ def shares(analysis: Analysis) -> dict[str, Plot]:
     return {"effects": plot}
 
 
-def best_of(analysis: Analysis) -> Trial | None:
-    """Like `Study.best`, but at the analysis's moment: a running search may have gone on."""
-    return next(iter(standings.leaders(analysis.snapshot)), None)
-
-
-def front_of(analysis: Analysis) -> list[Trial]:
-    """The front at the analysis's moment. With one objective there is none."""
-    snapshot = analysis.snapshot
-    is_several = snapshot.settings.other_objectives
-    return standings.front(standings.leaders(snapshot), snapshot.goal) if is_several else []
-
-
 def score_axis(analysis: Analysis, scores: Sequence[float], kept: Iterable[float] = ()) -> Axis:
     """It leaves out a few collapsed runs, which would flatten the rest, but holds all of `kept`."""
     merits = sorted(analysis.sign * score for score in scores)
@@ -84,7 +71,7 @@ def score_axis(analysis: Analysis, scores: Sequence[float], kept: Iterable[float
     if len(merits) > _FEWEST_TO_ZOOM and has_outliers:
         worst = poor - 1.25 * usual_range  # a gap sets the edge apart from real scores
     ends = [analysis.sign * worst, analysis.sign * best]
-    return Axis.over(analysis.study.settings.metric or "value", [*ends, *kept])
+    return Axis.over(analysis.study.settings.score_name, [*ends, *kept])
 
 
 def _progress(analysis: Analysis, results: list[Trial]) -> Plot:
@@ -107,7 +94,7 @@ def _trade_off(analysis: Analysis, name: str, results: list[Trial], front: list[
     x = Axis.over(name, [*values, *_near_bounds(analysis, name, values)])
     bounds = _near_bounds(analysis, settings.metric, scores)
     y = score_axis(analysis, scores, [*_scores(front), *bounds])
-    plot = Plot(f"{settings.metric or 'value'} against {name}", x, y)
+    plot = Plot(f"{settings.score_name} against {name}", x, y)
     _add_results(plot, analysis, results, lambda trial: trial.metrics[name])
     points = [_point(trial, trial.metrics[name]) for trial in front]
     # With three objectives, the front is a surface, and no line through it means anything.
@@ -130,7 +117,7 @@ def _finite_curves(trials: Sequence[Trial]) -> list[_Curve]:
 
 
 def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
-    best = best_of(analysis)
+    best = analysis.best
     kinds = ("stopped", "paused", "failed", "running", "complete", "best")
     by_kind: dict[str, list[_Curve]] = {kind: [] for kind in kinds}
     for trial, curve in curves:
@@ -170,7 +157,7 @@ def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
 
 
 def _predictions(analysis: Analysis) -> Plot:
-    trials, metric = analysis.foreseen, analysis.study.settings.metric or "value"
+    trials, metric = analysis.foreseen, analysis.study.settings.score_name
     y = score_axis(analysis, _scores(trials))
     # The axes overlap, so that the line of perfect predictions is in view.
     predicted = [trial.predicted or 0 for trial in trials]

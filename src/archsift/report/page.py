@@ -17,16 +17,15 @@ from archsift.report.templates import ENVIRONMENT, number
 from archsift.runners import Trial
 from archsift.spaces import Space
 from archsift.spaces.flat import fields_of, flatten
-from archsift.study import standings
 from archsift.study.analysis import Analysis
 
 
 def render(analysis: Analysis, folder: Path, logs: bool) -> str:
     """The page, for a file in `folder`."""
     study, trials = analysis.study, analysis.trials
-    best, space = next(iter(standings.ranked(analysis.snapshot)), None), study.space
+    best, space = next(iter(analysis.ranked), None), study.space
     tables = {"trials": table.trial_columns(analysis, folder, logs)} if trials else {}
-    front = charts.front_of(analysis)
+    front = analysis.front
     if front:
         tables["front"] = table.front_columns(analysis, front)
     causes = collections.defaultdict(list)
@@ -39,7 +38,7 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
         spent=analysis.snapshot.spent,
         name=study.path.name if study.path else "search",
         run=shlex.quote(os.path.relpath(study.path)) if study.path else None,
-        metric=study.settings.metric or "value",
+        metric=study.settings.score_name,
         others=table.other_metrics(analysis),
         states=collections.Counter(trial.state for trial in trials),
         best=best,

@@ -22,7 +22,7 @@ def other_metrics(analysis: Analysis) -> list[str]:
     reported = (name for trial in analysis.trials for name in trial.metrics)
     limited = (limit.name for limit in goal.limits)
     names = dict.fromkeys([*study.settings.other_objectives, *limited, *reported])
-    shown = {study.settings.metric or "value", *(fields_of(goal.cover).keys() & goal.known_names)}
+    shown = {study.settings.score_name, *(fields_of(goal.cover).keys() & goal.known_names)}
     return [name for name in names if name not in shown]
 
 
@@ -81,7 +81,7 @@ def _state(analysis: Analysis, trial: Trial) -> str:
 
 
 def _metric_columns(analysis: Analysis, trials: Sequence[Trial]) -> list[Column]:
-    score = analysis.study.settings.metric or "value"
+    score = analysis.study.settings.score_name
     return [
         _column(score, "metric", [trial.value for trial in trials]),
         *(

@@ -36,7 +36,8 @@ def favourites(encoder: Encoder, priors: Sequence[Prior]) -> Genes:
     """Candidates for a search's first trial, those that the priors like best first."""
     drawn, known = encoder.unlabelled_genes, np.concatenate([*map(_best_of, priors)])
     genes = np.concatenate([drawn, known])
-    merits = encoder.rough(genes)[:, encoder.hints_at(loss_name(0))].sum(1)
+    x = np.concatenate([encoder.unlabelled, encoder.rough(known)])
+    merits = x[:, encoder.hints_at(loss_name(0))].sum(1)
     # Where the priors measured our limits, only their own results are known to meet them.
     has_limits = any(np.isfinite(prior.excesses).any() for prior in priors)
     is_doubtful = has_limits & (np.arange(len(genes)) < len(drawn))

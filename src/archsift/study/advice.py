@@ -1,6 +1,7 @@
 """What a reader should know before acting on a winner, in sentences."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,12 +35,11 @@ def how_sure(snapshot: Snapshot) -> str | None:
     )
 
 
-def passed_over(snapshot: Snapshot) -> str | None:
+def passed_over(snapshot: Snapshot, leaders: Sequence[Trial]) -> str | None:
     """Why the winner is not the architecture with the best mean, where failures are the reason."""
-    winner, *others = standings.leaders(snapshot)
     failed = {snapshot.keys[trial.number] for trial in snapshot.in_state("failed")}
-    losses = snapshot.goal.losses([winner, *others])[:, 0]
-    for trial, loss in zip(others, losses[1:].tolist(), strict=True):
+    losses = snapshot.goal.losses(leaders)[:, 0]
+    for trial, loss in zip(leaders, losses.tolist(), strict=True):
         if loss < losses[0] and snapshot.keys[trial.number] in failed:
             return (
                 f"Trial {trial.number} scored better, but a repeat of it failed. If that was not "

@@ -54,6 +54,25 @@ class Analysis:
         """The complete trials whose scores are in one unit."""
 
     @functools.cached_property
+    def ranked(self) -> list[Trial]:
+        """Each architecture with a result, best first. Those past a limit come last."""
+        return standings.ranked(self.snapshot)
+
+    @functools.cached_property
+    def leaders(self) -> list[Trial]:
+        return standings.within_limits(self.ranked, self.snapshot.goal)
+
+    @property
+    def best(self) -> Trial | None:
+        return next(iter(self.leaders), None)
+
+    @functools.cached_property
+    def front(self) -> list[Trial]:
+        """With one objective there is none."""
+        is_several = self.snapshot.settings.other_objectives
+        return standings.front(self.leaders, self.snapshot.goal) if is_several else []
+
+    @functools.cached_property
     def records(self) -> list[Trial]:
         """Each architecture's first result that beat all before it, within the limits."""
         records: list[Trial] = []
@@ -132,13 +151,12 @@ class Analysis:
     @functools.cached_property
     def cautions(self) -> list[str]:
         """What to know before acting on the winner."""
-        leaders = standings.leaders(self.snapshot)
-        if not leaders:
+        if not self.best:
             return []
         sentences = (
             advice.how_sure(self.snapshot),
-            advice.passed_over(self.snapshot),
-            advice.at_an_edge(self.snapshot, leaders[0]),
+            advice.passed_over(self.snapshot, self.leaders),
+            advice.at_an_edge(self.snapshot, self.best),
         )
         return list(filter(None, sentences))
 
@@ -182,7 +200,7 @@ class Analysis:
             which = "Every training has" if is_all else f"The last {BROKEN_AFTER} trainings have"
             remedy = "Mend the cause, and `archsift retry` gives their budget back."
             return Outlook("Not as things are", f"{which} failed. {remedy}")
-        if standings.ranked(self.snapshot) and not standings.leaders(self.snapshot):
+        if self.ranked and not self.leaders:
             if self.study.unmeasured:
                 reason = "Results lack a metric for the limits. Supply it with `archsift amend`."
             else:
@@ -205,11 +223,10 @@ class Analysis:
             has_older = bool(self.records) and len(self.results) > len(searched)
             reason = "The search has tried too little of this space to have found the best."
             return Outlook("Probably" if has_older else "Yes", f"{reason} {_GO_ON}")
-        has_front = bool(self.study.settings.other_objectives and self.study.front)
-        last = max(trial.number for trial in (self.study.front if has_front else self.records))
+        last = max(trial.number for trial in self.front or self.records)
         idle = sum(number > last for number in searched)
         since = (
-            f"The {'front' if has_front else 'best score'} last improved at trial {last}. "
+            f"The {'front' if self.front else 'best score'} last improved at trial {last}. "
             f"New architectures tried since then: {idle}."
         )
         if idle < max(len(searched) / 4, ENOUGH_RESULTS):

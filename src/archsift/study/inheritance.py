@@ -62,7 +62,7 @@ class Trust:
 
 
 def inherited(sources: Sequence[Path | Snapshot], folder: Path | None) -> list[StoredPrior]:
-    """The priors for the study in `folder`. One that it has already is not read again.
+    """The priors for the study in `folder`. One that it has already keeps its stored copy.
 
     Args:
         sources: The folder of each earlier study, or the snapshot of one that has no folder.

@@ -29,9 +29,7 @@ def _stray_percentages(
     """The few percentages that were given by hand, where most accuracies are good fractions."""
     if not by_hand or (metric and usual_direction(metric) != "maximize"):
         return frozenset()
-    scores = _scores(trials)
-    large = {number: score for number, score in scores.items() if score > 1}
-    small = {number: score for number, score in scores.items() if score <= 1}
+    small, large = _split_at_one(trials)
     if len(large) >= len(small) or not _look_like_two_units(small, large):
         return frozenset()
     are_good_fractions = statistics.median(small.values()) > _BEST_CHANCE
@@ -55,9 +53,7 @@ def doubt(trials: Sequence[Trial], set_aside: frozenset[int], metric: str | None
             "and fractions, so those named cannot win. Amend them, or import them in one unit. "
             "If they are comparable, search with --same-task (same_task=True)."
         )
-    scores = _scores(trials)
-    large = {number: score for number, score in scores.items() if score > 1}
-    small = {number: score for number, score in scores.items() if score <= 1}
+    small, large = _split_at_one(trials)
     # Here the fractions may be collapsed runs, so nothing is set aside.
     if usual_direction(metric or "") != "minimize" and _look_like_two_units(small, large):
         return (
@@ -65,6 +61,14 @@ def doubt(trials: Sequence[Trial], set_aside: frozenset[int], metric: str | None
             "others like fractions. If so, amend them, or the wrong trial wins."
         )
     return None
+
+
+def _split_at_one(trials: Sequence[Trial]) -> tuple[dict[int, float], dict[int, float]]:
+    """The scores that may be fractions, and the larger ones."""
+    scores = _scores(trials)
+    large = {number: score for number, score in scores.items() if score > 1}
+    small = {number: score for number, score in scores.items() if score <= 1}
+    return small, large
 
 
 def _look_like_two_units(small: dict[int, float], large: dict[int, float]) -> bool:

@@ -109,6 +109,11 @@ class Settings:
             value = quoted(getattr(self, name))
             raise InputError(f"{name} cannot be {value}. {rule.replace('null', 'None')}.") from None
 
+    @property
+    def score_name(self) -> str:
+        """What the score is called where it is shown."""
+        return self.metric or "value"
+
     def judges_like(self, other: "Settings") -> bool:
         """Whether both give every trial the same verdict.
 

@@ -76,7 +76,11 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
 
 def leaders(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
     """The part of the ranking that meets every limit."""
-    return [trial for trial in ranked(snapshot, end) if not snapshot.goal.shortfall(trial)]
+    return within_limits(ranked(snapshot, end), snapshot.goal)
+
+
+def within_limits(trials: Sequence[Trial], goal: Goal) -> list[Trial]:
+    return [trial for trial in trials if not goal.shortfall(trial)]
 
 
 def certainty(snapshot: Snapshot) -> Certainty | None:

@@ -50,7 +50,7 @@ def as_html(snapshot: Snapshot, path: Path | None) -> str:
 
 def _goal(snapshot: Snapshot) -> str:
     settings = snapshot.settings
-    objectives = {settings.metric or "value": settings.direction} | settings.other_objectives
+    objectives = {settings.score_name: settings.direction} | settings.other_objectives
     return ", ".join(f"{direction} {name}" for name, direction in objectives.items())
 
 

@@ -111,7 +111,7 @@ def _results(snapshot: Snapshot) -> list[str]:
 
 
 def _best_line(snapshot: Snapshot) -> list[str]:
-    metric = snapshot.settings.metric or "value"
+    metric = snapshot.settings.score_name
     return [
         f"Best: {metric} {best.value:.6g} (trial {best.number})  {best.arch}"
         for best in standings.leaders(snapshot)[:1]
