@@ -1,5 +1,6 @@
 """Runners by themselves: reports, stopping, adoption, lost supervisors, devices and scripts."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -51,6 +52,10 @@ def assign(token="a", folder="run/0", metric="score", space=SPACE, config=None):
     config = config or {"depth": 2}
     arch = "|".join(f"{name}={value}" for name, value in config.items())
     return Assignment(Trial(0, arch, config, 7, Path(folder).absolute()), space, token, metric)
+
+
+def fingerprints(runner):
+    return {name: part.digest for name, part in runner.task(Path("run").absolute()).items()}
 
 
 def command(code, *arguments, **options):
@@ -174,8 +179,9 @@ def test_a_training_outlives_the_search_and_is_adopted_in_a_moved_folder(number)
     outcome = other.start(assign(folder="moved/0")).follow(listen)
     assert (outcome.metrics["score"], scores) == (2, [1, 2])
     Path("moved").rename("again")
+    adoption = dataclasses.replace(assign(folder="again/0"), only_adopts=True)
     for runner in (other, runner_for(lambda trial: 9, SPACE)):
-        assert finish(runner.start(assign(folder="again/0"))) == (outcome, [1, 2])
+        assert finish(runner.start(adoption)) == (outcome, [1, 2])
 
 
 def test_a_training_of_a_study_in_memory_ends_with_the_search():
@@ -346,34 +352,35 @@ def project(folder="project"):
 @pytest.mark.parametrize(
     ("arguments", "names"),
     [
-        (["src/train.py", "data.csv"], {"src/train.py", "src/model.py", *PACKAGE}),
+        (["src/train.py", "data.csv"], {"src/train.py", "data.csv", "src/model.py", *PACKAGE}),
         (["-m", "pkg", "--config=base.yaml"], {"pkg/__main__.py", "base.yaml", *PACKAGE}),
         (["-c", "cd . && ./run"], {"run", "pkg/__main__.py", *PACKAGE}),
-        (["env/site-packages/tool.py", "results.yaml", "--save-to", "last.yaml", "x" * 999], set()),
+        (["env/site-packages/tool.py", "results.yaml", "x" * 999], {"results.yaml"}),
     ],
 )
 def test_scripts_are_the_named_code_and_what_it_imports(arguments, names):
     project()
-    assert set(runner_for([sys.executable, *arguments], SPACE).scripts()) == names
+    assert set(fingerprints(runner_for([sys.executable, *arguments], SPACE))) == names
 
 
 def test_a_fingerprint_follows_meaning_and_survives_a_move(tmp_path):
-    arguments = [sys.executable, "src/train.py", "base.yaml", "later.yaml"]
+    arguments = [sys.executable, "src/train.py", "base.yaml"]
     project()
-    before = runner_for(arguments, SPACE).scripts()
+    before = fingerprints(runner_for(arguments, SPACE))
     project(tmp_path / "moved")
     runner = runner_for(arguments, SPACE)
     Path("src/model.py").write_text('"""The model."""\nimport train  # why\n\nWIDTH = (1)\n')
     Path("base.yaml").write_text("# The rate.\n\nlr: 1\n")
-    Path("later.yaml").write_text("written: by the training\n")
-    assert runner.scripts() == before
+    assert fingerprints(runner) == before
     for text in ("WIDTH = 2", "WIDTH = 1.0", "WIDTH = '1'", "WIDTH = None", "WIDTH = ("):
         Path("src/model.py").write_text(f"import train\n{text}\n")
-        assert {name for name, _ in runner.scripts().items() ^ before.items()} == {"src/model.py"}
+        assert {name for name, _ in fingerprints(runner).items() ^ before.items()} == {
+            "src/model.py"
+        }
 
 
 def test_a_fingerprint_is_the_same_in_every_version_of_python():
     """Studies store it. Python 3.11 and 3.13 both give this value."""
     Path("train.py").write_text("def f(x, *, y=None):\n    return f'{x:>{y}}', {**x}\n")
     digest = "6d722686f8be5122c2f98f7a0ba62197638757195ef7baead6e3f8fb83beedc5"
-    assert runner_for([sys.executable, "train.py"], SPACE).scripts() == {"train.py": digest}
+    assert fingerprints(runner_for([sys.executable, "train.py"], SPACE)) == {"train.py": digest}

@@ -189,19 +189,19 @@ def test_an_outage_costs_a_short_control_and_no_budget(resumable):
     assert "failed" not in {trial.state for trial in study.trials}
 
 
-def test_checkpoints_of_hopeless_trials_go_and_their_logs_stay():
+def test_checkpoints_of_hopeless_trials_go_and_their_other_files_stay():
     def train(trial):
-        (trial.dir / "weights").write_bytes(bytes(10**5))
-        (trial.dir / "history.csv").write_text("1")
+        (trial.checkpoint / "weights").write_bytes(bytes(10**5))
+        (trial.dir / "last.ckpt").write_bytes(bytes(10**5))
         return Replay()(trial)
 
     study = archsift.Study(SPACE, steps=50, resumable=True, strategy="random")
     study.optimize(train, budget=6)
-    kept = {trial.state for trial in study.trials if (trial.dir / "weights").exists()}
+    kept = {trial.state for trial in study.trials if (trial.checkpoint / "weights").exists()}
     states = collections.Counter(trial.state for trial in study.trials)
     assert kept == {"paused", "complete"}
     assert states["paused"] <= MOST_PAUSED < len(study.trials) - states["complete"]
-    assert all((trial.dir / "history.csv").exists() for trial in study.trials)
+    assert all((trial.dir / "last.ckpt").exists() for trial in study.trials)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -223,19 +223,21 @@ def starts_over(trial):
     return honest(trial.config, trial.until)
 
 
-def forgets_its_weights(trial):
-    for step in range(trial.step + 1, trial.until + 1):
-        trial.report(score := honest(trial.config, step - trial.step) + step / 1000, step)
-    return score
+def test_a_training_that_forgets_its_weights_is_pointed_out(caplog):
+    def train(trial):
+        for step in range(trial.step + 1, trial.until + 1):
+            trial.report(honest(trial.config, step - trial.step), step)
+
+    study = archsift.Study(SPACE, steps=100, resumable=True)
+    study.optimize(train, budget=3)
+    assert "repeated every score from step 1" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        (ignores_until, "steps 1 to 1, and reported its score 16 times"),
-        (lambda trial: honest(trial.config, STEPS), "does not end at `until`"),
+        (ignores_until, "steps 1 to 2, and reported its score 16 times"),
         (starts_over, "steps 3 to 4, and reported step 1"),
-        (forgets_its_weights, "checkpoint is not loaded"),
     ],
 )
 def test_a_training_that_does_not_keep_to_its_steps_is_found_out(train, message):
@@ -442,25 +444,26 @@ def test_a_training_that_ends_itself_is_complete():
 
 def test_a_retry_repeats_the_stretch_that_failed_and_no_more():
     def fails_after_a_pause(trial):
+        (trial.checkpoint / "weights").touch()
         return 1 / 0 if trial.step else Replay()(trial)
 
     study, train = archsift.Study(SPACE, steps=STEPS, resumable=True), Replay()
     study.optimize(fails_after_a_pause, 9, callback=lambda trial: trial.cause and study.stop())
     (number,) = study.retry()
-    study.optimize(train, 9, callback=lambda trial: study.stop())
+    study.optimize(train, 9, callback=lambda trial: study.stop(), same_task=True)
     assert train.steps == {number: [2]}
     first = (fresh := archsift.Study(SPACE, steps=STEPS, resumable=True)).ask()
     fresh.retry(first)
     assert (fresh.tell(first, 99).state, fresh.best) == ("paused", None)
 
 
-def test_a_training_that_reports_every_fourth_step_without_saying_so_is_found_out():
+def test_a_training_that_reports_every_fourth_step_without_saying_so_is_pointed_out(caplog):
     def train(trial):
         for step in range(4, STEPS + 1, 4):
             trial.report(honest(trial.config, step))
 
-    with pytest.raises(archsift.TrialsFailing, match="--steps 4"):
-        archsift.Study(SPACE, steps=STEPS).optimize(train, budget=20)
+    archsift.Study(SPACE, steps=STEPS).optimize(train, budget=1)
+    assert "charged 4 of 16 steps" in caplog.text
 
 
 def test_a_paused_trial_has_no_twins():

@@ -4,7 +4,6 @@ import math
 import random
 import sys
 
-import numpy as np
 import pytest
 
 from archsift import BitSpace, ChoiceSpace, Range, Repeat, Study
@@ -208,14 +207,6 @@ def test_rivals_that_diverged_leave_the_winner_its_digits(diverged):
     for x, runs in {"a": [0.312, 0.318], "b": [0.32, diverged], "c": [0.33, diverged]}.items():
         study.add_all([{"x": x}] * 2, runs)
     assert Analysis(study).winner_decimals == 3
-
-
-def test_results_in_another_unit_teach_the_reports_predictor_nothing():
-    study = Study(SPACE, metric="accuracy")
-    configs = SPACE.configs(SPACE.sample(20, np.random.default_rng(1)))
-    study.add_all(configs, [100 * accuracy(config) for config in configs])
-    study.optimize(lambda trial: accuracy(trial.config), 15)
-    assert all(0.8 < candidate.predicted < 1.1 for candidate in Analysis(study).candidates)
 
 
 def test_the_advised_confirmation_trains_and_an_exact_tie_is_called_one():

@@ -35,6 +35,7 @@ def after_good_results(**settings):
 def first_resumed(study):
     """Pause trials, each with its x as the score, until one is handed out again."""
     while not (trial := study.ask()).step:
+        (trial.checkpoint / "weights").touch()
         study.tell(trial, trial.config["x"])
     return trial
 

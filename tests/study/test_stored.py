@@ -59,7 +59,6 @@ def load(folder):
 def test_a_stored_study_reads_and_goes_on_as_where_it_was_written(name, tmp_path):
     known, following = expected(name)
     assert reading(load(restore(name, tmp_path))) == known
-    assert version(tmp_path) == 2
     study = SAMPLES[name.partition("_")[2]][1](tmp_path)
     assert reading(study) == known
     numbers, archs, seeds = zip(*next_trials(study), strict=True)
@@ -78,7 +77,7 @@ def test_a_trainers_study_of_format_1_has_its_count_under_the_one_name(tmp_path)
     assert not any("parameters" in trial.metrics for trial in stored)
     data, cells = load_data("glyphs", examples=200), archsift.load_space("nasbench201")
     trainer = Trainer(data, cells, epochs=1, device="cpu")
-    study = archsift.Study(trainer.space, path=tmp_path, limits=["parameters<=100k"])
+    study = archsift.Study(trainer.space, path=tmp_path, limits=["params<=100k"])
     study.optimize(trainer, budget=3)
     assert [trial.state for trial in study.trials] == ["complete"] * 3
     assert all(trial.metrics["params"] <= 100_000 for trial in study.trials)
@@ -219,7 +218,7 @@ def test_a_migration_that_is_killed_at_any_point_loses_nothing(tmp_path, request
         study = load(folder)
         assert reading(study) == known
         assert study.ask().arch == "depth=8|lr=0.01"
-    assert states == {(False, 1), (True, 1), (True, 2)}
+    assert states == {(False, 1), (True, 1), (True, 3)}
 
 
 OPENER = """

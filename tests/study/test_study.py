@@ -225,9 +225,22 @@ def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
     study = archsift.Study.load(tmp_path, metric="val_acc")
     assert [trial.value for trial in study.trials] == [0.5]
     assert study.best.metrics == {"val_acc": 0.5, "latency_ms": 3}
-    with pytest.raises(archsift.InputError, match="Did you mean 'latency_ms'"):
-        archsift.Study.load(tmp_path, limits=["latency<=5"])
-    assert archsift.Study.load(tmp_path).settings.limits == []
+
+
+def test_a_limit_on_a_new_metric_is_accepted_however_like_an_old_one_it_is(caplog, tmp_path):
+    study = archsift.Study(choices([2, 4]), path=tmp_path, metric="acc")
+    study.tell(study.ask(), {"acc": 0.5, "latency_cpu": 3})
+    study = archsift.Study.load(tmp_path, limits=["latency_gpu<=5"])
+    assert study.unmeasured == {0: ["latency_gpu"]}
+    assert "Did you mean 'latency_cpu'" in caplog.text
+
+
+def test_no_limit_is_renamed_and_an_empty_tuple_lifts_a_predicate(tmp_path):
+    space = choices([2, 4]).with_facts(lambda config: {"params": config["depth"]})
+    limits = ["trainable.parameters<=5", lambda config: config["depth"] == 2]
+    study = archsift.Study(space, path=tmp_path, limits=limits)
+    assert study.required_metrics == ["trainable.parameters"]
+    assert not archsift.Study(space, path=tmp_path, limits=()).settings.has_predicates
 
 
 @pytest.mark.parametrize(
@@ -236,32 +249,26 @@ def test_correcting_a_misspelled_metric_recovers_its_trainings(tmp_path):
         ("accuracy", "maximize", [71, 68, 10, 65], 0.95),
         ("accuracy", "maximize", [4], 0.95),
         (None, "maximize", [71, 68, 10], 0.95),
-        ("error", "minimize", [0.06, 0.07, 0.9], 5.0),
+        ("error", "minimize", [0.06, 0.07, 0.3], 5.0),
     ],
 )
-def test_added_scores_in_another_unit_never_win(caplog, metric, direction, added, trained):
+def test_scores_that_may_have_two_units_stop_the_search_once(metric, direction, added, trained):
     study = archsift.Study(choices(list(range(9))), direction, metric=metric)
     study.add_all([{"depth": n, "act": "relu"} for n in range(len(added))], added)
-    study.tell(study.ask(), trained)
-    assert "percentages and fractions" in caplog.text
-    assert study.best.value == trained
+    with pytest.raises(archsift.InputError, match=r"may be percentages.*--same-task"):
+        study.optimize(lambda trial: trained, budget=3)
+    assert study.spent == 1
     study.optimize(lambda trial: trained, budget=2, same_task=True)
-    assert study.best.value == added[0]
+    study.optimize(lambda trial: trained, budget=3)
+    assert (study.spent, study.best.value) == (3, added[0])
 
 
-def test_a_function_that_was_edited_since_its_results_is_pointed_out(caplog, tmp_path):
-    def train(trial):
-        return 0.5
-
-    for budget in (1, 2):
-        archsift.Study(choices([2, 4]), path=tmp_path).optimize(train, budget)
-    assert caplog.text == ""
-
-    def train(trial):
-        return 0.9
-
-    archsift.Study(choices([2, 4]), path=tmp_path).optimize(train, 3)
-    assert "the function train changed since" in caplog.text
+def test_no_result_is_set_aside_for_its_size():
+    study = archsift.Study(choices([2, 4]), "minimize", metric="loss")
+    study.add({"depth": 2, "act": "relu"}, 0.08)
+    for value in (2.3, 1.9, 1.2):
+        study.tell(study.ask(), value)
+    assert [trial.value for trial in study.leaders] == [0.08, 1.2, 1.9, 2.3]
 
 
 def test_losses_on_both_sides_of_1_are_ranked_together(caplog):
@@ -272,22 +279,13 @@ def test_losses_on_both_sides_of_1_are_ranked_together(caplog):
 
 
 @pytest.mark.parametrize("metric", [None, "accuracy"])
-def test_a_percentage_told_among_fractions_cannot_win_until_it_is_amended(metric, caplog):
+def test_a_percentage_told_among_fractions_is_pointed_out(metric, caplog):
     study = archsift.Study(choices([2, 4]), metric=metric)
     for value in (0.9, 0.95, 97):
         study.tell(study.ask(), value)
-    assert "results [2] and the others look like percentages" in caplog.text
-    assert study.best.value == 0.95
+    assert "trials [2] may be percentages" in caplog.text
     study.amend({2: 0.97})
     assert study.best.value == 0.97
-
-
-def test_a_score_that_may_be_no_share_is_only_pointed_out(caplog):
-    study = archsift.Study(choices([2, 4]), metric="reward")
-    for value in (0.9, 0.95, 93):
-        study.tell(study.ask(), value)
-    assert "trials [2] look like percentages" in caplog.text
-    assert study.best.value == 93
 
 
 def test_one_script_has_one_unit_so_its_only_good_run_wins():

@@ -30,6 +30,7 @@ app = click.Group(
         mending.retry,
         mending.forget,
         mending.amend,
+        mending.clean,
         studies.status,
         studies.trials,
         studies.report,

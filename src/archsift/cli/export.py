@@ -1,10 +1,12 @@
 """`archsift export`."""
 
+import contextlib
 import json
 import logging
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from click import option
@@ -53,15 +55,21 @@ def export(
     # The new files are made aside, so that an error leaves an earlier export whole.
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as aside:
         _write(trial, study, Path(aside), given(**sizes))
-        for name in _NETWORK_FILES:
-            (folder / name).unlink(missing_ok=True)
         written = [name for name in (_ABOUT, *_NETWORK_FILES) if Path(aside, name).exists()]
+        for name in set(written) - set(_files_of(earlier)):
+            if (folder / name).exists():
+                raise InputError(
+                    f"{folder / name} is not from an earlier export. "
+                    "Move it, or choose another --out."
+                )
+        for name in _files_of(earlier):
+            (folder / name).unlink(missing_ok=True)
         for name in written:
             Path(aside, name).replace(folder / name)
-    if earlier and earlier != (trial.number, trial.arch):
+    if earlier and (earlier["number"], earlier["arch"]) != (trial.number, trial.arch):
         _log.info(
             "This replaced the export of trial %s in %s. To keep several, give each its own --out.",
-            *(earlier[0], folder),
+            *(earlier["number"], folder),
         )
     show([{"file": str(folder / name)} for name in written])
 
@@ -94,19 +102,20 @@ def _result(study: "archsift.Study", run: Path, number: int) -> "archsift.Trial"
     return trial
 
 
-def _earlier_export(folder: Path) -> tuple[int, str] | None:
-    """The number and architecture of what `folder` holds. Refuses to overwrite anything else."""
-    try:
+def _earlier_export(folder: Path) -> dict[str, Any]:
+    """What an earlier export in `folder` says of itself, if there is one."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
         about = json.loads((folder / _ABOUT).read_bytes())
-        return about["number"], about["arch"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        for name in (_ABOUT, *_NETWORK_FILES):
-            if (folder / name).exists():
-                raise InputError(
-                    f"{folder / name} is not from an earlier export. "
-                    "Move it, or choose another --out."
-                ) from None
-        return None
+        if isinstance(about, dict) and {"number", "arch"} <= about.keys():
+            return about
+    return {}
+
+
+def _files_of(export: dict[str, Any]) -> list[str]:
+    code, onnx, weights = _NETWORK_FILES
+    if not (network := export.get("network")):
+        return [_ABOUT] if export else []
+    return [_ABOUT, code, onnx, weights] if network.get("trained") else [_ABOUT, code, onnx]
 
 
 def _write(

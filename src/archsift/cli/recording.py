@@ -60,6 +60,7 @@ def ask(
         raise SystemExit(NOTHING_LEFT) from None
     row = {"number": trial.number, "arch": trial.arch, "seed": trial.seed, "dir": str(trial.dir)}
     row |= {"step": trial.step, "until": trial.until} if trial.steps else {}
+    row |= {"checkpoint": str(trial.checkpoint)} if study.settings.resumable else {}
     if as_json:
         print(json.dumps(row | {"config": trial.config}))
     else:

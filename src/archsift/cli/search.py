@@ -61,7 +61,7 @@ class _SearchCommand(click.Command):
 )
 @option("--workers", type=COUNT, help="Trainings at once.")
 @option("--timeout", type=float, help="Seconds after which a trial fails.")
-@option("--gpus", default="", metavar="0,1", help="One GPU for each worker.")
+@option("--gpus", default="", metavar="0,1", help="The GPUs to divide among the workers.")
 @option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
 @option("--trial-cpus", type=float, help="On Ray, the CPUs for each trial (1).")
 @option("--trial-gpus", type=float, help="On Ray, the GPUs for each trial (0).")
@@ -110,7 +110,7 @@ def search(
 
     Scores come from --table, --train or a COMMAND. The command gets {arch}, {config}, {seed},
     {dir} and one {name} for each choice, and prints a line such as accuracy=0.93. With --steps it
-    prints one after each step, and also gets {step}, {until} and {steps}.
+    prints one after each step, and also gets {step}, {until}, {steps} and {checkpoint}.
     """
     from archsift.cli import sources
     from archsift.cli.live import announce
@@ -135,7 +135,7 @@ def search(
     for name in () if ray else per_trial:
         raise InputError(
             f"--trial-{name} goes with --ray. On one machine, --workers divides the cores, and "
-            "--gpus 0,1 gives each worker one GPU. Without --gpus, a training sees them all."
+            "--gpus 0,1 divides the GPUs. Without --gpus, a training sees them all."
         )
     if out is None and not table:
         raise InputError("Give --out FOLDER, so that no training is lost.")

@@ -61,6 +61,10 @@ def trials(run: Path, as_json: bool) -> None:
 @options.as_json
 def status(run: Path, as_json: bool) -> None:
     """Show how far a study is, and its leaders."""
+    from rich.filesize import decimal
+
+    from archsift.study.folders import size_of
+
     study = archsift.Study.load(run)
     settings, interrupted = study.settings, len(study.interrupted)
     snapshot = study.snapshot()
@@ -96,8 +100,15 @@ def status(run: Path, as_json: bool) -> None:
         "forgotten": states["forgotten"] or None,
         "outside_the_space": sum(not known.inside for known in snapshot.known) or None,
     }
-    priors = study.priors
+    priors, freeable = study.priors, size_of(study.clean(dry_run=True))
+    if freeable:
+        _log.info(
+            "The files of trainings that were given up take %s of disk. `archsift clean %s` "
+            "deletes them.",
+            *(decimal(freeable), run),
+        )
     if as_json:
+        summary |= {"freeable_bytes": freeable}
         summary |= {"priors": [vars(trust) for trust in priors] or None, title: leaders}
         print(json.dumps(summary | certainty_fields(study), indent=2))
         return

@@ -153,10 +153,11 @@ class Trainer:
         if until < steps:
             checkpoint = Checkpoint(fitting.state(), metrics["seconds"])
             label = self._label(trial, recipe, until)
-            save_checkpoint(checkpoint, trial.dir / CHECKPOINT_FILE, label)
+            trial.checkpoint.mkdir(parents=True, exist_ok=True)
+            save_checkpoint(checkpoint, trial.checkpoint / CHECKPOINT_FILE, label)
         else:
             self._save_network(network, trial, recipe)
-            (trial.dir / CHECKPOINT_FILE).unlink(missing_ok=True)
+            (trial.checkpoint / CHECKPOINT_FILE).unlink(missing_ok=True)
         return metrics
 
     def _checkpoint_of(self, trial: Trial, recipe: Recipe) -> Checkpoint | None:
@@ -164,7 +165,9 @@ class Trainer:
         if not trial.step:
             return None
         label = self._label(trial, recipe, trial.step)
-        if not (checkpoint := load_checkpoint(trial.dir / CHECKPOINT_FILE, label)):
+        checkpoint = load_checkpoint(trial.checkpoint / CHECKPOINT_FILE, label)
+        # A study of format 2 has it in the trial's folder.
+        if not (checkpoint := checkpoint or load_checkpoint(trial.dir / CHECKPOINT_FILE, label)):
             _log.warning(
                 "Trial %d has no checkpoint of step %d, so it repeats its steps up to there.",
                 *(trial.number, trial.step),

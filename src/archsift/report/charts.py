@@ -28,7 +28,7 @@ _Curve = tuple[Trial, list[tuple[int, float]]]
 def plots(analysis: Analysis) -> dict[str, Plot]:
     """The charts of trials that the study has data for, by name."""
     study, found = analysis.study, {}
-    if results := analysis.results:
+    if results := analysis.complete:
         front = analysis.front
         limited = (limit.name for limit in analysis.snapshot.goal.limits)
         for name in dict.fromkeys([*study.settings.other_objectives, *limited]):
@@ -184,14 +184,12 @@ def _add_results(
     }
     points = collections.defaultdict(list)
     for trial in results:
-        within = "repeat" if trial.origin == "confirming" else "result"
+        within = "repeat" if trial.origin in ("confirming", "remeasuring") else "result"
         kind = {True: within, False: "past", None: "unjudged"}[analysis.study.meets_limits(trial)]
         points[kind].append(_point(trial, x_of(trial)))
     for kind, label in labels.items():
         plot.add_dots(kind, label, points[kind])
     plot.note_beyond(_scores(results))
-    if analysis.snapshot.off_scale:
-        plot.notes.append("Results whose unit seems to differ are left out.")
 
 
 def _add_limits(plot: Plot, analysis: Analysis, name: str | None, axis: Axis) -> None:

@@ -69,7 +69,7 @@ def _single_choices(space: Space, trial: Trial) -> dict[str, object]:
 
 def _effects_axis(analysis: Analysis) -> Axis | None:
     """The one scale on which all values' results and predictions are drawn."""
-    scores = [trial.value or 0 for trial in analysis.results]
+    scores = [trial.value or 0 for trial in analysis.complete]
     levels = [level for effect in analysis.effects for level in effect.levels]
     predicted = [level.predicted for level in levels if level.predicted is not None]
     return charts.score_axis(analysis, scores, predicted) if scores else None

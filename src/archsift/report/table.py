@@ -73,9 +73,7 @@ def _state(analysis: Analysis, trial: Trial) -> str:
         return trial.state
     if not analysis.snapshot.known[trial.number].inside:
         return "outside the space"
-    if trial.number in analysis.snapshot.off_scale:
-        return "on another scale"
-    within = trial.origin if trial.origin in ("added", "confirming") else "complete"
+    within = trial.origin if trial.origin in ("added", "confirming", "remeasuring") else "complete"
     verdict = analysis.study.meets_limits(trial)
     return {True: within, False: "past a limit", None: "not measured"}[verdict]
 

@@ -3,12 +3,13 @@
 import contextlib
 import threading
 import time
+from pathlib import Path
 
 import psutil
 
 from archsift.runners import processes
 from archsift.runners.base import Listener
-from archsift.runners.folder import AttemptFolder, Claim, ReportTail
+from archsift.runners.folder import LOCK_FILE, AttemptFolder, Claim, ReportTail
 from archsift.runners.trial import Cause, Outcome
 
 POLL_SECONDS = 0.02
@@ -84,6 +85,35 @@ def take_over(
     return None
 
 
+def can_adopt(path: Path, token: str) -> bool:
+    """Whether a training still runs in a trial's folder, or that of `token` saved its outcome."""
+    if not (path / LOCK_FILE).exists():
+        return False
+    with contextlib.closing(AttemptFolder.at(path)) as folder:
+        return not folder.try_lock() or folder.outcome(token) is not None
+
+
+def evict(path: Path) -> None:
+    """End whatever runs in a trial's folder, and wait until it has."""
+    if (path / LOCK_FILE).exists():
+        with contextlib.closing(AttemptFolder.at(path)) as folder:
+            take_over(folder, "", lambda _: None, threading.Event())
+
+
+def disown(path: Path) -> None:
+    """Keep a training that has ended from being adopted."""
+    if (path / LOCK_FILE).exists():
+        with contextlib.closing(AttemptFolder.at(path)) as folder:
+            folder.discard_outcome()
+
+
+def kill(path: Path) -> None:
+    """Kill the training in a trial's folder at once. Its supervisor then ends by itself."""
+    with contextlib.closing(AttemptFolder.at(path)) as folder:
+        if claim := folder.claim():
+            _end_orphans(claim, grace=0)
+
+
 def pass_on(tail: ReportTail, listener: Listener) -> None:
     """Hand over any reports that are new.
 
@@ -95,6 +125,6 @@ def pass_on(tail: ReportTail, listener: Listener) -> None:
         listener(reports)
 
 
-def _end_orphans(claim: Claim) -> None:
+def _end_orphans(claim: Claim, grace: float = processes.GRACE_SECONDS) -> None:
     training = processes.find(claim.training)
-    processes.end_training(claim.mark, claim.session, [training] if training else [])
+    processes.end_training(claim.mark, claim.session, [training] if training else [], grace)

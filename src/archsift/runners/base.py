@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from archsift.runners.trial import Outcome, Report, Trial
 
@@ -13,6 +14,20 @@ if TYPE_CHECKING:  # each training's supervisor imports this package, and has no
 Listener = Callable[[Sequence[Report]], None]
 
 
+class Part(NamedTuple):
+    """A piece of code, or a file, that a training is given.
+
+    Attributes:
+        digest: A fingerprint of its content.
+        written_at: When a file was last written, in nanoseconds. Code has none.
+        folder: The name of the folder that the training is given, if the file lies in one.
+    """
+
+    digest: str
+    written_at: int | None = None
+    folder: str | None = None
+
+
 @dataclass(frozen=True)
 class Assignment:
     """One attempt at a trial.
@@ -20,15 +35,17 @@ class Assignment:
     Attributes:
         trial: What to train, and for how long.
         space: The space that holds the trial's config.
-        token: Names the attempt. Starting the same token again adopts its training, running or
-            ended.
+        token: Names the attempt.
         metric: The name of the score.
+        only_adopts: Whether that attempt was begun by an earlier search. If nothing is left of it,
+            its outcome is `STOPPED`, since only the study knows from where it may train again.
     """
 
     trial: Trial
     space: "Space"
     token: str
     metric: str | None = None
+    only_adopts: bool = False
 
 
 class Training(ABC):
@@ -54,16 +71,24 @@ class Training(ABC):
         `follow` then soon returns with the cause `STOPPED`, unless the training had finished.
         """
 
+    def kill(self) -> None:  # noqa: B027
+        """After `stop`, end the training without letting it clean up, if that is possible."""
+
 
 class Runner(ABC):
     """Starts trainings.
 
     Attributes:
         workers: How many may run at once. With one, `follow` is called in the thread of `optimize`.
+        may_vary: Whether a second run of an architecture may measure something else.
+        reads_until: Whether the training's code reads `trial.until`. None if it is given that
+            step, and what it does with it cannot be seen.
         source: Where the scores come from, in words. A study refuses to mix sources.
     """
 
     workers = 1
+    may_vary = True
+    reads_until: bool | None = True
     source: str | None = None
 
     @abstractmethod
@@ -77,8 +102,12 @@ class Runner(ABC):
             A handle to follow or stop it.
         """
 
-    def scripts(self) -> dict[str, str]:
-        """A fingerprint of each file of training code as it is now, by the file's name."""
+    def task(self, study: Path) -> dict[str, Part]:
+        """The code and the files that the scores depend on, as they are now, by name.
+
+        Args:
+            study: The study's folder, whose files are never among them.
+        """
         return {}
 
     def close(self) -> None:  # noqa: B027

@@ -31,7 +31,7 @@ def runner_for(
         space: The space whose choices a command's placeholders may name.
         workers: How many trainings run at once.
         timeout: The seconds after which a training is ended, and fails.
-        gpus: A GPU of this machine for each worker.
+        gpus: This machine's GPUs, to divide among the workers.
         ray: A cluster to train on, or its address.
         is_stored: Whether the study can be resumed. Only then do trainings outlive a killed search.
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from archsift.errors import ArchsiftError, InputError, check_count, import_extra
 from archsift.runners.adoption import STOPPED, take_over
-from archsift.runners.base import Assignment, Runner, Training
+from archsift.runners.base import Assignment, Part, Runner, Training
 from archsift.runners.folder import AttemptFolder
 from archsift.runners.handles import Watched, explaining_os_errors
 from archsift.runners.job import Job, Jobs
@@ -63,7 +63,7 @@ class RayRunner(Runner):
     ) -> None:
         if not cluster.cpus > 0 or not cluster.gpus >= 0 or cluster.address in ("", "local"):
             raise InputError(f"Give a running cluster's address and CPUs above 0, not {cluster}.")
-        self.source, self._jobs = jobs.source, jobs
+        self.source, self.reads_until, self._jobs = jobs.source, jobs.reads_until, jobs
         self._terms = Terms(timeout, threads=max(1, int(cluster.cpus)))
         self._ray = _connect(cluster.address)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
@@ -81,8 +81,8 @@ class RayRunner(Runner):
         job = self._jobs.job_for(assignment)
         return _RayTraining(self._ray, self._actors, job, assignment, self._terms)
 
-    def scripts(self) -> dict[str, str]:
-        return self._jobs.scripts()
+    def task(self, study: Path) -> dict[str, Part]:
+        return self._jobs.task(study)
 
 
 class _RayTraining(Watched):
@@ -91,7 +91,8 @@ class _RayTraining(Watched):
     ) -> None:
         self._ray, self._actors, self._job, self._terms = ray, actors, job, terms
         self._trial, self._token = assignment.trial, assignment.token
-        self._workdir = str(Path.cwd())
+        self._workdir, self._only_adopts = str(Path.cwd()), assignment.only_adopts
+        self._is_killed = False
         super().__init__()
 
     def _see_through(self) -> Outcome:
@@ -99,7 +100,11 @@ class _RayTraining(Watched):
             explaining_os_errors(self._trial),
             contextlib.closing(AttemptFolder.at(self._trial.dir)) as folder,
         ):
-            return take_over(folder, self._token, self._add, self._stopping) or self._train(folder)
+            adopted = take_over(folder, self._token, self._add, self._stopping)
+            return adopted or (STOPPED if self._only_adopts else self._train(folder))
+
+    def kill(self) -> None:
+        self._is_killed = True  # its supervisor ends it once the actor is gone
 
     def _train(self, folder: AttemptFolder) -> Outcome:
         actor = self._actors.remote()
@@ -129,12 +134,14 @@ class _RayTraining(Watched):
         if not sent.is_whole:
             return _too_large(str(trial.dir))
         outcome = self._run(actor, folder, sent)
+        if self._is_killed:
+            return outcome
         has_paused = outcome.cause is None and trial.until != trial.steps
         try:
             files: Files = self._ray.get(actor.files.remote())
             with trial.log.open("ab") as log:
                 log.write(files.log)
-            unpack(files.others, trial.dir, replaced=sent.files)
+            unpack(files.others, trial, replaced=sent.files)
         except (OSError, self._ray.exceptions.RayError) as error:
             if has_paused:
                 raise
@@ -153,13 +160,13 @@ class _RayTraining(Watched):
         order = (self._job, self._trial, self._token, self._terms, self._workdir, sent)
         self._ray.get(actor.start.remote(*order))
         seen, outcome = 0, None
-        while outcome is None:
+        while outcome is None and not self._is_killed:
             reports, outcome = self._ray.get(actor.news.remote(seen, self._stopping.is_set()))
             if reports:
                 seen += len(reports)
                 folder.add_reports(reports)
                 self._add(reports)
-        return outcome
+        return outcome or STOPPED
 
     def _outcome_of(self, error: Exception) -> Outcome:
         """What befell one training is its outcome. What would befall every one stops the search."""
@@ -184,7 +191,7 @@ class _RayTraining(Watched):
 def _too_large(place: str) -> Outcome:
     message = (
         f"A paused trial's files travel between nodes, and its own are over the limit of "
-        f"{MAX_BYTES >> 20} MiB. They are kept in {place}. Save less in the trial's folder, "
+        f"{MAX_BYTES >> 20} MiB. They are kept in {place}. Save less, "
         "or search without pausing (resumable=False)."
     )
     return Outcome(cause=Cause.EXCEPTION, message=message)

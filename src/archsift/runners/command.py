@@ -1,6 +1,5 @@
 """A training command with placeholders, filled in for each trial. No shell is involved."""
 
-import json
 import logging
 import re
 import shlex
@@ -11,16 +10,17 @@ from typing import Any
 
 from archsift.errors import InputError, suggest
 from archsift.runners.arguments import Blocks, as_text, check_overrides, fill, names_in
-from archsift.runners.base import Assignment
+from archsift.runners.base import Assignment, Part
+from archsift.runners.folder import write_config
 from archsift.runners.job import Job, Launch
 from archsift.runners.scripts import Scripts
 from archsift.runners.trial import Trial, as_number
-from archsift.spaces import Space
+from archsift.spaces import Options, Space
 from archsift.spaces.flat import columns_of, fields_of, flatten
 
 _BUILT_IN = ("arch", "config", "seed", "dir", "number")
 # A choice with one of these names keeps it.
-_OF_STEPS = ("step", "until", "steps")
+_OF_STEPS = ("step", "until", "steps", "checkpoint")
 _log = logging.getLogger(__name__)
 
 
@@ -39,7 +39,6 @@ class CommandJobs:
         if isinstance(command, str) or not command:
             raise InputError("Give the command as a list, such as ['python', 'train.py'].")
         self._command = [str(argument) for argument in command]
-        self._scripts = Scripts(self._command, Path.cwd())
         self.source = f"the command {shlex.join(self._command)}"
         columns = list(columns_of(space))
         names = [*_BUILT_IN, *columns]
@@ -52,12 +51,14 @@ class CommandJobs:
                 )
         used = {name for argument in self._command for name in names_in(argument)}
         self._needs_steps = sorted(used.intersection(_OF_STEPS) - set(columns))
+        self.reads_until = None if "until" in self._needs_steps else False
         for name in sorted(used - {*names, *_OF_STEPS}):
             raise InputError(
                 f"The command has an unknown placeholder {{{name}}}. {suggest(name, names)} "
                 f"For literal braces, write {{{{{name}}}}}."
             )
         check_overrides(self._command, space)
+        self._scripts = Scripts(_spellings(self._command, space), Path.cwd())
         unused = _not_carried(space, used) if columns else ["arch"]
         if unused and not used & {"arch", "config"}:
             _log.warning(
@@ -87,9 +88,8 @@ class CommandJobs:
         apart = {*_BUILT_IN, *_OF_STEPS, *fields} - plain_choices
         return _CommandJob(self._command, choices, apart, assignment.metric)
 
-    def scripts(self) -> dict[str, str]:
-        """A fingerprint of each script and config that the command runs, by the file's name."""
-        return self._scripts.fingerprints()
+    def task(self, study: Path) -> dict[str, Part]:
+        return self._scripts.parts(study)
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,11 @@ class _CommandJob:
     metric: str | None
 
     def prepare(self, trial: Trial) -> Launch:
-        config = trial.dir / "config.json"
-        config.write_text(json.dumps(trial.config, indent=2), "utf-8")
+        config = write_config(trial.dir, trial.config)
         built_in = (trial.arch, str(config), trial.seed, str(trial.dir), trial.number)
         of_steps = {name: getattr(trial, name) for name in _OF_STEPS if trial.steps}
+        if trial.steps:
+            of_steps["checkpoint"] = str(trial.checkpoint)
         values = dict(zip(_BUILT_IN, built_in, strict=True)) | of_steps | self.choices
         environment = {_variable(name): as_text(value) for name, value in values.items()}
         given = {
@@ -113,6 +114,19 @@ class _CommandJob:
         }
         arguments = fill(self.command, values, self.apart)
         return Launch(arguments, environment, metric=self.metric, given=given)
+
+
+def _spellings(command: Sequence[str], space: Space) -> list[str]:
+    """The arguments, and what those with a choice of texts can become, as `{model}.yaml` does."""
+    words, fields = list(command), fields_of(space)
+    for argument in command:
+        for name in names_in(argument) & fields.keys():
+            choice = fields[name].choice
+            options = choice.options if isinstance(choice, Options) else ()
+            words += [
+                argument.replace(f"{{{name}}}", own) for own in options if isinstance(own, str)
+            ]
+    return words
 
 
 def _not_carried(space: Space, used: set[str]) -> list[str]:

@@ -16,13 +16,17 @@ class GpuPool:
 
     Args:
         gpus: UUIDs, or places among the GPUs that this process can see. One may come twice.
+        workers: How many trainings run at once. Where there are more GPUs, each gets several.
 
     Raises:
         InputError: A GPU is neither a UUID nor a number of a visible one.
     """
 
-    def __init__(self, gpus: Sequence[int | str]) -> None:
-        self._room = collections.Counter(_machine_name(str(gpu).strip()) for gpu in gpus)
+    def __init__(self, gpus: Sequence[int | str], workers: int = 1) -> None:
+        names = [_machine_name(str(gpu).strip()) for gpu in gpus]
+        bounds = [len(names) * worker // workers for worker in range(workers + 1)]
+        shares = (dict.fromkeys(names[start:end]) for start, end in itertools.pairwise(bounds))
+        self._room = collections.Counter(",".join(share) for share in shares if share)
         self._lock = threading.Lock()
 
     def take(self, earlier: str | None = None, *, is_in_use: bool = False) -> str | None:

@@ -24,7 +24,11 @@ REPORTS_FILE = ".reports.jsonl"
 CHANNEL_FILE = ".logged.jsonl"
 """Where the training's `archsift.log` writes."""
 OUTCOME_FILE = "outcome.json"
-OWN_FILES = (LOCK_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE, OUTCOME_FILE)
+CONFIG_FILE = "config.json"
+LOG_FILE = "log.txt"
+# A training may write under our plain names too. Its files then stay, and we use these.
+_OWN_OUTCOME, _OWN_CONFIG = f".{OUTCOME_FILE}", f".{CONFIG_FILE}"
+_OWN_FILES = (LOCK_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE, _OWN_OUTCOME, _OWN_CONFIG)
 _FILE_MODE = 0o666  # what `open` uses, before the umask
 
 _Record = TypeVar("_Record")
@@ -128,7 +132,7 @@ class AttemptFolder:
 
     def reset(self) -> None:
         """Forget the attempt before. The log and the training's own files stay."""
-        for name in (OUTCOME_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE):
+        for name in (self._outcome_file(), CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=self._descriptor)
         self.open(REPORTS_FILE, "wb").close()
@@ -152,7 +156,7 @@ class AttemptFolder:
         Args:
             token: The name of the attempt.
         """
-        saved = self._read(OUTCOME_FILE)
+        saved = self._read(self._outcome_file())
         is_wanted = _decoded(saved, _Signature) == _Signature(token)
         return _decoded(saved, Outcome) if is_wanted else None
 
@@ -164,7 +168,7 @@ class AttemptFolder:
             outcome: How it ended.
         """
         if outcome.cause not in (Cause.STOPPED, Cause.LOST):
-            self._save(OUTCOME_FILE, {"token": token} | vars(outcome), is_synced=True)
+            self._save(self._outcome_file(), {"token": token} | vars(outcome), is_synced=True)
 
     def add_reports(self, reports: Iterable[Report]) -> None:
         """Append reports, as far as the disk has room.
@@ -174,6 +178,15 @@ class AttemptFolder:
         """
         with contextlib.suppress(OSError), self.open(REPORTS_FILE, "ab") as file:
             file.write(b"".join(map(json_line, reports)))
+
+    def discard_outcome(self) -> None:
+        """Leave nothing to adopt, but the reports."""
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._outcome_file(), dir_fd=self._descriptor)
+
+    def _outcome_file(self) -> str:
+        saved = self._read(OUTCOME_FILE)
+        return _OWN_OUTCOME if saved and not _decoded(saved, _Signature) else OUTCOME_FILE
 
     def _read(self, name: str) -> bytes:
         with contextlib.suppress(OSError), self.open(name, "rb") as file:
@@ -209,6 +222,37 @@ class ReportTail:
         whole_lines = data[: data.rfind(b"\n") + 1]
         self._offset += len(whole_lines)
         return [report for line in whole_lines.splitlines() if (report := _decoded(line, Report))]
+
+
+def write_config(folder: Path, config: dict[str, Any]) -> Path:
+    """Give a command its config as a file, and say where that is."""
+    content, plain = json.dumps(config, indent=2).encode(), folder / CONFIG_FILE
+    if not plain.exists():
+        plain.write_bytes(content)
+    # A model that is saved to the folder brings a config.json of its own.
+    (folder / _OWN_CONFIG).write_bytes(content)
+    return plain if plain.read_bytes() == content else folder / _OWN_CONFIG
+
+
+def files_of_training(folder: Path) -> list[Path]:
+    """All in a trial's folder that archsift did not put there."""
+
+    def is_ours(path: Path) -> bool:
+        if path.name == OUTCOME_FILE and path.is_file():
+            return bool(_decoded(path.read_bytes(), _Signature))
+        if path.name == CONFIG_FILE and (folder / _OWN_CONFIG).is_file():
+            return path.read_bytes() == (folder / _OWN_CONFIG).read_bytes()
+        return path.name in (*_OWN_FILES, LOG_FILE)
+
+    return [path for path in sorted(folder.glob("*")) if not is_ours(path)]
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a training's supervisor still holds a trial's folder."""
+    if not (folder / LOCK_FILE).exists():
+        return False
+    with contextlib.closing(AttemptFolder.at(folder)) as opened:
+        return not opened.try_lock()
 
 
 def outcome_in(output: bytes) -> Outcome | None:

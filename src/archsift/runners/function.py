@@ -1,38 +1,32 @@
 """Scores from a Python function: in this process, or in one of its own for each trial."""
 
 import contextlib
-import inspect
 import os
 import sys
-import textwrap
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import cloudpickle
 
 from archsift import channel
 from archsift.errors import InputError, Stopped
 from archsift.runners.adoption import STOPPED, take_over
-from archsift.runners.base import Assignment, Listener, Runner, Training
+from archsift.runners.base import Assignment, Listener, Part, Runner, Training
 from archsift.runners.calls import Train, call, with_reporter
-from archsift.runners.folder import LOCK_FILE, AttemptFolder
+from archsift.runners.folder import AttemptFolder
 from archsift.runners.handles import explaining_os_errors
 from archsift.runners.job import Job, Launch
-from archsift.runners.python_source import read_python
+from archsift.runners.python_function import Reach
 from archsift.runners.reports import ChannelReader
 from archsift.runners.scores import Scores
 from archsift.runners.trial import Outcome, Report, Trial
 
 
-def _fingerprint(train: Train) -> dict[str, str]:
-    """Of a named function's own text. Empty where Python cannot show it, as after `exec`."""
-    if not inspect.isfunction(train) or train.__name__ == "<lambda>":
-        return {}
-    try:
-        source = read_python(textwrap.dedent(inspect.getsource(train)).encode())
-    except OSError:
-        return {}
-    return {f"the function {train.__name__}": source.digest} if source else {}
+def _source_of(train: Train) -> str:
+    """The built-in trainer names its data and recipe."""
+    source = getattr(train, "source", None)
+    return source if isinstance(source, str) else "a Python function"
 
 
 class InlineRunner(Runner):
@@ -43,11 +37,11 @@ class InlineRunner(Runner):
     """
 
     def __init__(self, train: Train) -> None:
-        self._train, self.source = train, getattr(train, "source", None)
-        self._scripts = _fingerprint(train)
+        self._train, self.source, self._reach = train, _source_of(train), Reach(train)
+        self.reads_until = "until" in self._reach.names
 
-    def scripts(self) -> dict[str, str]:
-        return self._scripts
+    def task(self, study: Path) -> dict[str, Part]:
+        return self._reach.parts(study)
 
     def start(self, assignment: Assignment) -> Training:
         return _InlineTraining(self._train, assignment)
@@ -58,14 +52,18 @@ class _InlineTraining(Training):
 
     def __init__(self, train: Train, assignment: Assignment) -> None:
         self._train, self._trial, self._token = train, assignment.trial, assignment.token
-        self._metric = assignment.metric
+        self._metric, self._only_adopts = assignment.metric, assignment.only_adopts
         self._stopping = threading.Event()
         self._outcome: Outcome | None = None
 
     def follow(self, listener: Listener) -> Outcome:
-        self._outcome = self._outcome or self._adopt(listener)
         if not self._outcome:
-            self._outcome = STOPPED if self._stopping.is_set() else self._run(listener)
+            # Should this call be interrupted, a later one must not train again.
+            self._outcome = STOPPED
+            if self._only_adopts:
+                self._outcome = self._adopt(listener) or STOPPED
+            elif not self._stopping.is_set():
+                self._outcome = self._run(listener)
         return self._outcome
 
     def stop(self) -> None:
@@ -104,8 +102,6 @@ class _InlineTraining(Training):
 
     def _adopt(self, listener: Listener) -> Outcome | None:
         """The search that began this trial may have given it a process of its own."""
-        if not (self._trial.dir / LOCK_FILE).exists():
-            return None
         with explaining_os_errors(self._trial):
             folder = AttemptFolder.at(self._trial.dir)
         with contextlib.closing(folder):
@@ -123,7 +119,8 @@ class FunctionJobs:
     """
 
     def __init__(self, train: Train) -> None:
-        self.source, self._scripts = getattr(train, "source", None), _fingerprint(train)
+        self.source, self._reach = _source_of(train), Reach(train)
+        self.reads_until = "until" in self._reach.names
         try:
             pickled = cloudpickle.dumps(train)
         except Exception as error:
@@ -142,8 +139,8 @@ class FunctionJobs:
         """
         return _FunctionJob(self._pickled, self._import_path, assignment.metric)
 
-    def scripts(self) -> dict[str, str]:
-        return self._scripts
+    def task(self, study: Path) -> dict[str, Part]:
+        return self._reach.parts(study)
 
 
 @dataclass(frozen=True)

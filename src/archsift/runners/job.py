@@ -1,9 +1,10 @@
 """A trial as a process to start."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
-from archsift.runners.base import Assignment
+from archsift.runners.base import Assignment, Part
 from archsift.runners.trial import Metrics, Trial
 
 
@@ -50,6 +51,10 @@ class Jobs(Protocol):
     def source(self) -> str | None:
         """Where the scores come from, as for `Runner.source`."""
 
+    @property
+    def reads_until(self) -> bool | None:
+        """As `Runner.reads_until`."""
+
     def job_for(self, assignment: Assignment) -> Job:
         """The job of one attempt.
 
@@ -60,5 +65,5 @@ class Jobs(Protocol):
             InputError: The command needs something that the study lacks, such as steps.
         """
 
-    def scripts(self) -> dict[str, str]:
-        """The fingerprints of the training code, as for `Runner.scripts`."""
+    def task(self, study: Path) -> dict[str, Part]:
+        """As `Runner.task`."""

@@ -14,8 +14,8 @@ import psutil
 from archsift import channel
 from archsift.errors import ArchsiftError, InputError, check_count
 from archsift.runners import processes
-from archsift.runners.adoption import LOST, STOPPED, Dismissal, pass_on, take_over
-from archsift.runners.base import Assignment, Runner, Training
+from archsift.runners.adoption import LOST, STOPPED, Dismissal, kill, pass_on, take_over
+from archsift.runners.base import Assignment, Part, Runner, Training
 from archsift.runners.devices import GpuPool, threads_for_each
 from archsift.runners.folder import CHANNEL_FILE, AttemptFolder, ReportTail, outcome_in
 from archsift.runners.fork_server import ForkServer, socket_pair
@@ -59,7 +59,7 @@ class LocalRunner(Runner):
         jobs: The command or function to run.
         workers: How many trainings run at once. By default one for each GPU, or else one.
         timeout: The seconds after which a training is ended, and fails.
-        gpus: A GPU for each worker. To share one, list it twice.
+        gpus: The GPUs, which are divided among the workers. To share one, list it twice.
         outlives_us: Whether trainings go on when this process dies, for the next search to adopt.
 
     Raises:
@@ -87,16 +87,17 @@ class LocalRunner(Runner):
                 f"Each worker needs a GPU, but {self.workers} workers have {len(gpus)}. "
                 "To share a GPU, list it twice."
             )
-        self.source, self._jobs, self._gpus = jobs.source, jobs, GpuPool(gpus)
+        self.source, self._jobs, self._gpus = jobs.source, jobs, GpuPool(gpus, self.workers)
         self._terms = Terms(timeout, threads_for_each(self.workers), outlives_us)
-        self._server = ForkServer()
+        self._server, self.reads_until = ForkServer(), jobs.reads_until
 
     def start(self, assignment: Assignment) -> Training:
-        job, trial, token = self._jobs.job_for(assignment), assignment.trial, assignment.token
+        job = None if assignment.only_adopts else self._jobs.job_for(assignment)
+        trial, token = assignment.trial, assignment.token
         return LocalTraining(job, trial, token, self._terms, self._gpus, self._server)
 
-    def scripts(self) -> dict[str, str]:
-        return self._jobs.scripts()
+    def task(self, study: Path) -> dict[str, Part]:
+        return self._jobs.task(study)
 
     def close(self) -> None:
         self._server.close()
@@ -106,7 +107,7 @@ class LocalTraining(Watched):
     """Adopts the training of `token`, or starts a supervisor for it.
 
     Args:
-        job: What to run.
+        job: What to run, or None only to adopt.
         trial: The trial, whose folder is on this machine.
         token: The name of the attempt.
         terms: Its timeout and threads, and whether it outlives this process.
@@ -118,7 +119,13 @@ class LocalTraining(Watched):
     """
 
     def __init__(
-        self, job: Job, trial: Trial, token: str, terms: Terms, gpus: GpuPool, server: ForkServer
+        self,
+        job: Job | None,
+        trial: Trial,
+        token: str,
+        terms: Terms,
+        gpus: GpuPool,
+        server: ForkServer,
     ) -> None:
         self._job, self._trial, self._token, self._terms = job, trial, token, terms
         self._gpus, self._server = gpus, server
@@ -136,11 +143,14 @@ class LocalTraining(Watched):
         super().stop()
         Dismissal().press(self._supervisor)  # at once, in case the search is about to exit
 
+    def kill(self) -> None:
+        kill(self._trial.dir)
+
     def _see_through(self) -> Outcome:
         try:
             with explaining_os_errors(self._trial), contextlib.closing(self._folder):
                 adopted = take_over(self._folder, self._token, self._add, self._stopping)
-                outcome = adopted or self._train()
+                outcome = adopted or (self._train(self._job) if self._job else STOPPED)
         finally:
             self._gpus.give_back(self._gpu)
         if outcome.cause is Cause.LOST and self._stopping.is_set():
@@ -159,8 +169,8 @@ class LocalTraining(Watched):
         channel_path = self._workdir / self._trial.dir / CHANNEL_FILE
         return environment | channel.environment_for(str(channel_path))
 
-    def _order(self) -> Order:
-        launch = self._job.prepare(self._trial)
+    def _order(self, job: Job) -> Order:
+        launch = job.prepare(self._trial)
         return Order(
             launch=dataclasses.replace(launch, environment=self._environment | launch.environment),
             workdir=str(self._workdir),
@@ -172,8 +182,8 @@ class LocalTraining(Watched):
             leaves_with_search=not self._terms.outlives_us,
         )
 
-    def _train(self) -> Outcome:
-        order = self._order()
+    def _train(self, job: Job) -> Outcome:
+        order = self._order(job)
         ours, theirs = socket_pair()
         with ours:
             with theirs:

@@ -54,8 +54,10 @@ class NodeTraining:
             workdir: The folder to run it in, if this node has it.
             parcel: The files with which a paused training goes on.
         """
-        self._trial = dataclasses.replace(trial, dir=Path(tempfile.mkdtemp(prefix="archsift-")))
-        unpack(parcel, self._trial.dir)
+        self._scratch = Path(tempfile.mkdtemp(prefix="archsift-"))
+        self._trial = dataclasses.replace(trial, dir=self._scratch / "trials" / trial.dir.name)
+        self._trial.checkpoint.mkdir(parents=True)
+        unpack(parcel, self._trial)
         # Ray kills a worker's children when it ends. The supervisor is a grandchild, and so
         # lives to end the training.
         with contextlib.chdir(workdir if Path(workdir).is_dir() else Path.cwd()):
@@ -86,5 +88,5 @@ class NodeTraining:
         log = trial.log.read_bytes() if log_fits else trial.log_tail(_LOG_BYTES).encode()
         if not others.is_whole or log_bytes > others.room:
             return Files(log, others, f"{socket.gethostname()}:{trial.dir}")
-        shutil.rmtree(trial.dir, ignore_errors=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
         return Files(log, others, None)

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
-from archsift.runners.folder import OWN_FILES
+from archsift.runners.folder import files_of_training
 from archsift.runners.trial import Trial
 
 MAX_BYTES = 2**28
@@ -17,7 +17,7 @@ class Parcel:
     """Files in memory.
 
     Attributes:
-        files: Their contents, by their paths within the trial's folder.
+        files: Their contents, by their paths, which begin with "dir" or "checkpoint".
         is_whole: False if some did not fit.
     """
 
@@ -34,38 +34,51 @@ def pack(trial: Trial) -> Parcel:
     """As many of the training's own files as fit, smallest first. The log is not among them.
 
     Args:
-        trial: The trial whose folder is read.
+        trial: The trial whose folder and checkpoint are read.
     """
-    left_out = {trial.log, *(trial.dir / name for name in OWN_FILES)}
-    found = [file for file in trial.dir.rglob("*") if file.is_file() and file not in left_out]
-    sizes = {file: file.stat().st_size for file in found}
+    found = {"checkpoint": [trial.checkpoint], "dir": files_of_training(trial.dir)}
+    names = {
+        file: f"{place}/{file.relative_to(getattr(trial, place))}"
+        for place, tops in found.items()
+        for top in tops
+        for file in (top, *top.rglob("*"))
+        if file.is_file()
+    }
+    sizes = {file: file.stat().st_size for file in names}
     files: dict[str, bytes] = {}
     room = MAX_BYTES
     for file in sorted(sizes, key=sizes.__getitem__):
         room -= sizes[file]
         if room < 0:
             return Parcel(files, is_whole=False)
-        files[str(file.relative_to(trial.dir))] = file.read_bytes()
+        files[names[file]] = file.read_bytes()
     return Parcel(files)
 
 
-def unpack(parcel: Parcel, folder: Path, replaced: Iterable[str] = ()) -> None:
+def unpack(parcel: Parcel, trial: Trial, replaced: Iterable[str] = ()) -> None:
     """Write each file whole or not at all.
 
     Args:
         parcel: The files.
-        folder: The trial's folder on this machine.
+        trial: The trial, with its folders on this machine.
         replaced: The paths of the files that were sent out before. Those that did not come back
             are deleted.
     """
     for name, content in parcel.files.items():
-        scratch = folder / f"{name}.arriving"
+        folder, path = _located(name, trial)
+        scratch = folder / f"{path}.arriving"
         scratch.parent.mkdir(parents=True, exist_ok=True)
         scratch.write_bytes(content)
-        scratch.replace(folder / name)
+        scratch.replace(folder / path)
     for name in set(replaced) - set(parcel.files):
-        (folder / name).unlink(missing_ok=True)
+        folder, path = _located(name, trial)
+        (folder / path).unlink(missing_ok=True)
         # An empty folder could pass for a checkpoint.
         with contextlib.suppress(OSError):
-            for parent in Path(name).parents[:-1]:
+            for parent in path.parents[:-1]:
                 (folder / parent).rmdir()
+
+
+def _located(name: str, trial: Trial) -> tuple[Path, Path]:
+    place, _, path = name.partition("/")
+    return trial.dir if place == "dir" else trial.checkpoint, Path(path)

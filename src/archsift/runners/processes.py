@@ -17,6 +17,8 @@ MARK = "_ARCHSIFT_TRAINING"
 """An environment variable whose value is unique to one start of one training."""
 GRACE_SECONDS = 5
 """From SIGTERM to SIGKILL: enough to write a checkpoint, and short enough for Ctrl-C."""
+SIGNAL_LAG_SECONDS = 0.5
+"""A scheduler that ends a job signals its processes in turn, so ours may come this much later."""
 _POLL_SECONDS = 0.02  # less notices the end sooner, but each look goes through every process
 # Start times are derived from the clock, which gets adjusted. No pid is reused this quickly.
 _CLOCK_SLACK_SECONDS = 2
@@ -66,15 +68,18 @@ def adopt_orphans() -> bool:
     )
 
 
-def end_training(mark: str, session: int, known: Collection[psutil.Process]) -> None:
+def end_training(
+    mark: str, session: int, known: Collection[psutil.Process], grace: float = GRACE_SECONDS
+) -> None:
     """Ask a training's processes to end, and kill those that are left after the grace period.
 
     Args:
         mark: The training's value of `MARK`.
         session: The session that it was started in.
         known: Processes that are sure to be the training's, or its supervisor.
+        grace: That period, in seconds.
     """
-    deadline = time.monotonic() + GRACE_SECONDS
+    deadline = time.monotonic() + grace
     asked: set[psutil.Process] = set()
     # One that is stuck in a driver outlasts even SIGKILL, so the wait has an end.
     while time.monotonic() < deadline + GRACE_SECONDS:

@@ -1,12 +1,10 @@
 """What a Python file says and what it imports, without running it."""
 
 import ast
-import functools
 import hashlib
 import warnings
 from typing import NamedTuple
 
-_CACHED_FILES = 1024  # each is held in memory, and spares a parse before every trial
 _NO_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
 
 
@@ -34,7 +32,6 @@ class PythonSource(NamedTuple):
     imports: tuple[Import, ...]
 
 
-@functools.lru_cache(_CACHED_FILES)
 def read_python(content: bytes) -> PythonSource | None:
     """A file's fingerprint and imports, or None if this Python cannot parse it.
 

@@ -32,9 +32,6 @@ from archsift.runners.scores import Scores
 from archsift.runners.trial import Cause, Outcome, Report
 
 _CHUNK_BYTES = 2**16  # what a pipe holds
-# A scheduler that ends a whole job signals its processes one by one, so ours may come later than
-# the training's. A longer wait blames fewer trainings wrongly, and delays the news of each crash.
-_SIGNAL_LAG_SECONDS = 0.5
 _SHELL_SIGTERM_CODE = 128 + signal.SIGTERM
 _LONGEST_WAIT_SECONDS = 3600  # `select` refuses an endless or huge timeout
 # The file of `archsift.log` is read again after this share of the time that it has been quiet,
@@ -203,14 +200,16 @@ def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:
             message = f"It ran past the timeout of {timeout:g} seconds."
             return Outcome(cause=Cause.TIMEOUT, message=message)
         events.wait(left)
-    if code == 0:
-        return Outcome()
+    events.wait(0)
+    # A training that catches the signal may well exit with 0, and has still not run to its end.
     may_be_signalled = code < 0 or code == _SHELL_SIGTERM_CODE
-    deadline = time.monotonic() + (_SIGNAL_LAG_SECONDS if may_be_signalled else 0)
+    deadline = time.monotonic() + (processes.SIGNAL_LAG_SECONDS if may_be_signalled else 0)
     while not events.must_leave and (left := deadline - time.monotonic()) > 0:
         events.wait(left)
     if events.must_leave:
         return lost
+    if code == 0:
+        return Outcome()
     if code < 0:
         message = f"It was ended by signal {-code} ({signal.strsignal(-code)})."
         return Outcome(cause=Cause.EXIT, message=message)

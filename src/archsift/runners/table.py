@@ -20,6 +20,8 @@ class TableRunner(Runner):
         InputError: The table lacks a required column.
     """
 
+    may_vary = False
+
     def __init__(self, table: Results, required: Iterable[str]) -> None:
         self.source = f"the table {table.sheet.path.name}"
         self._table, self._required = table, list(required)

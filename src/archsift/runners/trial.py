@@ -11,7 +11,7 @@ from archsift.channel import as_number as as_number
 from archsift.errors import InputError, quoted
 
 State = Literal["waiting", "running", "paused", "stopped", "complete", "failed", "forgotten"]
-Origin = Literal["proposed", "enqueued", "confirming", "control", "revived", "added"]
+Origin = Literal["proposed", "enqueued", "confirming", "remeasuring", "control", "revived", "added"]
 Metrics = dict[str, float]
 
 UNNAMED = ""
@@ -61,7 +61,7 @@ class Trial:
         arch: The architecture's text form.
         config: The architecture as data. This copy is yours to edit.
         seed: A seed for the training's own randomness.
-        dir: A folder for the training's files, such as its checkpoint.
+        dir: A folder for the training's files. archsift never deletes them unasked.
         state: "waiting", "running", "paused", "stopped" (ended early), "complete", "failed" or
             "forgotten".
         value: The measured score, or None while it has none.
@@ -71,8 +71,9 @@ class Trial:
             "told", "not_finite", "unreported", "steps" and "lost".
         predicted: The score that the search expected before the training, if it had a model.
         origin: Why it is in the study: "proposed" by the search, "enqueued" or "added" by you,
-            "confirming" a leader, "revived" to train a stopped architecture in full, or a
-            "control" that tests whether failures come from outside the search.
+            "confirming" a leader, "remeasuring" one that is near a measured limit, "revived" to
+            train a stopped architecture in full, or a "control" that tests whether failures come
+            from outside the search.
         started: When its last attempt began, in seconds since 1970.
         finished: When it ended, in seconds since 1970.
         ruled_out: Whether it is outside the space, or breaks a limit that is known before training.
@@ -158,6 +159,15 @@ class Trial:
     def copy(self) -> "Trial":
         """The same trial with a config and metrics of its own, which can be edited freely."""
         return replace(self, config=deepcopy(self.config), metrics=dict(self.metrics))
+
+    @property
+    def checkpoint(self) -> Path:
+        """The folder to load from if `step` is above 0, and to save to at `until`.
+
+        It holds what it held at the last pause, whatever was interrupted since, and is empty at
+        step 0. It is deleted once the trial is stopped.
+        """
+        return self.dir.parent.parent / "checkpoints" / self.dir.name
 
     @property
     def log(self) -> Path:

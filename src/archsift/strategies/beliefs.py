@@ -95,6 +95,7 @@ class Belief:
         self._centre = values.mean()
         # Values that are all alike say that others lie near them, but not how near.
         self._scale = values.std() or abs(self._centre) or 1
+        self.noise = kernel.noise * self._scale**2
 
     def predict(self, x: Array, dtype: DTypeLike) -> tuple[Array, Array]:
         """The mean, and the deviation of a new measurement from it."""

@@ -34,6 +34,10 @@ class Request(NamedTuple):
     workers: int = 1
     is_idle: bool = True
     """Whether that search has no training under way."""
+    may_vary: bool = True
+    """Whether a second run of an architecture may measure something else, as no table does."""
+    reads_until: bool = True
+    """Whether the training is known to end where it is told."""
 
 
 class Pace(NamedTuple):
@@ -51,6 +55,7 @@ class Allowance:
 
     def __init__(self, snapshot: Snapshot, request: Request, kept: int = 0) -> None:
         self._snapshot, self.is_timed = snapshot, request.deadline < math.inf
+        self.request = request
         trainings = math.inf if request.budget is None else request.budget - kept
         self.steps = trainings * snapshot.full - snapshot.spent_steps
         rounds = math.ceil(kept / request.workers)
@@ -109,7 +114,7 @@ class Allowance:
         """The steps and seconds of each of a trial's stretches that ended as it was meant to."""
         entry, timings = self._snapshot.record.entries[number], []
         for own in (*entry.earlier, entry.stretch):
-            end = (own.until or self._snapshot.full) if own.has_ended_well else 0
+            end = (own.reached or own.until or self._snapshot.full) if own.has_ended_well else 0
             if own.outcome and own.outcome.cause == Cause.PRUNED:
                 end = self._snapshot.trials[number].step
             if own.started and own.finished and own.finished > own.started and end > own.step:

@@ -50,8 +50,6 @@ class Analysis:
         self.trials = self.snapshot.trials
         self.sign = DIRECTIONS[study.settings.direction]
         self.complete = [trial for trial in self.trials if trial.state == "complete"]
-        self.results = [t for t in self.complete if t.number not in self.snapshot.off_scale]
-        """The complete trials whose scores are in one unit."""
 
     @functools.cached_property
     def ranked(self) -> list[Trial]:
@@ -86,7 +84,7 @@ class Analysis:
     def foreseen(self) -> list[Trial]:
         """Results that were predicted. Until one ends, predictions are of early steps instead."""
         first_end = min((trial.finished or 0 for trial in self.complete), default=0)
-        predicted = (trial for trial in self.results if trial.predicted is not None)
+        predicted = (trial for trial in self.complete if trial.predicted is not None)
         return [trial for trial in predicted if (trial.started or 0) >= first_end]
 
     @property
@@ -102,10 +100,10 @@ class Analysis:
 
     @functools.cached_property
     def model(self) -> Model | None:
-        if len(self.results) < ENOUGH_RESULTS or not can_encode(self.snapshot.goal.cover):
+        if len(self.complete) < ENOUGH_RESULTS or not can_encode(self.snapshot.goal.cover):
             return None
-        losses = -self.sign * np.array([trial.value for trial in self.results], float)
-        labels = [self.results[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
+        losses = -self.sign * np.array([trial.value for trial in self.complete], float)
+        labels = [self.complete[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
         scores = np.array([trial.value for trial in labels], float)
         return fit(
             self.snapshot.goal.cover,
@@ -220,7 +218,7 @@ class Analysis:
         # What was tried before the space changed says little about its new parts.
         searched = [number for number in searched if number >= self.snapshot.record.space_since]
         if len(searched) < ENOUGH_RESULTS or not self.records:
-            has_older = bool(self.records) and len(self.results) > len(searched)
+            has_older = bool(self.records) and len(self.complete) > len(searched)
             reason = "The search has tried too little of this space to have found the best."
             return Outlook("Probably" if has_older else "Yes", f"{reason} {_GO_ON}")
         last = max(trial.number for trial in self.front or self.records)

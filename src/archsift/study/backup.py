@@ -55,12 +55,6 @@ def keep(file: Path) -> Path:
     return shutil.copyfile(file, kept) if file.exists() else kept
 
 
-def set_aside(folder: Path) -> None:
-    """A new study in the folder of a deleted one must not be rebuilt from the old events."""
-    keep(folder / FILE_NAME)
-    (folder / FILE_NAME).unlink(missing_ok=True)
-
-
 def recover(database: Path, settings: Mapping[str, Any]) -> tuple[list[Event], str]:
     """The events of a damaged database as far as its folder holds them, and an account of them."""
     events = _readable_events(database)

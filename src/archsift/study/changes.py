@@ -3,13 +3,15 @@
 import logging
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, check_count, did_you_mean, given, quoted
 from archsift.runners import Cause, Outcome, Trial
 from archsift.runners.trial import UNNAMED, Form, Metrics, Report, metrics_in
 from archsift.spaces import Config, Genes
-from archsift.study import owners
+from archsift.study import folders, owners
+from archsift.study.progress import NO_PROGRESS, progress_of, step_reached
 from archsift.study.record import Entry, Event, ended, event, reported
 from archsift.study.settings import Settings, check_direction
 from archsift.study.snapshot import Snapshot
@@ -34,7 +36,7 @@ def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Eve
 
 
 def check_change(before: Snapshot, after: Snapshot) -> None:
-    """Refuse settings that would take the meaning from the results, or are surely a slip."""
+    """Refuse settings that would take the meaning from the results."""
     metric, results = after.settings.metric, before.in_state("complete")
     seen = dict.fromkeys(name for trial in results for name in trial.metrics)
     if results and not after.in_state("complete"):
@@ -52,10 +54,7 @@ def check_change(before: Snapshot, after: Snapshot) -> None:
     for name in after.goal.measured:
         is_new = name not in seen and name not in before.goal.measured
         if is_new and (hint := did_you_mean(name, seen, 0.75)):
-            raise InputError(
-                f"No trial has reported {name!r}. {hint}"
-                "If it is new, run one more trial that reports it first."
-            )
+            _log.warning("No trial has reported %r so far, so none can win yet. %s", name, hint)
 
 
 def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
@@ -74,47 +73,6 @@ def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
     return events
 
 
-def set_task(
-    snapshot: Snapshot, source: str | None, scripts: Mapping[str, str], same_task: bool
-) -> list[Event]:
-    """Take up a runner's source and scripts, unless its scores would mix with other ones."""
-    before = snapshot.settings
-    edited = [
-        name for name, print_ in scripts.items() if before.scripts.get(name, print_) != print_
-    ]
-    if source is None:
-        # A function is edited often, as in a notebook, and what it calls is not seen. So only warn.
-        if edited and snapshot.trained and not same_task:
-            _log.warning(
-                "This study's results come from other training code: %s changed since. If their "
-                "scores are not comparable, the wrong trial may win: use a new study, with this "
-                "one as its prior. Otherwise pass same_task=True.",
-                ", ".join(edited),
-            )
-        known = {"scripts": {**before.scripts, **scripts}}
-        return configure(snapshot.record.settings, known) if scripts else []
-    is_other_source = before.source not in (None, source)
-    events = configure(snapshot.record.settings, {"source": source, "scripts": dict(scripts)})
-    if same_task or not (edited or is_other_source):
-        return events
-    interrupted = owners.interrupted(snapshot)
-    under_way = len(snapshot.in_state("running")) - len(interrupted) - len(snapshot.untold)
-    if snapshot.in_state("complete") or snapshot.trained or under_way:
-        change = (
-            f"have the source {quoted(before.source, 2000)}, not {quoted(source, 2000)}"
-            if is_other_source
-            else f"come from other training code: {', '.join(edited)} changed since"
-        )
-        raise InputError(
-            f"This study's results {change}. Undo that, or pass --same-task (same_task=True) if "
-            "their scores are comparable. Or else use a new folder, and let these results guide it "
-            f"with --prior {snapshot.folder} (prior=[...])."
-        )
-    # What the old task left unfinished starts afresh, and is not adopted.
-    unfinished = [*interrupted, *snapshot.in_state("waiting")]
-    return events + [retried(snapshot, trial) for trial in unfinished]
-
-
 def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None) -> list[Event]:
     told = _find(snapshot, trial)
     if told.state not in ("running", "waiting"):
@@ -127,7 +85,16 @@ def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None
     # A trial that was put back in line may still be told by whoever had asked for it.
     steps: dict[str, Any] = {"step": entry.stretch.step, "until": entry.stretch.until}
     events = [] if entry.is_running else [started(snapshot, told.number, None, **steps)]
-    return [*events, ended(told.number, _outcome(snapshot, entry, result, failed))]
+    return [*events, end_of(snapshot, told.number, _outcome(snapshot, entry, result, failed))]
+
+
+def end_of(snapshot: Snapshot, number: int, outcome: Outcome) -> Event:
+    """The end of a trial's present call, with the steps that it has done by then."""
+    steps, entries = snapshot.settings.steps, snapshot.record.entries
+    if outcome.cause or not steps:
+        return ended(number, outcome)
+    step = step_reached(entries, number, outcome, steps, snapshot.reported_names)
+    return ended(number, outcome, step)
 
 
 def add(snapshot: Snapshot, archs: Iterable[str | Config], results: Iterable[Any]) -> list[Event]:
@@ -188,15 +155,19 @@ def started(
     return event("started", number, owner=owner, token=token, required=required, **given(**steps))
 
 
-def retried(snapshot: Snapshot, trial: Trial, in_full: bool = False) -> Event:
-    """From its last pause, unless its checkpoint may be spoiled or gone. `in_full` to the end."""
+def retried(
+    snapshot: Snapshot, trial: Trial, in_full: bool = False, is_spoiled: bool = False
+) -> Event:
+    """From its last pause, unless its files may be spoiled. `in_full` to the end."""
     entry = snapshot.record.entries[trial.number]
-    is_spoiled = trial.state in ("stopped", "forgotten") or trial.cause in _SPOILING
+    is_spoiled = is_spoiled or trial.state in ("stopped", "forgotten") or trial.cause in _SPOILING
     stretch = entry.earlier[0] if is_spoiled and entry.earlier else entry.stretch
+    steps = given(step=stretch.step or None, until=stretch.until, stop_at=entry.stop_at)
     if in_full or trial.state == "stopped":
         step = trial.step if trial.state == "paused" else stretch.step
-        return event("retried", trial.number, **given(step=step, stop_at=snapshot.settings.steps))
-    steps = given(step=stretch.step or None, until=stretch.until, stop_at=entry.stop_at)
+        steps = given(step=step, stop_at=snapshot.settings.steps)
+    if is_spoiled:
+        steps = {**steps, "step": 0, "afresh": True}
     return event("retried", trial.number, **steps)
 
 
@@ -207,7 +178,7 @@ def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None
         raise InputError(f"Trial {found.number} is {found.state}. Only a running trial reports.")
     if score not in respelled(metrics, [score]):
         raise InputError(f"A report needs a number for {score or 'the score'}: {quoted(result)}.")
-    step = None if step is None else check_count("step", step, 0, found.until)
+    step = None if step is None else check_count("step", step, 0, found.steps)
     return [reported(found.number, [Report(metrics, step, Form.CHANNEL)])]
 
 
@@ -234,6 +205,19 @@ def forget(snapshot: Snapshot, trials: Iterable[Trial | int]) -> list[Event]:
     return [event("forgotten", _find(snapshot, trial).number) for trial in trials]
 
 
+def deletable(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Path]:
+    """The files of those trials, or by default of the trainings that were given up."""
+    if trials is None:
+        return [p for t in snapshot.trials for p in folders.leftovers(t, t.state == "stopped")]
+    paths = []
+    for trial in {own.number: own for own in (_find(snapshot, t) for t in trials)}.values():
+        if trial.state in ("running", "waiting", "paused"):
+            raise InputError(f"Trial {trial.number} is {trial.state}, and needs its files.")
+        paths += folders.leftovers(trial, with_latest=True)
+        paths += [trial.checkpoint] if trial.checkpoint.exists() else []
+    return paths
+
+
 def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
     events, score = [], snapshot.settings.metric or UNNAMED
     for number, result in results.items():
@@ -251,9 +235,10 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
             raise InputError(f"Trial {trial.number} has not ended. Tell its result instead.")
         metrics = respelled(metrics, [score, *trial.metrics])
         mended = entry._replace(amendments=entry.amendments | metrics, is_forgotten=False)
-        verdict = judge(
-            mended, snapshot.settings, snapshot.goal.measured, snapshot.record.first_metric
-        )
+        steps = snapshot.settings.steps if entry.counts_steps else None
+        progress = progress_of(mended, steps, snapshot.reported_names) if steps else NO_PROGRESS
+        first_metric = snapshot.record.first_metric
+        verdict = judge(mended, snapshot.settings, snapshot.goal.measured, first_metric, progress)
         if verdict.state != "complete" or (entry.is_forgotten and score not in metrics):
             raise InputError(
                 f"Trial {trial.number} is {trial.state}. To make it count, amend its score, "

@@ -1,13 +1,13 @@
 """Starting trials and taking their reports, for the loop and for `ask` alike."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 from archsift.errors import BudgetSpent, SpaceExhausted
-from archsift.runners import Trial
-from archsift.runners.checkpoints import discard_checkpoints
+from archsift.runners import Assignment, Trial
 from archsift.strategies import STRATEGIES, Strategy
-from archsift.study import planning, scheduling
+from archsift.study import folders, planning, scheduling
 from archsift.study.allowance import Request
 from archsift.study.evidence import Forecasts
 from archsift.study.handle import Handle
@@ -23,9 +23,11 @@ class Dispatcher:
         self._strategy: tuple[object, Strategy] | None = None
         self._forecasts: Forecasts | None = None
         self._forecast_at = -1
+        self._judged: dict[tuple[int, str | None], tuple[Trial, float, int]] = {}
+        """For each call: its trial when it was last judged, when it is due again, and its step."""
 
-    def start_next(self, request: Request) -> tuple[Trial, str]:
-        """A trial to train, and its token. Raises `BudgetSpent` or `SpaceExhausted`."""
+    def start_next(self, request: Request) -> Assignment:
+        """A trial to train, with its folders ready. Raises `BudgetSpent` or `SpaceExhausted`."""
         goal, move, end = None, None, None
         while True:
             snapshot, plan = self._plan(request, goal, move, end)
@@ -49,7 +51,7 @@ class Dispatcher:
     def refresh_forecasts(self) -> None:
         """Refit the model that stops trainings, if anything has been learned since."""
         snapshot = self.handle.read()
-        is_needed = snapshot.settings.steps and not snapshot.settings.resumable
+        is_needed = snapshot.settings.steps and not snapshot.settings.pauses
         if is_needed and self._forecast_at != snapshot.record.last_evidence:
             self._forecasts = Forecasts(snapshot)
             self._forecast_at = snapshot.record.last_evidence
@@ -58,18 +60,37 @@ class Dispatcher:
         self, number: int, decide: Callable[[Snapshot], list[Event]], request: Request
     ) -> bool:
         """Record what `decide` gives, and say whether the training should stop. No model is fit."""
-        earlier: list[Snapshot] = []
+        if not self.handle.last.settings.steps:
+            self.handle.note(decide)
+            return False
+        entries = self.handle.last.record.entries
+        call = number, entries[number].token if 0 <= number < len(entries) else None
+        earlier = None if call in self._judged else self.handle.read()
+        if not (events := self.handle.note(decide)):
+            return False
+        before, due, step = self._judged.get(call) or self._mark(
+            earlier or self.handle.last, number
+        )
+        is_finite = True
+        for own_step, metrics, _ in events[0]["reports"]:
+            step = step + 1 if own_step is None else own_step
+            is_finite = is_finite and all(map(math.isfinite, metrics.values()))
+        if step < due and is_finite:
+            self._judged[call] = before, due, step
+            return False
+        snapshot = self.handle.read()
+        self._judged[call] = self._mark(snapshot, number)
+        return scheduling.should_stop(before, snapshot, self._forecasts, request)
 
-        def note_and_decide(snapshot: Snapshot) -> list[Event]:
-            earlier.append(snapshot)
-            return decide(snapshot)
-
-        snapshot = self.handle.write(note_and_decide)
-        return scheduling.should_stop(earlier[0].trials[number], snapshot, self._forecasts, request)
+    @staticmethod
+    def _mark(snapshot: Snapshot, number: int) -> tuple[Trial, float, int]:
+        trial = snapshot.trials[number]
+        return trial, scheduling.next_look(snapshot, number), trial.step
 
     @property
     def has_forecasts(self) -> bool:
-        return self._forecasts is not None
+        settings = self.handle.last.settings
+        return self._forecasts is not None or settings.pauses or not settings.steps
 
     def _plan(
         self, request: Request, goal: object, move: scheduling.Move | None, end: planning.End | None
@@ -86,15 +107,18 @@ class Dispatcher:
 
         return self.handle.write(decide), plans[0]
 
-    def _hand_out(self, snapshot: Snapshot, plan: planning.Plan) -> tuple[Trial, str]:
-        number = plan.events[-1]["trial"]
-        dropped = [event["trial"] for event in plan.events if event["kind"] == "dropped"]
-        for cleared in [*dropped, number] if plan.starts_over else dropped:
-            discard_checkpoints(snapshot.trials[cleared].dir)
-        trial, entry = snapshot.trials[number], snapshot.record.entries[number]
-        trial.dir.mkdir(parents=True, exist_ok=True)
+    def _hand_out(self, snapshot: Snapshot, plan: planning.Plan) -> Assignment:
+        *others, started = plan.events
+        for dropped in (event["trial"] for event in others if event["kind"] == "dropped"):
+            folders.free_checkpoint(snapshot.trials[dropped])
+        entry = snapshot.record.entries[started["trial"]]
+        trial = snapshot.trials[started["trial"]].copy()
+        trial = dataclasses.replace(trial, step=entry.stretch.step)
+        if not plan.adopts:
+            folders.prepare(trial, started.get("afresh", False))
         self.refresh_forecasts()
-        return dataclasses.replace(trial.copy(), step=entry.stretch.step), entry.token or ""
+        space, metric = snapshot.goal.space, snapshot.settings.metric
+        return Assignment(trial, space, started["token"], metric, plan.adopts)
 
     def _strategy_for(self, snapshot: Snapshot) -> Strategy:
         settings, allowed = snapshot.settings, snapshot.goal.allowed

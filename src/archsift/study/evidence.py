@@ -10,20 +10,19 @@ from archsift.spaces import Array
 from archsift.strategies import History
 from archsift.strategies.stopping import Curves, Outlook, at_rungs, rungs_for
 from archsift.study.snapshot import Snapshot
-from archsift.study.standings import BLAMELESS
+from archsift.study.standings import BLAMELESS, room_to_leave
 
 
 def teachers(snapshot: Snapshot) -> list[Trial]:
     """The trials that the model learns from."""
-    aside = snapshot.off_scale
-    return [t for t in snapshot.trials if t.state != "forgotten" and t.number not in aside]
+    return [trial for trial in snapshot.trials if trial.state != "forgotten"]
 
 
 def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) -> History:
     return History(
         snapshot.genes[[trial.number for trial in trials]],
         snapshot.goal.losses(trials),
-        snapshot.goal.excesses(trials),
+        snapshot.goal.excesses(trials) + room_to_leave(snapshot),
         ruled_out=np.array([trial.ruled_out for trial in trials], bool),
         failed=np.array([trial.state == "failed" for trial in trials], bool),
         taken=snapshot.taken,

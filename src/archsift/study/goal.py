@@ -109,6 +109,10 @@ class Goal:
             for stored in self._stored_priors
         )
 
+    @property
+    def has_measured_limits(self) -> bool:
+        return bool(self._measured_limits)
+
     def limited(self, space: Space) -> Space:
         """`space` under the limits that are known before training."""
         return limited(space, [*self.space.rules, *self._enforced], self.predicates)

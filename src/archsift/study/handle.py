@@ -1,18 +1,17 @@
 """One process's hold on a study: it reads snapshots from the store, and appends to it."""
 
+import contextlib
 import logging
-import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError
 from archsift.spaces import Space
 from archsift.spaces.files import has_own_facts, redefined_facts
-from archsift.spaces.flat import columns_of
 from archsift.spaces.limited import limited_by_choices
 from archsift.spaces.limits import Predicate
 from archsift.study import changes, scales
@@ -56,6 +55,7 @@ class Handle:
         if events and record.entries:
             changes.check_change(Snapshot.of(record, folder, None, ()), self.last)
         self._store, self._has_warned = stored or Store(path), False
+        self._noted = 0
         if events or (space and changes.assess(self.last)):
             with self._store.transaction():
                 record = record.after(self._store.read(record.length))
@@ -82,6 +82,31 @@ class Handle:
             self.last = after
             return after
 
+    def note(self, decide: Callable[[Snapshot], Sequence[Event]]) -> Sequence[Event]:
+        """Append reports, and leave their replay to the next read. So each takes the same time.
+
+        `decide` gets a snapshot that may lack other reports, and nothing else.
+        """
+        with self._store.lock:
+            with self._store.transaction():
+                start = max(self._noted, self.last.record.length)
+                unread = self._store.read(start)
+                if any(own["kind"] != "reported" for own in unread):
+                    self.read()
+                events = decide(self.last)
+                self._store.append(start + len(unread), events)
+            self._noted = start + len(unread) + len(events)
+            return events
+
+    @contextlib.contextmanager
+    def waiting_until(self, moment: float) -> Iterator[None]:
+        """Meanwhile, wait for a locked database only until then, in seconds since 1970."""
+        before, self._store.deadline = self._store.deadline, moment
+        try:
+            yield
+        finally:
+            self._store.deadline = before
+
     def configure(self, **settings: Any) -> None:
         def decide(snapshot: Snapshot) -> list[Event]:
             if events := changes.configure(snapshot.record.settings, settings):
@@ -92,11 +117,9 @@ class Handle:
 
     def warn_of_scales(self, snapshot: Snapshot) -> Snapshot:
         """Say once that the scores seem to have two units."""
-        if not (self._has_warned or snapshot.settings.trusts_scales):
-            message = scales.doubt(snapshot.trials, snapshot.off_scale, snapshot.settings.metric)
-            if message:
-                self._has_warned = True
-                _log.warning(message)
+        if not self._has_warned and (message := scales.doubt(snapshot)):
+            self._has_warned = True
+            _log.warning(message)
         return snapshot
 
     def _extended(self, snapshot: Snapshot, events: Sequence[Event]) -> Snapshot:
@@ -113,8 +136,4 @@ def _with_facts(settings: Mapping[str, Any], space: Space, stored: list[str]) ->
         revised["facts"] = names
     if has_own_facts(space):
         revised["redefined_facts"] = redefined_facts(space)
-        # Spelled out, a model's size would be taken for a metric that each training must report.
-        if "params" in names and "parameters" not in (*names, *columns_of(space)):
-            limits = [re.sub(r"\bparameters\b", "params", t) for t in settings.get("limits", ())]
-            revised |= {"limits": limits} if limits else {}
     return revised

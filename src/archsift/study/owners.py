@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from archsift.runners import Trial
+from archsift.runners.adoption import can_adopt
 from archsift.study.snapshot import Snapshot
 
 
@@ -28,6 +29,14 @@ def interrupted(snapshot: Snapshot) -> list[Trial]:
     owners = {entries[trial.number].owner for trial in running}
     dead = {owner for owner in owners if owner and not is_alive(snapshot.folder, owner)}
     return [trial for trial in running if entries[trial.number].owner in dead]
+
+
+def is_being_trained(snapshot: Snapshot, trial: Trial) -> bool:
+    """Whether a running trial's search is alive, or its training has gone on without it."""
+    entry = snapshot.record.entries[trial.number]
+    if not entry.owner:
+        return False
+    return is_alive(snapshot.folder, entry.owner) or can_adopt(trial.dir, entry.token or "")
 
 
 def is_alive(folder: Path, owner: str) -> bool:

@@ -8,21 +8,24 @@ from typing import NamedTuple
 
 from archsift.errors import BudgetSpent, SpaceExhausted, quoted
 from archsift.runners import Cause, Outcome
-from archsift.study import changes, outages, owners, standings
+from archsift.runners.adoption import can_adopt
+from archsift.study import changes, folders, outages, owners, standings
 from archsift.study.allowance import Allowance, Request
 from archsift.study.record import Event, ended, event, trial_seed
 from archsift.study.scheduling import Move
 from archsift.study.snapshot import Snapshot
 
 End = BudgetSpent | SpaceExhausted
+# At most this last share of the budget goes to measuring a limited metric again.
+_REMEASURING_SHARE = 0.25
 
 
 class Plan(NamedTuple):
     events: list[Event]
     """They may end with the start of a trial."""
     needs_move: bool = False
-    starts_over: bool = False
-    """Whether that trial was retried from step 0, and must not find its old checkpoint."""
+    adopts: bool = False
+    """Whether that trial's training was begun by an earlier search, and only has to be followed."""
 
 
 def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | None) -> Plan:
@@ -38,6 +41,8 @@ def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | Non
         stretch = snapshot.record.entries[trial.number].stretch
         if not trial.ruled_out and allowance.fits((stretch.until or snapshot.full) - stretch.step):
             return _again(snapshot, trial.number, owner)
+    if remeasuring := _remeasuring(snapshot, request, isinstance(end, SpaceExhausted)):
+        return Plan(_make(snapshot, remeasuring, owner))
     if end:
         return Plan(_confirmation(snapshot, request, end) if allowance.fits(snapshot.full) else [])
     allowance = Allowance(snapshot, request, kept=request.confirm)
@@ -94,16 +99,22 @@ def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
         }
         events.append(event("created", number, **new))
     steps = {"step": step, "until": move.until, "stop_at": move.stop_at}
+    steps |= {} if move.genes is None else {"afresh": True}
     return [*events, changes.started(snapshot, number, owner, uuid.uuid4().hex, **steps)]
 
 
 def _again(snapshot: Snapshot, number: int, owner: str | None) -> Plan:
-    """With its earlier token, so that the runner adopts whatever is left of that training."""
-    entry = snapshot.record.entries[number]
-    steps = {"step": entry.stretch.step, "until": entry.stretch.until, "stop_at": entry.stop_at}
-    started = changes.started(snapshot, number, owner, entry.token or uuid.uuid4().hex, **steps)
-    is_afresh = not entry.token and not entry.stretch.step
-    return Plan([started], starts_over=is_afresh and snapshot.settings.resumable)
+    """Adopt what is left of a trial's present call, or else repeat that call."""
+    trial, entry = snapshot.trials[number], snapshot.record.entries[number]
+    step = entry.stretch.step
+    steps = {"step": step, "until": entry.stretch.until, "stop_at": entry.stop_at}
+    if entry.is_running and entry.token and can_adopt(trial.dir, entry.token):
+        return Plan([changes.started(snapshot, number, owner, entry.token, **steps)], adopts=True)
+    if step and entry.has_begun_stretch and not folders.can_go_on(trial, step):
+        steps["step"] = step = 0
+    if entry.is_spoiled or (snapshot.settings.resumable and not step):
+        steps["afresh"] = True
+    return Plan([changes.started(snapshot, number, owner, uuid.uuid4().hex, **steps)])
 
 
 def _control(snapshot: Snapshot) -> Move | None:
@@ -111,9 +122,24 @@ def _control(snapshot: Snapshot) -> Move | None:
     if (trial := outages.control(snapshot)) is None:
         return None
     enough = max(failure.step for failure in outages.streak(snapshot)) + 1
-    until = enough if snapshot.settings.resumable and enough < snapshot.full else None
+    until = enough if snapshot.settings.pauses and enough < snapshot.full else None
     stop_at = snapshot.settings.steps and enough
     return Move(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
+
+
+def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Move | None:
+    if not snapshot.goal.has_measured_limits or not request.may_vary:
+        return None
+    allowance = Allowance(snapshot, request, kept=request.confirm)
+    is_due = is_exhausted or allowance.share_spent >= 1 - _REMEASURING_SHARE
+    if not is_due or not allowance.fits(snapshot.full):
+        return None
+    leader = standings.next_to_remeasure(snapshot, int(min(allowance.steps / snapshot.full, 1e9)))
+    if leader is None:
+        return None
+    return Move(
+        snapshot.genes[[leader.number]], stop_at=snapshot.settings.steps, origin="remeasuring"
+    )
 
 
 def _queued(snapshot: Snapshot, owner: str | None) -> list[Event]:

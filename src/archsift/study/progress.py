@@ -1,8 +1,10 @@
-"""How far a training has come, and what that has cost, from its reports."""
+"""How far a training has come, from its reports. No step gets a score that it did not report."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from archsift.runners import Outcome, Report
 from archsift.runners.trial import Metrics
 from archsift.study.record import Entry, Stretch
 from archsift.study.spelling import named, respelled
@@ -10,20 +12,18 @@ from archsift.study.spelling import named, respelled
 # A script may also print its score before its first step, and in a summary after its last.
 _SPARE_REPORTS = 2
 
+Point = tuple[int, Metrics]
+
 
 class Progress(NamedTuple):
-    points: tuple[tuple[int, Metrics], ...] = ()
+    points: tuple[Point, ...] = ()
     """Each step that has a score, in rising order, with its metrics."""
+    step: int = 0
+    """The steps that are done."""
     fault: str | None = None
     """How its reports contradict the steps that it was asked for."""
-    has_ended_itself: bool = False
-    """Whether its own early stopping ended it short of a pause, so that it had no more to train."""
-    counted: int = 0
-    """How many reports its last stretch gave, if they had no steps of their own."""
-
-    @property
-    def step(self) -> int:
-        return self.points[-1][0] if self.points else 0
+    is_finished: bool = False
+    """Whether it has no more to train: it reached the last step, or ended itself."""
 
 
 NO_PROGRESS = Progress()
@@ -32,44 +32,152 @@ NO_PROGRESS = Progress()
 def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> Progress:
     """A full training has `steps`. `names` are the goal's metrics, with the score first."""
     points: dict[int, Metrics] = {}
-    fault, fell_short, has_ended_itself = None, False, False
+    fault, step, is_finished = None, 0, False
     for stretch in (*entry.earlier, entry.stretch):
-        until, own = stretch.until or steps, _numbered(stretch, names)
-        points |= {step: metrics for step, metrics in own if stretch.step < step <= until}
-        if stretch.has_ended_well and stretch.outcome:
-            fault = fault or _fault(stretch, until, [step for step, _ in own], names[0])
-            last = respelled(named(stretch.outcome.metrics, names[0]), names)
-            points |= {until: last} if names[0] in last else {}
-            is_silent = not own and names[0] not in (*last, *stretch.outcome.unreadable)
-            has_ended_itself = fell_short and is_silent
-            fell_short = bool(own) and own[-1][0] < until
-    counted = len(own) if _is_counted(entry.stretch) else 0
-    return Progress(tuple(sorted(points.items())), fault, has_ended_itself, counted)
+        until, own = stretch.until or steps, _numbered(stretch, steps, names)
+        last = _last_word(stretch.outcome, names) if stretch.has_ended_well else {}
+        reached, is_finished = stretch.reached, False
+        if stretch.has_ended_well:
+            if reached is None:  # format 2 did not record it
+                reached = until if own or last or not stretch.step else stretch.step
+            fault = fault or _fault(stretch, until, steps, own, names[0])
+            is_finished = not until <= reached < steps
+        end = until if is_counted(stretch) else steps
+        if reached is not None and is_counted(stretch) and len(own) < reached - stretch.step:
+            own = []  # too few to be one a step
+        points |= {at: metrics for at, metrics in own if stretch.step < at <= (reached or end)}
+        # A last word that only repeats an earlier step's report is no score of a later step.
+        is_new = last and not (own and own[-1][1][names[0]] == last[names[0]])
+        if reached and (is_new or (own and own[-1][0] > reached)):
+            points.setdefault(reached, last)
+        if reached in points:
+            points[reached] = last | points[reached]
+        step = max(points, default=stretch.step) if reached is None else reached
+    return Progress(
+        tuple(sorted(points.items())), max(step, entry.stretch.step), fault, is_finished
+    )
 
 
-def _is_counted(stretch: Stretch) -> bool:
-    form = stretch.form
-    return all(report.step is None for report in stretch.reports if report.form == form)
+def step_reached(
+    entries: Sequence[Entry], number: int, outcome: Outcome, steps: int, names: Sequence[str]
+) -> int:
+    """The steps that a trial has done, now that its present call has ended well.
+
+    The other trials show how this script reports.
+    """
+    entry = entries[number]
+    stretch = entry.stretch._replace(outcome=outcome)
+    start, until = stretch.step, stretch.until or steps
+    own, last = _numbered(stretch, steps, names), _last_word(outcome, names)
+    before = progress_of(entry._replace(stretch=Stretch(start)), steps, names).points
+    scores = [metrics[names[0]] for _, metrics in own]
+    is_new = last and last[names[0]] not in (metrics[names[0]] for _, metrics in (*before, *own))
+    if (not own and (is_new or not start)) or (is_new and not entry.owner):
+        return until  # a result that comes alone, or is told, is that of the end
+    if not own and not any(earlier.reports for earlier in entry.earlier):
+        return until
+    if not own or not is_counted(stretch):
+        return _by_own_steps([step for step, _ in (*before, *own)], start, until, bool(own))
+    if len(own) >= until - start or not reports_each_step(entries, steps):
+        return until
+    if len(scores) == 1 and start and not is_new:
+        return start  # it had ended itself, and only said so again
+    spare = max(_spare_reports(earlier, steps) for earlier in _stretches(entries))
+    return max(start + len(own) - spare, start, 1)
 
 
-def _numbered(stretch: Stretch, names: Sequence[str]) -> list[tuple[int, Metrics]]:
-    """The reports of the most explicit form, each with its own step or else with its count."""
-    form = stretch.form
-    reports = [(r.step, respelled(r.metrics, names)) for r in stretch.reports if r.form == form]
-    scored = [(step, metrics) for step, metrics in reports if names[0] in metrics]
-    with_steps = [(step, metrics) for step, metrics in scored if step is not None]
-    return with_steps or list(enumerate((metrics for _, metrics in scored), stretch.step + 1))
+def reports_each_step(entries: Sequence[Entry], steps: int) -> bool:
+    """Whether some training has reported too often for a script that only gives its result."""
+    enough = min(_SPARE_REPORTS + 1, steps)
+    return any(len(_in_top_form(own.reports)) >= enough for own in _stretches(entries))
 
 
-def _fault(stretch: Stretch, until: int, reported: list[int], score: str) -> str | None:
+def shows_its_steps(stretch: Stretch) -> bool:
+    """Whether the reports of a call that was to pause tell that it did."""
+    asked = (stretch.until or 0) - stretch.step
+    return not is_counted(stretch) or len(_in_top_form(stretch.reports)) >= min(asked, 2)
+
+
+def is_counted(stretch: Stretch) -> bool:
+    """Whether its reports have no steps of their own."""
+    return all(report.step is None for report in _in_top_form(stretch.reports))
+
+
+def _by_own_steps(reported: list[int], start: int, until: int, has_reported: bool) -> int:
+    last = reported[-1] if has_reported else start
+    stride = max((b - a for a, b in itertools.pairwise([0, *reported])), default=1)
+    counts_from_zero = has_reported and reported.count(start) > bool(start) and last == until - 1
+    # One that reports every fifth step may have trained four more.
+    return max(last, until) if last + stride > until or counts_from_zero else max(last, 1)
+
+
+def _numbered(stretch: Stretch, steps: int, names: Sequence[str]) -> list[Point]:
+    """Its scored reports, each with its own step or else with its count."""
+    own = _scored(stretch.reports, names)
+    if with_steps := [(step, metrics) for step, metrics in own if step is not None]:
+        earlier = (point for reports in stretch.attempts for point in _scored(reports, names))
+        first = with_steps[0][0]
+        return [(at, metrics) for at, metrics in earlier if at and at < first] + with_steps
+    counted = [metrics for _, metrics in own]
+    before: list[Metrics] = []
+    for reports in stretch.attempts:
+        attempt = [metrics for _, metrics in _scored(reports, names)]
+        before = attempt if _begin_alike(attempt, before, names[0]) else before + attempt
+    if counted and len(counted) < steps and not _begin_alike(counted, before, names[0]):
+        # The script may have gone on from a checkpoint of its own. Only the total can tell.
+        is_whole = stretch.has_ended_well and len(before) + len(counted) == steps
+        counted = before + counted if is_whole else []
+    return list(enumerate(counted, stretch.step + 1))
+
+
+def _begin_alike(later: list[Metrics], earlier: list[Metrics], score: str) -> bool:
+    return not earlier or (bool(later) and later[0][score] == earlier[0][score])
+
+
+def _scored(reports: Sequence[Report], names: Sequence[str]) -> list[tuple[int | None, Metrics]]:
+    spelled = ((report.step, respelled(report.metrics, names)) for report in _in_top_form(reports))
+    return [(step, metrics) for step, metrics in spelled if names[0] in metrics]
+
+
+def _in_top_form(reports: Sequence[Report]) -> list[Report]:
+    form = max((report.form for report in reports), default=0)
+    return [report for report in reports if report.form == form]
+
+
+def _last_word(outcome: Outcome | None, names: Sequence[str]) -> Metrics:
+    """Its final metrics, if they hold the score."""
+    metrics = respelled(named(outcome.metrics, names[0]), names) if outcome else {}
+    return metrics if names[0] in metrics else {}
+
+
+def _stretches(entries: Sequence[Entry]) -> Iterable[Stretch]:
+    return (own for entry in reversed(entries) for own in (entry.stretch, *entry.earlier))
+
+
+def _spare_reports(stretch: Stretch, steps: int) -> int:
+    asked = (stretch.until or steps) - stretch.step
+    spare = len(_in_top_form(stretch.reports)) - asked if stretch.has_ended_well else 0
+    return spare if 0 < spare <= _SPARE_REPORTS else 0
+
+
+def _fault(
+    stretch: Stretch,
+    until: int,
+    steps: int,
+    own: list[Point],
+    score: str,
+) -> str | None:
     asked = f"It was asked for steps {stretch.step + 1} to {until}"
-    is_counted = _is_counted(stretch)
     remedy = (
-        "Have it go on from its checkpoint in {dir}, and end at {until}."
+        "Have it go on from its checkpoint in {checkpoint}, and end at {until}."
         if stretch.step or stretch.until
         else "Set steps to its number of epochs, and report once an epoch."
     )
-    if is_counted and len(reported) > until - stretch.step + _SPARE_REPORTS:
-        return f"{asked}, and reported {score or 'its score'} {len(reported)} times. {remedy}"
-    strays = [] if is_counted else [step for step in reported if not stretch.step <= step <= until]
+    if is_counted(stretch):
+        is_too_often = len(own) > until - stretch.step + _SPARE_REPORTS
+        times = f"{asked}, and reported {score or 'its score'} {len(own)} times. {remedy}"
+        return times if is_too_often else None
+    # It may pause at its first report from `until` on, as one that seldom validates must.
+    pause = min((step for step, _ in own if until <= step <= steps), default=until)
+    strays = [step for step, _ in own if not stretch.step <= step <= pause]
     return f"{asked}, and reported step {strays[0]}. {remedy}" if strays else None

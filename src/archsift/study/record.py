@@ -24,8 +24,9 @@ def event(kind: str, trial: int | None = None, **fields: Any) -> Event:
     return {"kind": kind, "trial": trial, "time": time.time(), **fields}
 
 
-def ended(trial: int, outcome: Outcome) -> Event:
+def ended(trial: int, outcome: Outcome, step: int | None = None) -> Event:
     details = {name: value for name, value in vars(outcome).items() if value}
+    details |= {} if step is None else {"step": step}
     return event("ended", trial, **{"metrics": {}, "cause": None, "message": None, **details})
 
 
@@ -51,6 +52,10 @@ class Stretch(NamedTuple):
     finished: float | None = None
     trials_by_then: int = 0
     """How many trials the study had when it ended."""
+    reached: int | None = None
+    """The steps that were done when it ended, where its reports alone do not tell."""
+    attempts: tuple[tuple[Report, ...], ...] = ()
+    """The reports of earlier calls, whose files this one found and may have gone on from."""
 
     @property
     def has_ended_well(self) -> bool:
@@ -91,6 +96,10 @@ class Entry(NamedTuple):
     is_forgotten: bool = False
     is_dropped: bool = False
     """Whether it was paused, and will not go on."""
+    latest_start: int = 0
+    """The step from which its latest call began."""
+    is_spoiled: bool = False
+    """Whether it waits to run again, and must not find its earlier files."""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -99,6 +108,11 @@ class Entry(NamedTuple):
     @property
     def started(self) -> float | None:
         return (self.earlier[0] if self.earlier else self.stretch).started
+
+    @property
+    def has_begun_stretch(self) -> bool:
+        """Whether a call has begun since its last pause."""
+        return self.latest_start == self.stretch.step
 
     @property
     def is_running(self) -> bool:
@@ -162,15 +176,19 @@ def _after_trial_event(entry: Entry, new: Event, place: int, trials: int) -> Ent
             return entry._replace(facts=new["facts"], allowed=new["allowed"])
         case "started":
             # A training that is adopted passes on its reports from the first again.
-            started = stretch.started if entry.is_running else new["time"]
+            is_adopted = entry.is_running and entry.token == new["token"]
+            started = stretch.started if is_adopted else new["time"]
             attempt: dict[str, Any] = {name: new[name] for name in ("token", "owner", "required")}
             counts_steps = new.get("counts_steps", False)
-            return _at_stretch(entry, new, started)._replace(**attempt, counts_steps=counts_steps)
+            entry = _at_stretch(entry, new, started, is_adopted)
+            entry = entry._replace(latest_start=entry.stretch.step)
+            return entry._replace(**attempt, counts_steps=counts_steps, is_spoiled=False)
         case "ended":
             details = {name: new[name] for name in _OUTCOME_FIELDS if name in new}
             details["cause"] = new["cause"] and Cause(new["cause"])
             outcome = Outcome(**details)
             stretch = stretch._replace(outcome=outcome, finished=new["time"], trials_by_then=trials)
+            stretch = stretch._replace(reached=new.get("step"))
             lost = entry.times_lost + (outcome.cause == Cause.LOST)
             return entry._replace(stretch=stretch, ending=place, times_lost=lost)
         case "dropped":
@@ -180,14 +198,18 @@ def _after_trial_event(entry: Entry, new: Event, place: int, trials: int) -> Ent
         case "forgotten":
             return entry._replace(is_forgotten=True)
         case "retried":
+            entry = entry._replace(is_spoiled=new.get("afresh", False))
             return _at_stretch(entry, new, None)._replace(
                 token=None, times_lost=0, amendments={}, is_forgotten=False, is_dropped=False
             )
     raise ValueError(f"unknown kind of event: {new['kind']!r}")
 
 
-def _at_stretch(entry: Entry, new: Event, started: float | None) -> Entry:
+def _at_stretch(entry: Entry, new: Event, started: float | None, is_adopted: bool = False) -> Entry:
     """With the stretch that `new` names as its present one, and those that led up to it."""
     stretch = Stretch(new.get("step", 0), new.get("until"), started)
+    if not stretch.step and not new.get("afresh"):
+        latest = () if is_adopted or not entry.stretch.reports else (entry.stretch.reports,)
+        stretch = stretch._replace(attempts=(*entry.stretch.attempts, *latest))
     earlier = tuple(own for own in (*entry.earlier, entry.stretch) if own.step < stretch.step)
     return entry._replace(earlier=earlier, stretch=stretch, stop_at=new.get("stop_at"))

@@ -18,6 +18,7 @@ from archsift.strategies.base import DEFAULT_BUDGET
 from archsift.strategies.stopping import rungs_for
 from archsift.study.allowance import Allowance, Request
 from archsift.study.evidence import Forecasts, history_of, teachers
+from archsift.study.progress import is_counted, reports_each_step
 from archsift.study.snapshot import Snapshot
 
 # So many trials reach the first rung before any goes on, within this share of the budget.
@@ -53,19 +54,26 @@ def next_move(
     """Raises `BudgetSpent` or `SpaceExhausted` when the search is over, but for confirmations."""
     allowance = Allowance(snapshot, request, kept=request.confirm)
     budget = (request.budget or snapshot.settings.budget or DEFAULT_BUDGET) - request.confirm
-    if not snapshot.settings.resumable:
+    if not snapshot.settings.pauses:
         _check_fits(snapshot, allowance)
     if not snapshot.settings.steps:
         trials = teachers(snapshot)
         history = history_of(snapshot, trials, len(trials) + budget - snapshot.spent_steps)
         return _proposed(snapshot, strategy, allowance, history), None
     forecasts = Forecasts(snapshot, planned=_TRIALS_A_TRAINING * budget)
-    if snapshot.settings.resumable:
+    if snapshot.settings.pauses:
         return _with_pauses(snapshot, strategy, allowance, forecasts), forecasts
     try:
         return _proposed(snapshot, strategy, allowance, forecasts.outlook.history), forecasts
     except SpaceExhausted as exhaustion:
         return _revived(snapshot, allowance, forecasts, exhaustion), forecasts
+
+
+def next_look(snapshot: Snapshot, number: int) -> float:
+    """The first step at which a finite score may end a running trial."""
+    step, stop_at = snapshot.trials[number].step, snapshot.record.entries[number].stop_at
+    rungs = [stop_at] if stop_at else rungs_for(snapshot.full).tolist()
+    return min((rung for rung in rungs if rung > step), default=math.inf)
 
 
 def should_stop(
@@ -78,13 +86,21 @@ def should_stop(
     # A form that the script has outdone before is not its score's.
     if entry.stretch.form < snapshot.usual_form:
         return False
+    # A line is no step until the script is seen to print one for each: it may be the result.
+    is_a_step = (
+        not entry.owner
+        or not is_counted(entry.stretch)
+        or reports_each_step(snapshot.record.entries, snapshot.full)
+    )
     if not math.isfinite(trial.curve[-1][1]):
         return True
+    if not is_a_step:
+        return False
     if entry.stop_at is not None:
         return trial.step >= entry.stop_at
     rungs = rungs_for(snapshot.full)
     is_at_a_rung = ((before.step < rungs) & (rungs <= trial.step)).any()
-    if snapshot.settings.resumable or not is_at_a_rung or forecasts is None:
+    if snapshot.settings.pauses or not is_at_a_rung or forecasts is None:
         return False
     if forecasts.goal is not snapshot.goal or forecasts.goes_on(snapshot, trial):
         return False
@@ -191,6 +207,9 @@ def _first_pause(snapshot: Snapshot, allowance: Allowance, usual: int) -> int | 
             return None
         if allowance.is_timed:
             usual = usual * _TIMING_FACTOR
+        # One report after one step would not tell a pause from a whole training.
+        if usual == 1 and not allowance.request.reads_until:
+            usual = _next_pause(snapshot, allowance, 1) or snapshot.full
     return usual if usual < snapshot.full else None
 
 

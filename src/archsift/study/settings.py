@@ -23,7 +23,15 @@ _USUAL_DIRECTIONS = {
     "maximize": re.compile(r"acc|accuracy|auc|auroc|f1|precision|recall|dice|m?iou|map"),
 }
 _WORD = re.compile(r"f1|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_NO_BEARING_ON_VERDICTS = {"is_direction_given", "seed", "strategy", "budget", "source", "scripts"}
+_NO_BEARING_ON_VERDICTS = {
+    "is_direction_given",
+    "seed",
+    "strategy",
+    "budget",
+    "source",
+    "scripts",
+    "uses",
+}
 _MAX_OBJECTIVES = 3
 
 
@@ -49,8 +57,11 @@ class Settings:
         budget: The number of full trainings that may be spent, once one was given.
         steps: The steps of a full training. Without them, no training is stopped.
         resumable: Whether a training can pause and go on from its checkpoint.
+        ignores_until: Whether a training gave no sign that it paused, so that none is asked to.
         source: The command, table or data that gave the scores.
-        scripts: A fingerprint of each file of training code, by the file's name.
+        scripts: A fingerprint of the training's code and of each file that it is given, by name.
+        uses: What the trainings were seen to do with such a file: "read", "written", or "touched"
+            while that is not clear yet.
         priors: The earlier studies that guide the search.
 
     Raises:
@@ -73,8 +84,10 @@ class Settings:
     budget: int | None = None
     steps: int | None = None
     resumable: bool = False
+    ignores_until: bool = False
     source: str | None = None
     scripts: dict[str, str] = dataclasses.field(default_factory=dict)
+    uses: dict[str, str] = dataclasses.field(default_factory=dict)
     priors: list[StoredPrior] = dataclasses.field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
@@ -114,6 +127,11 @@ class Settings:
         """What the score is called where it is shown."""
         return self.metric or "value"
 
+    @property
+    def pauses(self) -> bool:
+        """Whether trainings are paused, and not only stopped."""
+        return self.resumable and not self.ignores_until
+
     def judges_like(self, other: "Settings") -> bool:
         """Whether both give every trial the same verdict.
 
@@ -125,11 +143,9 @@ class Settings:
 
 
 # Settings are made anew at every write, so the priors' thousands of results are not gone through.
-# A source is whatever a user's callable holds under that name.
-_UNCHECKED = ("priors", "source")
 _DeclaredTypes = msgspec.defstruct(
     "_DeclaredTypes",
-    [(own.name, own.type) for own in dataclasses.fields(Settings) if own.name not in _UNCHECKED],
+    [(own.name, own.type) for own in dataclasses.fields(Settings) if own.name != "priors"],
 )
 
 

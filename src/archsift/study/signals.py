@@ -1,7 +1,9 @@
 """Signals as exceptions. By default they end Python at once, and leave the trainings running."""
 
 import contextlib
+import select
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -29,3 +31,29 @@ def raising_on_signals(
     finally:
         for number, handler in before.items():
             signal.signal(number, handler or signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def noting_termination() -> Iterator[Callable[[float], bool]]:
+    """Gives a function that waits so many seconds for SIGTERM, and says whether it has come.
+
+    It also sees one that a training function in this process catches for itself.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield lambda _: False
+        return
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+
+        def has_come(seconds: float) -> bool:
+            is_ready = select.select([reader], [], [], seconds)[0]
+            return bool(is_ready) and signal.SIGTERM in reader.recv(2**16, socket.MSG_PEEK)
+
+        before = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+        if before != -1:  # an event loop needs it
+            signal.set_wakeup_fd(before)
+        try:
+            yield has_come
+        finally:
+            signal.set_wakeup_fd(before)

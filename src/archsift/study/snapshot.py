@@ -18,7 +18,6 @@ from archsift.spaces import Genes, Space, space_from_description
 from archsift.spaces.base import check_space
 from archsift.spaces.limits import Predicate
 from archsift.spaces.revision import carry_over
-from archsift.study import scales
 from archsift.study.goal import Goal, Known
 from archsift.study.progress import NO_PROGRESS, progress_of
 from archsift.study.record import Entry, Event, Record
@@ -50,7 +49,7 @@ class Snapshot:
         # The goal applies the space's rules, so a result that breaks one keeps its own genes.
         configs = [entry.config for entry in record.entries]
         revision = carry_over(space.without_rules, record.earlier_spaces, configs)
-        goal = Goal(space, revision.space, settings, predicates, folder / "facts.json")
+        goal = Goal(space, revision.space, settings, predicates, folder / "study.facts.json")
         empty = cls(folder, record, settings, goal, revision.genes[:0])
         return empty._with_new(revision.genes, revision.inside.tolist())
 
@@ -104,20 +103,16 @@ class Snapshot:
         """The architectures that must not be proposed."""
         return frozenset(self.keys[t.number] for t in self.trials if t.state != "forgotten")
 
-    @functools.cached_property
-    def off_scale(self) -> frozenset[int]:
-        """The results that neither win nor teach, since their unit seems to differ."""
-        if self.settings.trusts_scales:
-            return frozenset()
-        entries = enumerate(self.record.entries)
-        by_hand = {number for number, entry in entries if entry.amendments or not entry.owner}
-        return scales.off_scale(self.trials, self.settings.metric, by_hand)
-
     @property
     def usual_form(self) -> int:
         """The form in which the latest whole stretch reported its score."""
         stretches = (entry.stretch for entry in reversed(self.record.entries))
         return next((own.form for own in stretches if own.has_ended_well and own.reports), 0)
+
+    @property
+    def reported_names(self) -> list[str]:
+        """The metrics that the goal needs of a training, with the score first."""
+        return [self.settings.metric or UNNAMED, *self.goal.measured]
 
     def key_of(self, genes: Genes) -> bytes:
         return self.goal.cover.keys(genes).item()
@@ -142,10 +137,12 @@ class Snapshot:
             return 0
         if trial.state == "waiting":
             return stretch.step
-        # Nobody knows how far a training had come when it hung.
-        if entry.is_running or stretch.has_ended_well or trial.cause == Cause.TIMEOUT:
+        # Nobody knows how far a training had come when it hung without a report.
+        is_unknown = trial.cause == Cause.TIMEOUT and trial.step == stretch.step
+        is_running = entry.is_running and trial.state != "forgotten"
+        if is_running or is_unknown or (stretch.has_ended_well and not trial.step):
             return stretch.until or self.full
-        return max(trial.step, stretch.step + 1)
+        return trial.step if stretch.has_ended_well else max(trial.step, stretch.step + 1)
 
     def _with_new(self, genes: Genes, inside: list[bool]) -> "Snapshot":
         if not len(genes):
@@ -165,7 +162,7 @@ class Snapshot:
         steps = self.settings.steps
         progress = NO_PROGRESS
         if steps and entry.counts_steps:
-            progress = progress_of(entry, steps, [score, *goal.measured])
+            progress = progress_of(entry, steps, self.reported_names)
         verdict = judge(entry, self.settings, goal.measured, self.record.first_metric, progress)
         facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
         finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}

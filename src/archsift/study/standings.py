@@ -9,9 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from archsift.runners import Cause, Trial
+from archsift.spaces import Array
 from archsift.strategies import fronts
 from archsift.strategies.contest import Contest, field
 from archsift.study.goal import Goal
+from archsift.study.margins import Margins
 from archsift.study.snapshot import Snapshot
 
 # These failures say nothing about an architecture.
@@ -52,7 +54,8 @@ class Certainty:
 def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
     """One entry for each architecture of the space, by the trials before number `end`.
 
-    The best come first, and those past a limit last, nearest first. The finalists of the last
+    The best come first, and those past a limit last, nearest first. Those that may meet a
+    measured limit by luck come after those that surely do. The finalists of the last
     confirmation, and later trials, come before the rest. One that failed in a larger share of its
     runs comes after one that failed less, since a mean of the surviving runs would flatter it.
     """
@@ -67,8 +70,17 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
         finalists = {keys[trial.number] for trial in contenders}
     # The other objectives break a tie, so that the best is on the front.
     losses = np.nan_to_num(goal.losses(list(means.values())), nan=np.inf).tolist()
+    doubtful = set()
+    if (margins := _margins(snapshot, runs)).is_known:
+        doubtful = set(itertools.compress(means, ~margins.are_sure(list(means.values()))))
     places = {
-        key: (goal.shortfall(mean), key not in finalists, _failure_share(runs[key]), own)
+        key: (
+            goal.shortfall(mean),
+            key in doubtful,
+            key not in finalists,
+            _failure_share(runs[key]),
+            own,
+        )
         for (key, mean), own in zip(means.items(), losses, strict=True)
     }
     return [means[key] for key in sorted(means, key=places.__getitem__)]
@@ -111,7 +123,8 @@ def front(contenders: Sequence[Trial], goal: Goal) -> list[Trial]:
 
 def closing_confirmations(trials: Sequence[Trial]) -> list[Trial]:
     """The confirmations since the last trial of the search, the latest first."""
-    searched = (trial for trial in reversed(trials) if trial.origin not in ("added", "control"))
+    aside = ("added", "control", "remeasuring")
+    searched = (trial for trial in reversed(trials) if trial.origin not in aside)
     return list(itertools.takewhile(lambda trial: trial.origin == "confirming", searched))
 
 
@@ -128,6 +141,33 @@ def next_to_confirm(snapshot: Snapshot) -> Trial | None:
         if trial.state in ("waiting", "running", "failed")
     )
     return contenders[Contest(losses).most_telling([awaited[keys[t.number]] for t in contenders])]
+
+
+def next_to_remeasure(snapshot: Snapshot, trainings_left: int) -> Trial | None:
+    """The best result that may meet a measured limit by luck, if further runs can settle that."""
+    goal, runs = snapshot.goal, _runs_by_key(snapshot)
+    margins, keys = _margins(snapshot, runs), snapshot.keys
+    repeats = (trial for trial in snapshot.trials if trial.origin == "remeasuring")
+    unavailable = {keys[trial.number] for trial in repeats if trial.state != "complete"}
+    means = sorted(leaders(snapshot), key=lambda trial: -goal.sign * (trial.value or 0))
+    are_sure, can_be_sure = margins.are_sure(means), margins.are_sure(means, trainings_left)
+    for mean, is_sure, can_be in zip(means, are_sure, can_be_sure, strict=True):
+        if is_sure:
+            return None
+        if (can_be or not margins.is_known) and keys[mean.number] not in unavailable:
+            return mean
+    return None
+
+
+def room_to_leave(snapshot: Snapshot) -> Array | float:
+    """How far within each measured limit a search must aim."""
+    has_limits = snapshot.goal.has_measured_limits
+    return _margins(snapshot, _runs_by_key(snapshot)).room if has_limits else 0
+
+
+def _margins(snapshot: Snapshot, runs: dict[bytes, list[Trial]]) -> Margins:
+    limited = runs.values() if snapshot.goal.has_measured_limits else ()
+    return Margins(snapshot, [[run for run in own if run.state == "complete"] for own in limited])
 
 
 def _contenders(snapshot: Snapshot) -> tuple[list[Trial], list[list[float]]]:
@@ -147,8 +187,7 @@ def _runs_by_key(snapshot: Snapshot, end: int | None = None) -> dict[bytes, list
     """The complete and the failed trials before number `end` that count, by architecture."""
     runs = collections.defaultdict(list)
     for trial in snapshot.trials[:end]:
-        counts = snapshot.known[trial.number].inside and trial.number not in snapshot.off_scale
-        if counts and trial.state in ("complete", "failed"):
+        if snapshot.known[trial.number].inside and trial.state in ("complete", "failed"):
             runs[snapshot.keys[trial.number]].append(trial)
     return runs
 

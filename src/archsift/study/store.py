@@ -2,21 +2,28 @@
 
 import contextlib
 import json
+import logging
+import math
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from archsift.errors import StoreError
-from archsift.study import backup, checksums, migration
+from archsift.study import backup, checksums, folders, migration
 from archsift.study.record import Event
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "study.sqlite"
 # How long to wait for another writer. A large import on a network disk takes minutes.
 _PATIENCE_SECONDS = 600
+# SQLite's own waiting is deaf to Ctrl-C and keeps readers out, so it waits in short turns.
+_TURN_SECONDS = 0.05
+_SILENT_SECONDS = 2
+_log = logging.getLogger(__name__)
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -39,6 +46,7 @@ class Store:
         self._file = folder / FILE_NAME if folder else Path(":memory:")
         self._why_read_only: str | None = None
         self._first_appended: int | None = None
+        self._version, self.deadline = FORMAT_VERSION, math.inf
         with self._clear_errors():
             if folder:
                 self._open(folder)
@@ -57,6 +65,9 @@ class Store:
         texts = _encode(events)
         with self._clear_errors():
             _insert(self._database, start, texts)
+            # Format 2 is a part of format 3, but an archsift that knows only that must stay out.
+            if events and self._version < FORMAT_VERSION:
+                self._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if events and self._first_appended is None:
             self._first_appended = start
         return _decode(texts)
@@ -69,7 +80,8 @@ class Store:
                 with self._clear_errors():
                     if self._folder:
                         self._check_not_replaced()
-                    self._database.execute("BEGIN IMMEDIATE")
+                    # Exclusive, so that the commit cannot be held up.
+                    self._execute("BEGIN" if self._why_read_only else "BEGIN EXCLUSIVE")
                 self._first_appended = None
                 yield
                 with self._clear_errors():
@@ -84,14 +96,43 @@ class Store:
             folder.mkdir(parents=True, exist_ok=True)
             with _replacing_files(folder):
                 if not self._file.exists():
-                    backup.set_aside(folder)
+                    folders.clear_for_new_study(folder)
                     _write_database(self._file, [])
         self._opened = self._file.stat()
         self._database = _connect(self._file)
+        self._choose_journal()
         if not (os.access(folder, os.W_OK) and os.access(self._file, os.W_OK)):
             self._why_read_only = "you may not write there. Copy its folder to where you may."
-        if self._checked_version() == 1:
+        self._version = self._checked_version()
+        if self._version == 1:
             self._migrate(folder)
+
+    def _choose_journal(self) -> None:
+        """Not WAL, which is unsafe on network disks. A viewer that chose it may hold on to it."""
+        if self._pragma("journal_mode") != "wal":
+            self._execute("PRAGMA journal_mode = PERSIST")
+            return
+        with contextlib.suppress(sqlite3.OperationalError):
+            self._database.execute("PRAGMA journal_mode = PERSIST")
+
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        """Wait while another program holds the database, and say so."""
+        start, has_told = time.time(), False
+        while True:
+            try:
+                return self._database.execute(statement, values).fetchall()
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                    raise
+            holder = f"another program has {self._file} locked. If it is a viewer, close it."
+            if time.time() > min(
+                max(self.deadline, start + _SILENT_SECONDS), start + _PATIENCE_SECONDS
+            ):
+                raise StoreError(f"Cannot go on while {holder} Saved results are unharmed.")
+            if time.time() > start + _SILENT_SECONDS and not has_told:
+                has_told = True
+                _log.warning("Waiting, since %s", holder)
+            time.sleep(_TURN_SECONDS)
 
     def _checked_version(self) -> int:
         with self._database:
@@ -104,7 +145,8 @@ class Store:
                 )
             # SQLite reads a file that was cut short as if it went on with zeros.
             size = self._pragma("page_count") * self._pragma("page_size")
-            is_whole = version > 0 and self._file.stat().st_size >= size
+            is_in_wal = self._pragma("journal_mode") == "wal"
+            is_whole = version > 0 and (is_in_wal or self._file.stat().st_size >= size)
             if not is_whole or self._pragma("integrity_check(1)") != "ok":
                 raise _Damaged
         return int(version)
@@ -112,7 +154,7 @@ class Store:
     def _migrate(self, folder: Path) -> None:
         """In one transaction, so that a kill leaves format 1. Where that must wait, in memory."""
         with self._database:
-            self._database.execute("BEGIN" if self._why_read_only else "BEGIN IMMEDIATE")
+            self._execute("BEGIN" if self._why_read_only else "BEGIN EXCLUSIVE")
             if self._pragma("user_version") != 1:
                 return  # another process came first
             self._why_read_only = self._why_read_only or migration.obstacle(folder)
@@ -141,13 +183,13 @@ class Store:
 
     def _texts(self, start: int) -> list[bytes]:
         query = "SELECT place, CAST(event AS BLOB) FROM events WHERE place >= ? ORDER BY place"
-        rows = self._database.execute(query, [start]).fetchall()
+        rows = self._execute(query, start)
         if any(row[0] != place for place, row in enumerate(rows, start)):
             raise _Damaged
         return [row[1] for row in rows]
 
     def _pragma(self, name: str) -> Any:
-        return self._database.execute(f"PRAGMA {name}").fetchall()[0][0]
+        return self._execute(f"PRAGMA {name}")[0][0]
 
     def _check_not_replaced(self) -> None:
         if not os.path.samestat(self._opened, self._file.stat()):
@@ -198,12 +240,8 @@ def _replacing_files(folder: Path) -> contextlib.AbstractContextManager[object]:
 
 
 def _connect(file: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(
-        file, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
-    )
+    database = sqlite3.connect(file, _TURN_SECONDS, isolation_level=None, check_same_thread=False)
     database.row_factory = sqlite3.Row
-    # Not WAL, which is unsafe on the network disks that clusters share.
-    database.execute("PRAGMA journal_mode = PERSIST")
     return database
 
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from archsift.errors import InputError, Stopped, check_count, check_number, given, quoted
 from archsift.runners import Cause, Outcome, Runner, Trial
-from archsift.runners.checkpoints import discard_checkpoints
+from archsift.runners.adoption import evict
 from archsift.spaces import Config, Space
 from archsift.spaces.limits import Predicate, split_limits
-from archsift.study import changes, inheritance, owners, standings
+from archsift.study import changes, folders, inheritance, owners, standings
 from archsift.study.allowance import Request
 from archsift.study.dispatching import Dispatcher
 from archsift.study.display import frame, summary
@@ -57,7 +57,7 @@ class Study:
         steps: How many steps, such as epochs, a full training has. With it, trainings that cannot
             win are stopped, and the budget counts full trainings' worth of steps.
         resumable: Whether a training can end at `trial.until`, and later go on from its checkpoint
-            in `trial.dir`. Pausing saves more than stopping does.
+            in `trial.checkpoint`. Pausing saves more than stopping does.
         prior: Earlier studies, or their folders, that guide the search. Their results never win
             and cost no budget. They are copied into this study once. `[]` drops them.
 
@@ -96,7 +96,7 @@ class Study:
         texts, predicates = split_limits(limits or [])
         if limits is not None:
             settings["limits"] = texts
-        if predicates or limits == []:
+        if predicates or (limits is not None and not texts):
             settings["has_predicates"] = bool(predicates)
         if prior is not None:
             settings["priors"] = inheritance.inherited(_sources(prior), self.path)
@@ -250,7 +250,7 @@ class Study:
         """
         if budget is not None and budget != self.snapshot().settings.budget:
             self._handle.configure(budget=budget)
-        trial, _ = self._dispatcher.start_next(Request(budget))
+        trial = self._dispatcher.start_next(Request(budget)).trial
         return dataclasses.replace(trial, reporter=functools.partial(self.report, trial.number))
 
     def report(self, trial: Trial | int, result: Any, step: int | None = None) -> None:
@@ -272,7 +272,7 @@ class Study:
             number, lambda latest: changes.report(latest, number, result, step), request
         ):
             snapshot = self._handle.write(lambda _: [ended(number, Outcome(cause=Cause.PRUNED))])
-            discard_checkpoints(snapshot.trials[number].dir)
+            folders.free_checkpoint(snapshot.trials[number])
             raise Stopped(f"Trial {number} is stopped at step {snapshot.trials[number].step}.")
 
     def tell(self, trial: Trial | int, result: Any = None, *, failed: str | None = None) -> Trial:
@@ -296,7 +296,10 @@ class Study:
         """
         snapshot = self._handle.write(lambda latest: changes.tell(latest, trial, result, failed))
         self._handle.warn_of_scales(snapshot)
-        return snapshot.trials[trial.number if isinstance(trial, Trial) else trial].copy()
+        number = trial.number if isinstance(trial, Trial) else trial
+        if not (entry := snapshot.record.entries[number]).owner:
+            folders.settle(snapshot.trials[number], entry.stretch.step)
+        return snapshot.trials[number].copy()
 
     def enqueue(self, arch: str | Config, *, repeat: bool = False) -> None:
         """Try an architecture next. If it has only failed so far, it is retried.
@@ -368,12 +371,36 @@ class Study:
         """Take trials out of the ranking and the model. They stay in the record and stay spent.
 
         Args:
-            trials: One trial or number, or several. `amend` of a score brings one back.
+            trials: One trial or number, or several. A training that still runs is ended. `amend`
+                of a score brings a trial back.
 
         Raises:
             InputError: If the study has no such trial.
         """
-        self._handle.write(lambda latest: changes.forget(latest, _listed(trials)))
+        orphans = owners.interrupted(self.snapshot())
+        snapshot = self._handle.write(lambda latest: changes.forget(latest, _listed(trials)))
+        for orphan in orphans:  # the others are ended by their searches
+            if snapshot.record.entries[orphan.number].is_forgotten:
+                evict(orphan.dir)
+
+    def clean(self, trials: Trials | None = None, *, dry_run: bool = False) -> list[Path]:
+        """Free the disk of files that trainings wrote. Logs, configs and scores stay.
+
+        Args:
+            trials: Those whose files and checkpoints to delete, or their numbers. By default, the
+                files of stopped trials, and of attempts that were given up.
+            dry_run: Only say what would be deleted.
+
+        Returns:
+            The files and folders that were deleted.
+
+        Raises:
+            InputError: If a trial that you name is running, waiting or paused.
+        """
+        paths = changes.deletable(self.snapshot(), None if trials is None else _listed(trials))
+        if not dry_run:
+            folders.delete(paths)
+        return paths
 
     def amend(self, results: Mapping[int, Any]) -> None:
         """Add or correct metrics of trials that have ended. A score completes a failed one.
@@ -416,9 +443,9 @@ class Study:
             confirm: How many of the last trainings repeat leaders with new seeds, each where it is
                 likeliest to change the winner. `certainty` then says how sure that is.
             timeout: The seconds after which a training is ended, and fails.
-            gpus: One GPU for each worker, counted among those that are visible.
+            gpus: The GPUs to divide among the workers, counted among those that are visible.
             ray: A Ray cluster to run on, or its address.
-            same_task: Go on although the command, its script or the data has changed.
+            same_task: Go on although the training's code, or a file that it is given, has changed.
             callback: Gets each trial as it finishes, stops or pauses.
             progress: Whether to show a progress bar on a terminal or in a notebook. A pipe or a log
                 never gets one.
@@ -444,6 +471,7 @@ class Study:
         objective_settings(self._objectives, settings)  # refuses another metric than the first
         self._handle.configure(**settings)
         request = Request(budget, None, confirm, deadline, seconds, runner.workers)
+        request = request._replace(may_vary=runner.may_vary, reads_until=bool(runner.reads_until))
         self._stopping.clear()
         announce = callback or (lambda _: None)
         with showing_progress(self._handle, request) if progress else contextlib.nullcontext():

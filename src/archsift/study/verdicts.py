@@ -41,8 +41,10 @@ def judge(
     amended = respelled(named(entry.amendments, bare_name), names)
     reported = respelled(named(outcome.metrics, bare_name), names)
     # What it printed after it was told to stop was not judged.
-    if outcome.cause in (Cause.PRUNED, Cause.STOPPED) or progress.has_ended_itself:
+    if outcome.cause in (Cause.PRUNED, Cause.STOPPED):
         reported = so_far
+    elif progress.is_finished and progress.step == entry.stretch.step:
+        reported = so_far | reported  # it had ended itself at its last pause
     if not outcome.cause and settings.score == "best" and score in reported:
         reported = reported | {
             score: _best(reported[score], outcome, progress, settings, bare_name)
@@ -68,7 +70,7 @@ def _by_ending(
     if progress.fault:
         return Verdict("failed", metrics, Cause.STEPS, progress.fault)
     score, *measured = names
-    is_at_end = not outcome.cause and (entry.stretch.until is None or progress.has_ended_itself)
+    is_at_end = not outcome.cause and (entry.stretch.until is None or progress.is_finished)
     # A limit that came after the training began does not fail it.
     required = [name for name in measured if name in entry.required] if is_at_end else []
     for name in (score, *required):
