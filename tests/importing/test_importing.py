@@ -44,6 +44,7 @@ def scores(folder="run"):
         *[(name, [0.9]) for name in ("wandb", "mlflow", "ray", "float32", "model_name")],
         ("optuna", [0.8, 0.81, 0.83, 0.84, 0.85]),  # every COMPLETE row, and not the pruned 0.99
         ("per_epoch", [0.95, 0.8]),
+        ("ray_target", "row 4: it ends at 2, and the longest at 4"),
         ("thousands_point", "row 2: latency_ms is '1.250'"),
     ],
 )
@@ -59,7 +60,7 @@ def test_the_shared_cases(cli, name, expected):
 
 EXPORTS = {
     "W&B UI": "Name,State,Runtime,act,depth,lr,accuracy,ms\n"
-    "a,finished,9,relu,4,0.01,0.7,3\nb,,2,relu,2,0.01,0.99,1\n",
+    "a,finished,9,relu,4,0.01,0.7,3\nb,crashed,2,relu,2,0.01,0.99,1\n",
     "W&B API": ",summary,config,name,state\n"
     "0,\"{'accuracy': 0.7, 'ms': 3, 'x': nan, '_wandb': {'runtime': 9}}\","
     "\"{'act': 'relu', 'depth': 4, 'lr': 0.01}\",a,finished\n1,{},{},b,crashed\n",
@@ -73,9 +74,12 @@ EXPORTS = {
     "state\n0,0,5,relu,4.0,0.01,0.7,3,COMPLETE\n1,1,,,,,,,FAIL\n",
     "Optuna, named objectives": "number,values_accuracy,values_ms,params_act,params_depth,"
     "params_lr,state\n0,0.7,3,relu,4,0.01,COMPLETE\n1,0.99,1,relu,2,0.01,PRUNED\n",
-    "Ray Tune": "trial_id,accuracy,ms,lr,done,config/act,config/depth,config/lr\n"
-    "a,0.7,3,0.0002,True,relu,4,0.01\nb,0.99,1,0.1,False,relu,2,0.01\n",
-    "by hand": "act,depth,lr,accuracy,ms,Status\nrelu,4,0.01,0.7,3,\nrelu,2,0.01,oom,,gave up\n",
+    "Ray Tune": "trial_id,accuracy,ms,lr,status,config/act,config/depth,config/lr\n"
+    "a,0.7,3,0.0002,TERMINATED,relu,4,0.01\nb,0.99,1,0.1,ERROR,relu,2,0.01\n",
+    "by hand": "act,depth,lr,accuracy,ms,Status\nrelu,4,0.01,0.7,3,\nrelu,2,0.01,oom,,Failed\n",
+    "yes and no": "act,depth,lr,accuracy,ms,done\nrelu,4,0.01,0.7,3,yes\nrelu,2,0.01,0.99,1,no\n",
+    "feasible": "act,depth,lr,accuracy,ms,state,is_feasible\n"
+    "relu,4,0.01,0.7,3,ok,True\nrelu,2,0.01,0.99,1,ok,False\n",
 }
 
 
@@ -100,25 +104,67 @@ def test_the_score_may_have_another_name(load, metric):
     assert load(text, f"--space s.toml --metric {metric}")[0] == [0.7]
 
 
+def runs_that_end(columns, endings):
+    """A run for each ending, from row 2 on. Each scores its row's number."""
+    rows = [f"{row},4,relu,0.0{row},{ending}" for row, ending in enumerate(endings.split(), 2)]
+    return "\n".join([f"accuracy,depth,act,lr,{columns}", *rows])
+
+
+RAY = "trial_id,done,training_iteration"
+
+
 @pytest.mark.parametrize(
-    ("endings", "expected"),
+    ("columns", "endings", "in_doubt"),
     [
-        (["False,4", "False,4", "False,2"], [1, 2]),  # a function that returns, and a crash
-        (["False,4", "True,1", "True,1"], [1]),  # the same under ASHA
-        (["True,4", "False,4", "False,2"], [1]),  # a stopping rule
+        (RAY, "a,False,4 b,False,4 c,True,2", [4]),  # it met its target, or was pruned
+        (RAY, "a,True,4 b,False,4 c,False,3 d,True,1", [4, 5]),
+        ("trial_id,done", "a,True b,False", [3]),
+        ("trial_id,status,training_iteration", "a,TERMINATED,4 b,TERMINATED,1", [3]),
+        ("epoch", "20 19 20 1", [3, 5]),
+        ("state", "finished converged terminated", [3, 4]),
+        ("state,ms", "finished,1 ,1", [3]),
+        ("state,status", "ok,ok finished,oom", [3]),
     ],
 )
-def test_rays_done_is_read_as_ray_sets_it(load, endings, expected):
-    rows = [f"t{n},{ending},{n},{2**n},relu,0.01" for n, ending in enumerate(endings, 1)]
-    header = "trial_id,done,training_iteration,accuracy,config/depth,config/act,config/lr"
-    assert load("\n".join([header, *rows]))[0] == expected
+def test_runs_in_doubt_are_named_and_the_answer_is_followed(load, cli, columns, endings, in_doubt):
+    Path("r.csv").write_text(runs_that_end(columns, endings))
+    for command in (f"import run r.csv {NEW}", f"predict --labels r.csv {NEW}"):
+        ran = cli(command)
+        assert (ran.code, "--finished all" in ran.err) == (1, True)
+        assert list(map(int, re.findall(r"row (\d+):", ran.err))) == in_doubt
+    assert "Cannot use --finished '2'" in cli(f"import run r.csv {NEW} --finished 2").err
+    assert not Path("run").exists()
+    rows = range(2, 2 + len(endings.split()))
+    for answer, denied in (("all", []), ("none", in_doubt), (in_doubt[0], in_doubt[1:])):
+        cli(f"import run_{answer} r.csv {NEW} --finished {answer}")
+        assert scores(f"run_{answer}") == [row for row in rows if row not in denied]
 
 
-def test_rays_log_of_one_trial_is_one_run(load):
+@pytest.mark.parametrize(
+    ("columns", "endings", "expected"),
+    [
+        (RAY, "a,False,4 b,False,4 c,True,4", [2, 3, 4]),
+        ("state,epoch", "finished,20 finished,3 crashed,1", [2, 3]),
+        ("step", "pretrain finetune", [2, 3]),
+    ],
+)
+def test_nothing_is_asked_where_nothing_is_in_doubt(load, columns, endings, expected):
+    assert load(runs_that_end(columns, endings))[0] == expected
+
+
+def test_a_parameter_is_no_length_and_a_run_that_cannot_count_is_not_asked_about(load):
+    header = "params.depth,params.act,params.lr,params.step,metrics.epoch,metrics.accuracy"
+    rows = ["4,relu,0.01,1,9,0.7", "2,relu,0.01,5,9,0.8", "5,relu,0.01,1,2,0.9", "8,relu,0.01,1,2,"]
+    assert load("\n".join([header, *rows]))[0] == [0.7, 0.8]
+
+
+def test_rays_log_of_one_trial_counts_once_it_is_known_not_to_have_crashed(load, cli):
     config = {"train_loop_config": {"depth": 4, "act": "relu", "lr": 0.01}}
     shared = {"trial_id": "a", "done": False, "config": config}
     lines = [json.dumps(shared | {"training_iteration": n, "accuracy": n / 4}) for n in (1, 2, 3)]
-    assert load("\n".join(lines), name="result.json")[0] == [0.75]
+    Path("result.json").write_text("\n".join(lines))
+    assert "row 3: Ray's `done` is false" in cli(f"import run result.json {NEW}").err
+    assert load("\n".join(lines), f"{NEW} --finished all", "result.json")[0] == [0.75]
 
 
 def test_rows_outside_the_space_are_set_aside(load, cli):
@@ -147,17 +193,23 @@ def test_single_precision_values_are_inside_and_a_default_needs_no_column(load):
         ("4,0,3,.8 4,0,1,.3 4,0,2,.9", [0.8]),
         ("4,0,1,.3 4,1,1,.4 4,0,2,.8 4,1,2,.7", [0.8, 0.7]),  # seeds
         ("4,0,1,.3 4,0,1,.4 4,0,2,.8 4,0,2,.7", [0.8, 0.7]),  # repeats side by side
-        ("4,0,1,.3 4,0,2,.6 4,0,1,.4 4,0,2,.5 4,0,3,.7", [0.6, 0.7]),  # one after the other
+        ("4,0,1,.3 4,0,2,.6 4,0,1,.4 4,0,2,.5", [0.6, 0.5]),  # one after the other
         ("4,0,20,.8 4,0,20,.7", [0.8, 0.7]),
         ("4,0,1, 4,0,1,.3 4,0,2,.8 4,0,2,", [0.8]),  # training metrics on rows of their own
         ("4,0,1,.9 4,0,2,nan 2,0,2,.5", [0.5]),  # no older score stands in for the last
-        ("4,0,1,.3 4,0,9,.8 2,0,9,.7 8,0,1,.99", [0.8, 0.7]),  # plainly cut short
-        ("4,0,1,.3 4,0,9,.8 2,0,7,.7 8,0,3,.9", [0.8, 0.7, 0.9]),  # early stopping
     ],
 )
 def test_a_row_an_epoch_is_a_curve(load, rows, expected):
     lines = [f"relu,0.01,{row}" for row in rows.split()]
     assert load("\n".join(["act,lr,depth,seed,epoch,accuracy", *lines]))[0] == expected
+
+
+def test_a_short_curve_is_in_doubt_however_short(load, cli):
+    rows = ["4,1,.3", "4,2,.6", "4,1,.4", "4,2,.5", "4,3,.7", "8,1,.99"]
+    text = "\n".join(["act,lr,depth,epoch,accuracy", *(f"relu,0.01,{row}" for row in rows)])
+    Path("r.csv").write_text(text)
+    assert re.findall(r"row (\d):", cli(f"import run r.csv {NEW}").err) == ["3", "7"]
+    assert load(text, f"{NEW} --finished 3")[0] == [0.6, 0.7]
 
 
 def through_excel(text, rounding):
@@ -254,6 +306,26 @@ def test_an_optuna_storage_is_read_and_left_as_it_was(load, cli):
     assert Path("o.db").read_bytes() == before
 
 
+@pytest.mark.parametrize("source", ["sqlite:///o.db", "r.csv"])
+@pytest.mark.parametrize("form", [list, tuple, "named"])
+def test_a_run_that_breaks_optunas_constraints_is_left_out(load, cli, source, form):
+    study = optuna.create_study(storage="sqlite:///o.db", direction="maximize")
+    trials = optuna.create_study()  # in memory, where numbers keep NumPy's type
+    for value, excess in enumerate([-1e-7, 0, 1e-7, np.inf, -np.inf]):
+        attributes = {"constraints:ms": excess}
+        if form != "named":
+            attributes = {"constraints": form(np.array([-2.5, excess]))}
+        params = {"depth": 4, "act": "relu", "lr": 0.01}
+        kinds = {n: optuna.distributions.CategoricalDistribution([v]) for n, v in params.items()}
+        trial = optuna.trial.create_trial(
+            value=value, params=params, distributions=kinds, system_attrs=attributes
+        )
+        study.add_trial(trial), trials.add_trial(trial)
+    trials.trials_dataframe().to_csv("r.csv")
+    assert "2 infeasible" in cli(f"import run {source} --space s.toml").err
+    assert scores() == [0, 1, 4]
+
+
 def test_one_of_several_optuna_studies_and_objectives_is_chosen(load, cli):
     optuna_study("one", ["minimize"])
     theirs = optuna_study("two", ["minimize", "maximize"])
@@ -282,7 +354,7 @@ def test_a_workbook_has_titles_percentages_and_several_sheets(load, cli):
 def test_predict_learns_from_finished_runs_only(load, cli):
     rows = [f"finished,{d},relu,0.0{n},{d / 10}" for d in (2, 4, 8) for n in (1, 2)]
     text = "\n".join(["State,depth,act,lr,accuracy", *rows, "crashed,2,relu,0.03,99"])
-    Path("r.csv").write_text(text)
-    ran = cli(f"predict {NEW} --labels r.csv --top 1")
+    Path("r.csv").write_text(f"{text}\ngave up,2,relu,0.04,oom")
+    ran = cli(f"predict {NEW} --labels r.csv --top 1 --finished none")
     assert "depth=8" in ran.rows[0]["arch"]
     assert "on 6 labels" in ran.err

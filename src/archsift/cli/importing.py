@@ -20,6 +20,11 @@ part_name = option(
     metavar="NAME",
     help="Which study of an Optuna storage, or which sheet of a workbook.",
 )
+finished = option(
+    "--finished",
+    metavar="all|none|ROWS",
+    help="Which runs finished, of those that the source leaves in doubt.",
+)
 column = option("--column", metavar="NAME", help="The score's column, if not the metric's name.")
 
 
@@ -31,6 +36,7 @@ column = option("--column", metavar="NAME", help="The score's column, if not the
 @options.minimize
 @column
 @part_name
+@finished
 def import_(
     run: Path,
     source: str,
@@ -39,6 +45,7 @@ def import_(
     minimize: bool | None,
     column: str | None,
     name: str | None,
+    finished: str | None,
 ) -> None:
     """Add earlier results. They cost no budget.
 
@@ -56,7 +63,8 @@ def import_(
         loaded = stored.space if stored and space is None else archsift.load_space(str(space))
         metric = metric or (stored.settings.metric if stored else None)
         required = stored.required_metrics if stored else []
-        runs = read_runs(read_source(source, loaded, name), loaded, metric, required, column)
+        sheet = read_source(source, loaded, name)
+        runs = read_runs(sheet, loaded, metric, required, column, finished)
 
         direction = None if minimize is None else "minimize" if minimize else "maximize"
         direction = direction or (stored.settings.direction if stored else None)

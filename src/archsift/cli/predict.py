@@ -60,6 +60,7 @@ def select(
 @options.space(required=True)
 @option("--labels", metavar="SOURCE", required=True, help="Results, as `import` takes them.")
 @importing.part_name
+@importing.finished
 @options.metric(required=True)
 @options.minimize
 @option("--top", type=COUNT, help="How many to print. By default 10, or all candidates.")
@@ -73,6 +74,7 @@ def predict(
     space: str,
     labels: str,
     name: str | None,
+    finished: str | None,
     metric: str,
     minimize: bool | None,
     top: int | None,
@@ -97,7 +99,7 @@ def predict(
     with progress("Predicting"):
         loaded = archsift.load_space(space)
         allowed = within(loaded, limits, screened)
-        known = read_runs(read_source(labels, loaded, name), loaded, metric)
+        known = read_runs(read_source(labels, loaded, name), loaded, metric, finished=finished)
         given = candidates and read_results(candidates, loaded)
         for note in known.notes:
             _log.info("%s", note)

@@ -57,6 +57,11 @@ def read_numbers(sheet: Sheet, name: str, wanted: Sequence[bool] | None = None) 
     return values
 
 
+def is_filled(sheet: Sheet, name: str) -> list[bool]:
+    """Whether each row has a value in a column, be it a number or not."""
+    return [cell.translate(_CLEAN).lower() not in _MISSING for cell in sheet.column(name)]
+
+
 def _read(text: str, decimal_mark: str) -> float | None:
     """A cell's number if this is the decimal mark, or None if it then has none."""
     if text in _MISSING:

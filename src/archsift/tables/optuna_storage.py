@@ -92,7 +92,8 @@ def _trials(
         # A categorical parameter is stored as its index.
         options = json.loads(distribution).get("attributes", {}).get("choices")
         trials[trial][f"params_{name}"] = value if options is None else options[int(value)]
-    query = f"SELECT trial_id, key, value_json FROM trial_user_attributes {_OF_THE_STUDY}"
-    for trial, name, value in database.execute(query, [study]):
-        trials[trial][f"user_attrs_{name}"] = json.loads(value)
+    for kind, which in (("user", ""), ("system", "AND key LIKE 'constraints%'")):
+        query = f"SELECT trial_id, key, value_json FROM trial_{kind}_attributes {_OF_THE_STUDY}"
+        for trial, name, value in database.execute(f"{query} {which}", [study]):
+            trials[trial][f"{kind}_attrs_{name}"] = json.loads(value)
     return sorted(trials.values(), key=lambda trial: trial["number"])

@@ -1,44 +1,118 @@
-"""Whether a run finished, by what its row says."""
+"""Whether a run finished: what its source says, and a question where that is not enough."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Mapping
 
-from archsift.errors import quoted
-from archsift.tables.sheets import fold
+from archsift.errors import InputError, quoted
+from archsift.tables.numbers import read_numbers
+from archsift.tables.sheets import Sheet, fold
 
-STATE_COLUMNS = ("state", "status")
-# Any other word counts as unfinished, so that a state that is new to us cannot win.
-FINISHED = (
-    *("complete", "completed", "finished", "done", "ok"),
-    *("success", "successful", "succeeded"),
-)
-_TRUE = ("true", "1", "1.0", "yes")
-
-
-def by_state(cells: Sequence[str], is_export: bool, is_ray: bool) -> list[str | None]:
-    """Why each row's run is unfinished, or None. Only people leave a good run's state empty."""
-    finished = set(FINISHED)
-    if is_ray:
-        finished.add("terminated")
-    if not is_export:
-        finished.add("")
-    words = [fold(cell).removeprefix("trialstate.") for cell in cells]
-    return [
-        None if word in finished else quoted(word or "with no state", 40).strip("'")
-        for word in words
-    ]
+STATE_COLUMNS = {"state", "status", "done"}
+FEASIBLE_COLUMNS = {"feasible", "is_feasible"}
+_FINISHED = {
+    *("complete", "completed", "finished", "done", "ok", "success", "successful", "succeeded")
+}
+# The other states of W&B, MLflow, Optuna, Ray Tune and archsift, and the two that flags become.
+_LEFT_OUT = {
+    *("crashed", "error", "fail", "failed", "forgotten", "killed", "paused", "pending"),
+    *("preempted", "preempting", "pruned", "running", "scheduled", "stopped", "waiting"),
+    *("not done", "infeasible"),
+}
+_YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
+# Ray leaves `done` false both when a function returns and when it crashes.
+_RETURNED_OR_CRASHED = "returned or crashed"
+# A number in a list as Python prints it, such as `(np.float64(-0.5), inf)`.
+_LISTED_NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.?\d*(?:e[+-]?\d+)?|inf)", re.IGNORECASE)
+_MOST_RUNS_NAMED = 20
 
 
-def by_done(cells: Sequence[str], iterations: Sequence[float] | None) -> list[str | None]:
-    """The same from Ray Tune's `done`, for the last row of each run.
+def left_out(
+    sheet: Sheet,
+    others: Mapping[str, str],
+    lengths: Mapping[int, float],
+    candidates: list[int],
+    finished: str | None,
+) -> dict[int, str]:
+    """Why each run that does not count is left out, by its last row.
 
-    Ray sets it when Ray ends a trial: by a stopping rule, or by a scheduler that prunes it. A
-    function that returns by itself keeps False, like one that crashed. So where the longest runs
-    all have False, they are the ones that finished.
+    Args:
+        sheet: The source.
+        others: Its columns that hold neither a choice nor the score, by their folded names.
+        lengths: Each run's last step, by its last row, or -inf where it has none.
+        candidates: The runs that count if they finished. No other is worth a question.
+        finished: The user's answer: `all`, `none`, or the rows of those in doubt that finished.
     """
-    done = [fold(cell) in _TRUE for cell in cells]
-    if iterations is not None:
-        longest = max(iterations)
-        is_full = [count == longest for count in iterations]
-        if longest > 0 and not any(d and full for d, full in zip(done, is_full, strict=True)):
-            return [None if full else "ended early" for full in is_full]
-    return [None if is_done else "not done" for is_done in done]
+    every_state = _states(sheet, others)
+    states = {row: every_state[row] for row in lengths}
+    longest, says_finished = max(lengths.values()), not _FINISHED.isdisjoint(states.values())
+    doubts = {}
+    for row in candidates:
+        state, length = states[row], lengths[row]
+        if state in _FINISHED or state in _LEFT_OUT:
+            continue
+        if says_finished or state not in ("", _RETURNED_OR_CRASHED):
+            doubts[row] = f"its state is {quoted(state, 40)}"
+        elif -math.inf < length < longest:
+            doubts[row] = f"it ends at {length:g}, and the longest at {longest:g}"
+        elif state and (length == -math.inf or len(lengths) == 1):
+            doubts[row] = "Ray's `done` is false, whether it returned or crashed"
+    reasons = {row: state for row, state in states.items() if state in _LEFT_OUT}
+    return reasons | dict.fromkeys(_denied(sheet, doubts, finished), "by --finished")
+
+
+def _denied(sheet: Sheet, doubts: Mapping[int, str], finished: str | None) -> list[int]:
+    """The runs in doubt that did not finish, by the user's answer. Without one, ask."""
+    rows = {str(sheet.rows[row]): row for row in doubts}
+    given = (finished or "").lower().replace(",", " ").split()
+    if given == ["all"] or not doubts:
+        return []
+    if given == ["none"] or (given and rows.keys() >= set(given)):
+        return [row for number, row in rows.items() if number not in given]
+    lines = [f"  {sheet.row_word} {number}: {doubts[row]}" for number, row in rows.items()]
+    if len(lines) > _MOST_RUNS_NAMED:
+        lines[_MOST_RUNS_NAMED:] = [f"  and {len(lines) - _MOST_RUNS_NAMED} more"]
+    question = f"{sheet.path} does not say whether these runs finished:"
+    advice = (
+        "Say which of them did: --finished all, --finished none, or their numbers with commas "
+        f"between, as in --finished {','.join(list(rows)[:2])}."
+    )
+    mistake = [f"Cannot use --finished {quoted(finished)}."] if given else []
+    raise InputError("\n".join([*mistake, question, *lines, advice]))
+
+
+def _states(sheet: Sheet, others: Mapping[str, str]) -> list[str]:
+    """Each row's state, which is empty where the source does not say."""
+    # Ray ends a pruned trial just as it ends one that met a stopping rule, so neither its
+    # TERMINATED nor its `done` says that a run finished.
+    is_ray = "trial_id" in others or "training_iteration" in others
+    names = [others[name] for name in ("state", "status") if name in others]
+    meanings = {"terminated": ""} if is_ray else {}
+    if not names and "done" in others:
+        yes, no = ("", _RETURNED_OR_CRASHED) if is_ray else ("done", "not done")
+        names, meanings = [others["done"]], dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, no)
+    columns = [[""] * len(sheet.rows)]
+    for name in names:
+        words = (fold(cell).removeprefix("trialstate.") for cell in sheet.column(name))
+        columns.append([meanings.get(word, word) for word in words])
+    for name in others.values():
+        if marks := _infeasible(sheet, name):
+            columns.append(["infeasible" if mark else "" for mark in marks])
+    return [max(states, key=_weight) for states in zip(*columns, strict=True)]
+
+
+def _weight(state: str) -> tuple[bool, bool, bool]:
+    """Where columns disagree, a bad state outweighs an unknown one, and that a good one."""
+    return state in _LEFT_OUT, bool(state) and state not in _FINISHED, bool(state)
+
+
+def _infeasible(sheet: Sheet, name: str) -> list[bool] | None:
+    """Which rows a column marks as infeasible. Optuna's constraints are broken above 0."""
+    if fold(name) in FEASIBLE_COLUMNS:
+        return [fold(cell) in _NO for cell in sheet.column(name)]
+    if fold(name).startswith("system_attrs_constraints:"):
+        return (read_numbers(sheet, name) > 0).tolist()
+    if fold(name) == "system_attrs_constraints":
+        listed = map(_LISTED_NUMBER.findall, sheet.column(name))
+        return [any(float(value) > 0 for value in values) for values in listed]
+    return None
