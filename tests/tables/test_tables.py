@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from arro3 import core, io
 
@@ -51,6 +52,47 @@ def test_other_formats_read_like_csv(tmp_path):
     assert read(tmp_path, "\n\n".join(map(json.dumps, records)), "r.jsonl") == expected
     assert read(tmp_path, json.dumps(records, indent=1), "r.json") == expected
     assert read(tmp_path, None, "r.parquet") == expected
+
+
+FRAME = pd.DataFrame({"arch": [A, B], "accuracy": [93.1, 90.25]}, index=[7, 3])
+
+
+@pytest.mark.parametrize("indent", [0, 2])
+@pytest.mark.parametrize("orient", [None, "index", "records"])
+def test_pandas_json_reads_like_csv(tmp_path, orient, indent):
+    for rows in (1, 2):
+        text = FRAME[:rows].to_json(orient=orient, indent=indent)
+        assert read(tmp_path, text, "r.json") == ([A, B][:rows], [93.1, 90.25][:rows])
+
+
+def test_an_object_of_columns_may_have_gaps(tmp_path):
+    columns = {"ms": {"3": 1}} | FRAME.to_dict()
+    assert read(tmp_path, json.dumps(columns), "r.json") == ([B, A], [90.25, 93.1])
+
+
+@pytest.mark.parametrize("orient", ["split", "table"])
+def test_other_layouts_of_json_are_refused_with_the_one_to_use(tmp_path, orient):
+    with pytest.raises(archsift.InputError, match="orient='records'"):
+        read(tmp_path, FRAME.to_json(orient=orient), "r.json")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [("params", "arch"), ("accuracy", ""), ("state", "")],
+        [("state", ""), ("params", "arch"), ("metrics", "accuracy")],
+        [("arch", ""), ("accuracy", "mean"), ("accuracy", "std")],
+    ],
+)
+@pytest.mark.parametrize("index", [True, False])
+def test_two_header_rows_are_refused_as_that(tmp_path, names, index):
+    frame = pd.DataFrame([[1, 2, 3]], columns=pd.MultiIndex.from_tuples(names))
+    with pytest.raises(archsift.InputError, match="on more than one row"):
+        read(tmp_path, frame.to_csv(index=index))
+
+
+def test_a_title_over_pandas_index_is_no_header(tmp_path):
+    assert read(tmp_path, f"My runs,May\n{FRAME.to_csv()}") == ([A, B], [93.1, 90.25])
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import Any
 
 from archsift.errors import InputError, quoted
 from archsift.tables.parquet import read_parquet
-from archsift.tables.sheets import IsHeader, Sheet, best_header, columns_from, from_rows
+from archsift.tables.sheets import IsHeader, Sheet, best_header, check_size, columns_from, from_rows
 from archsift.tables.workbooks import read_workbook
 from archsift.tables.writing import unguarded
 
@@ -34,7 +34,7 @@ def read_sheet(path: Path, is_header: IsHeader, sheet_name: str | None = None) -
             return read_parquet(path)
         text = _read_text(path, compressed=path.suffix.lower() == ".gz")
         if kinds & {".jsonl", ".ndjson", ".json"}:
-            return _read_json(path, text)
+            return _read_json(path, text, is_header)
         return _read_csv(path, text, is_header)
     except (OSError, EOFError, zlib.error, csv.Error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
@@ -74,19 +74,39 @@ def _split(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _read_json(path: Path, text: str) -> Sheet:
-    is_list = text.lstrip().startswith("[")
-    records: dict[int, Any] = {}
-    for number, line in enumerate([text] if is_list else text.split("\n"), 1):
-        try:
-            if line.strip():
-                records[number] = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            place = path if is_list else f"{path}, row {number}"
-            raise InputError(f"{place} is not JSON: {error}. Mend or remove it.") from None
-    if is_list:
-        records = dict(enumerate(records[1], 1))
+def _read_json(path: Path, text: str, is_header: IsHeader) -> Sheet:
+    """JSON Lines if the first of several lines is a whole object, and else one document."""
+    numbered = enumerate(io.StringIO(text, newline=None), 1)
+    lines = {number: line.strip() for number, line in numbered if line.strip()}
+    first = next(iter(lines.values()), "{}")
+    if len(lines) != 1 and first.startswith("{") and first.endswith("}"):
+        records = {n: _parse_json(f"{path}, row {n}", line) for n, line in lines.items()}
+    else:
+        records = dict(enumerate(_records_in(path, _parse_json(str(path), text), is_header), 1))
     for number, record in records.items():
         if not isinstance(record, dict):
             raise InputError(f"{path}, row {number}: expected an object, not {quoted(record)}.")
     return Sheet(path, columns_from(path, list(records.values())), list(records))
+
+
+def _parse_json(place: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place} is not JSON: {error}. Mend or remove it.") from None
+
+
+def _records_in(path: Path, document: Any, is_header: IsHeader) -> list[Any]:
+    """The rows of a list, of one run's object, or of pandas' object of columns or of rows."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    if "data" in document and document.keys() & {"columns", "schema"}:
+        raise InputError(f"{path} keeps its rows under 'data'. Write it with orient='records'.")
+    parts = list(document.values())
+    if not all(isinstance(part, dict) and part.keys() & parts[0].keys() for part in parts):
+        return [document]
+    if not parts or is_header(list(parts[0])):
+        return parts
+    labels = dict.fromkeys(label for part in parts for label in part)
+    check_size(path, list(document), len(labels))
+    return [{name: cells.get(label) for name, cells in document.items()} for label in labels]

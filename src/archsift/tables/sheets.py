@@ -20,6 +20,10 @@ HEADER_SEARCH_ROWS = 50
 _BRACKETS = str.maketrans("()[]", "    ")
 # A mark that cannot be one between thousands: it follows a lone 0, or three digits do not follow.
 _PLAINLY_DECIMAL = re.compile(r"[+-]?(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))(?:[eE].\d+)? ?%?")
+_JOIN_HEADER_ROWS = (
+    "A header must be one row. In pandas, first set "
+    "df.columns = ['_'.join(filter(None, names)) for names in df.columns]."
+)
 
 Cells = Sequence[str] | Array
 IsHeader = Callable[[Sequence[str]], bool]
@@ -108,7 +112,10 @@ def best_header(rows: Iterable[Sequence[str]], is_header: IsHeader) -> HeaderRan
 
 def from_rows(path: Path, rows: Iterable[list[str]], skipped: int, separator: str | None) -> Sheet:
     """A sheet from rows whose header comes after `skipped` others."""
-    rows = itertools.islice(rows, skipped, None)
+    rows = iter(rows)
+    top = list(itertools.islice(rows, skipped + HEADER_SEARCH_ROWS))
+    _check_one_header_row(path, top[:skipped], top[skipped:])
+    rows = itertools.chain(top[skipped:], rows)
     names = [name.strip() for name in next(rows, [])]
     while names and not names[-1]:
         names.pop()
@@ -134,6 +141,21 @@ def from_rows(path: Path, rows: Iterable[list[str]], skipped: int, separator: st
     return Sheet(path, dict(columns), numbers, separator)
 
 
+def _check_one_header_row(path: Path, above: list[list[str]], table: list[list[str]]) -> None:
+    """Refuse a column whose name is above the header. It would be lost, and may hold the states."""
+    if not above or not table:
+        return
+    columns = list(itertools.zip_longest(above[-1], *table, fillvalue=""))
+    # A title starts over the first column, which pandas leaves without a name.
+    is_title = not columns[-1][0].strip()
+    for upper, name, *cells in columns[is_title:]:
+        if upper.strip() and not name.strip() and any(map(str.strip, cells)):
+            raise InputError(
+                f"{path} has column names on more than one row: {quoted(upper)} is in row "
+                f"{len(above)}, and others are in row {len(above) + 1}. {_JOIN_HEADER_ROWS}"
+            )
+
+
 def columns_from(path: Path, records: Sequence[Mapping[str, Any]]) -> dict[str, Cells]:
     """A column for each name that any record has."""
     names = list(dict.fromkeys(itertools.chain.from_iterable(records)))
@@ -150,5 +172,8 @@ def check_size(path: Path, names: Sequence[str], rows: int) -> None:
     seen = set()
     for name in filter(None, names):
         if name in seen:
-            raise InputError(f"{path} has two columns called {name!r}. Rename or remove one.")
+            raise InputError(
+                f"{path} has two columns called {name!r}. Rename or remove one, unless the names "
+                f"are on more than one row. {_JOIN_HEADER_ROWS}"
+            )
         seen.add(name)
