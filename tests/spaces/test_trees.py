@@ -168,6 +168,17 @@ def test_a_block_keeps_its_own_rules(rng):
     assert all(own["a"] < own["b"] for config in configs for own in config["blocks"])
 
 
+@pytest.mark.parametrize(
+    "names", ["choice", "choices", "options", "range", "list", "value", "repeat", "repeats length"]
+)
+def test_a_name_that_only_resembles_a_key_is_a_choices_name(names, rng):
+    block = {name: [1, 2] for name in names.split()}
+    space = ChoiceSpace({"blocks": Repeat(block, length=2), "group": block})
+    for own in (space, space_from_description(space.describe())):
+        [config] = own.configs(own.sample(1, rng))
+        assert [list(part) for part in (*config["blocks"], config["group"])] == [list(block)] * 3
+
+
 def nested(depth):
     return {"g": nested(depth - 1)} if depth else [1]
 
@@ -175,12 +186,11 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("child", "message"),
     [
-        ({"valuse": [1, 2]}, "'x'.*'valuse'. Did you mean 'values'"),
-        ({"options": [1, 2]}, "Unknown key 'options'.*values"),
+        ({"values": [1, 2], "defualt": 1}, "'x'.*'defualt'. Did you mean 'default'"),
         ({"lo": 1, "hi": 2}, "Unknown key 'lo'"),
-        ({"repaet": [1, 2], "length": [1, 2]}, "Did you mean 'repeat'"),
+        ({"repaet": [1, 2], "length": 2}, "Did you mean 'repeat'"),
         ({"repeat": [1, 2], "lenght": 3}, "Did you mean 'length'"),
-        ({"repeat": [1, 2]}, "'length' is missing"),
+        ({"repeat": [1, 2], "when": "a"}, "'length' is missing"),
         ({"repeat": {"a": [1], "b": 2}, "length": 2}, "'x': Choice 'b': expected a list"),
         ({"repeat": [1], "length": [3, 2]}, "greatest length must be .* from 3"),
         ({"repeat": {"repeat": [1], "length": 999}, "length": 999}, "10,000 genes.*smaller"),

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from archsift.errors import InputError, call_with, check_count, did_you_mean, located, quoted
+from archsift.errors import InputError, call_with, check_count, located, quoted
 from archsift.spaces.base import Space
 from archsift.spaces.dimensions import UNSET, Dimension, Options, read_when
 from archsift.spaces.ranges import Range
@@ -26,11 +26,6 @@ SpaceReader = Callable[[Mapping[str, Any]], Space | None]
 
 _RANGE_KEYS = {"low", "high", "log", "step", "min", "max"}
 _SHARED_KEYS = {"when", "default", "python"}
-# What people write for `values`. Alone in a table, these are mistakes and not choices' names.
-_MEANT_AS_VALUES = {"options", "choices", "choice", "range", "list"}
-# A lower bound catches more typos, and refuses more good names. At this one `vals` resembles
-# `values`, and `scales` does not.
-_TYPO_SIMILARITY = 0.75
 
 
 class Group:
@@ -167,28 +162,21 @@ def describe_node(node: Node) -> dict[str, Any]:
 
 
 def _is_repeat(table: Mapping[Any, Any]) -> bool:
-    """A group may have a choice called `repeat` or `length`, beside others."""
-    own = table.keys() - _SHARED_KEYS
-    if "repeat" in own:
-        return "length" in own or len(own) == 1 or not all(_may_be_node(table[k]) for k in own)
-    if "length" not in own:
-        return False
-    is_misspelled = any(did_you_mean(key, ["repeat"], _TYPO_SIMILARITY) for key in own)
-    return (is_misspelled and len(own) == 2) or not _may_be_node(table["length"])
+    """A group may have a choice called `repeat` or one called `length`, but not both."""
+    if "repeat" in table:
+        return bool(table.keys() & {"length", "when"}) or not all(map(_may_be_node, table.values()))
+    return "length" in table and not _may_be_node(table["length"])
 
 
 def _is_choice(table: Mapping[Any, Any]) -> bool:
-    """Whether a table is meant as the arguments of a choice, even with a key misspelled."""
+    """Whether a table is the arguments of a choice. One with a bare value cannot be a group."""
     if not table or table.keys() & {"values", "when", "python"}:
         return True
     own = table.keys() - _SHARED_KEYS
     scalars = [key for key, value in table.items() if not _may_be_node(value)]
-    if scalars:
-        # A bare number beside lists is a mistake in a group, which names the child.
-        return len(scalars) >= len(own) or bool(table.keys() & (_RANGE_KEYS | _SHARED_KEYS))
-    return len(own) == 1 and any(
-        key in _MEANT_AS_VALUES or did_you_mean(key, ["values"], _TYPO_SIMILARITY) for key in own
-    )
+    # A bare number beside lists is a mistake in a group, which names the child.
+    is_one_choice = len(scalars) >= len(own) or bool(table.keys() & (_RANGE_KEYS | _SHARED_KEYS))
+    return bool(scalars) and is_one_choice
 
 
 def _may_be_node(value: Any) -> bool:
