@@ -234,11 +234,9 @@ def test_an_unchanged_script_is_scored_by_what_it_prints(training, metric, tmp_p
     assert best.value != pytest.approx(expected["curve"][-2], rel=5e-4, abs=5e-5)
 
 
-def test_what_keras_prints_for_evaluate_does_not_replace_the_trainings_loss(tmp_path):
-    best, _, expected = search("keras_then_evaluate", "loss", tmp_path)
-    assert best is None
-    assert "cannot be read for certain" in archsift.Study.load(tmp_path / "run").trials[0].reason
-    for metric, value in [("val_loss", expected["curve"][-1]), ("test_loss", expected["test"])]:
+def test_what_keras_prints_for_evaluate_is_read_under_its_own_names(tmp_path):
+    _, _, expected = search("keras_then_evaluate", "loss", tmp_path)
+    for metric, value in [("val_loss", expected["curve"][-1]), ("loss", expected["test"])]:
         study = archsift.Study.load(tmp_path / "run", metric=metric)
         assert study.best.value == pytest.approx(value, rel=5e-4, abs=5e-5)
 

@@ -79,7 +79,7 @@ def test_the_shared_cases_come_out_right():
         "acc=0.9\nacc: 0.7",
         "acc=0.9\nNamespace(sizes=(1, 2), acc=0)",
         "acc=0.9\nsaved a/epoch=3-acc=0.95.ckpt acc=0.91-v1.ckpt acc=0.92,epoch=3.pt",
-        "train acc=0.99\nval acc=0.9",
+        "done: rank=8 acc=0.9",
         "acc=0.9\nbest acc=0.9",
         'acc=0.9\n{\n  "acc": 0.9\n}',
         "[rank1] acc=0.9\n[rank0] acc=0.9\n[rank1] acc=0.9",
@@ -113,13 +113,6 @@ def test_a_colon_serves_where_nothing_is_more_explicit(output):
         *(f"acc={value}" for value in ("", "N/A", "[0.9, 0.8]", "0.9, 0.8", "0.5 -> 0.9", "1.2.3")),
         "acc=0.71 (0.70)",
         "acc=0.8 best acc=0.9",
-        "best acc=0.9",
-        "best val acc=0.9",
-        "best so far: acc=0.9",
-        "Train Epoch 3: loss=2 acc=0.99",
-        '{"split": "train", "acc": 0.99}',
-        "config: {'acc': 0}",
-        "[rank1] acc=0.8",
         '{"final": {"acc": 0.9}}',
         '{"acc": 0.9, "acc": 0.8}',
         '{"acc": true}',
@@ -134,6 +127,78 @@ def test_a_last_mention_that_is_unclear_is_shown_and_hides_older_values(line):
     assert score(f"acc=0.5\n{line}\nacc=0.7\n") == 0.7
 
 
+def loop(*lines):
+    """Three epochs, whose scores `{acc}` are 0.5, 0.9 and 0.7."""
+    scores = enumerate([0.5, 0.9, 0.7], 1)
+    return "".join(line.format(n=n, acc=acc) + "\n" for n, acc in scores for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("output", "reported"),
+    [
+        (loop("epoch {n}: acc={acc}") + "final acc=0.8", [0.5, 0.9, 0.7, 0.8]),
+        (loop("Epoch {n}/3 took 2 s, val acc: {acc}") + "Test acc: 0.8", [0.5, 0.9, 0.7, 0.8]),
+        ("before training: acc=0.1\n" + loop("epoch {n}: acc={acc}"), [0.1, 0.5, 0.9, 0.7]),
+        ("epoch 1: acc=0.5\nfinal acc=0.8", [0.5, 0.8]),
+        (loop("2027-01-02T12:0{n}:00Z [INFO] train.py:7 epoch {n}: acc={acc}"), [0.5, 0.9, 0.7]),
+        (loop("{{'loss': '1e-0{n}', 'file': 'a{n}.pt', 'acc': '{acc}'}}"), [0.5, 0.9, 0.7]),
+        (loop("epoch {n} acc={acc}", "saved, acc={acc}"), [0.5, 0.5, 0.9, 0.9, 0.7, 0.7]),
+        (loop("saved, acc={acc}", "epoch {n} acc={acc}"), [0.5, 0.5, 0.9, 0.9, 0.7, 0.7]),
+        ("epoch 1 acc=.1\nnew acc=.2\nepoch 2 acc=.3\nnew acc=.3", [0.1, 0.2, 0.3]),
+    ],
+)
+def test_a_loop_may_have_a_line_before_it_and_a_closing_line(output, reported):
+    reports = []
+    assert score(output, on_report=reports.append) == reported[-1]
+    assert [report.metrics["acc"] for report in reports] == reported
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "val acc=0.6\ntrain acc=0.99",
+        "clean acc=0.9\nrobust acc=0.4",
+        "epoch 1 student acc=0.6\nepoch 1 teacher acc=0.99",
+        "[rank0] acc=0.6\n[rank1] acc=0.7",
+        '{"acc": 0.6, "split": "val"}\n{"acc": 0.99, "split": "train"}',
+        "target acc=1\nacc: 0.9",
+        loop("epoch {n}: acc={acc}", "best so far: acc=0.95"),
+        loop("Val epoch {n}: loss=2 acc={acc}", "Train epoch {n}: loss=1 acc=0.99"),
+        loop("epoch {n}: acc={acc}") + "val acc=0.7\ntrain acc=0.99",
+    ],
+)
+def test_labels_that_contradict_each_other_are_both_shown(output):
+    *_, earlier, last = output.splitlines()
+    outcome = read(output, metric="acc")
+    assert "acc" not in outcome.metrics
+    assert outcome.unreadable["acc"] == f"{last} (after: {earlier})"
+    assert score(f"{output}\nacc=0.8") == 0.8
+
+
+@pytest.mark.parametrize("between", ["\n", " "])
+def test_the_metrics_name_may_pick_a_label(between):
+    output = loop(f"epoch {{n}} train acc=0.99{between}Val acc={{acc}}")
+    study = archsift.Study(archsift.BitSpace(2), metric="val acc", steps=3)
+    study.optimize([sys.executable, "-c", f"print({output!r})", "{arch}"], 1)
+    assert study.best.curve == ((1, 0.5), (2, 0.9), (3, 0.7))
+
+
+@pytest.mark.parametrize(("closing", "highest"), [("final acc=0.7", 0.9), ("test acc=0.6", None)])
+def test_the_best_value_is_among_those_of_the_label_that_gave_the_last(closing, highest):
+    output = loop("11:59:0{n} AM acc={acc}") + "12:00:00 PM acc=0.7\n" + closing
+    assert read(output).highest.get("acc") == highest
+
+
+@pytest.mark.parametrize("given", [{}, {"rank": 8}])
+def test_no_word_marks_a_value_as_less_than_the_score(given):
+    assert score("epoch 1: acc=0.5\ndone: rank=8 acc=0.81", given=given) == 0.81
+
+
+def test_a_dicts_names_are_read_as_json_means_them():
+    line = json.dumps({"précision": 0.9, "val": {"all": [0] * 50_000, "acc": 0.8}})
+    assert read(line).metrics == {"précision": 0.9, "val.acc": 0.8}
+
+
 def test_only_a_run_that_was_cut_short_has_a_torn_end():
     assert [score("acc=0.5\nacc=0.9", was_cut_short=cut) for cut in (False, True)] == [0.9, FAIL]
 
@@ -143,7 +208,7 @@ def test_extremes_and_reports_keep_to_the_form_and_label_that_win():
     output = "acc: 9\nacc=0.2\ntrain acc=1\nAcc=0.8 acc=0.8 loss=1\nacc: 0\nacc=nan\nacc=0.5\n"
     outcome = read(output, metric="acc", on_report=reports.append)
     assert outcome == Outcome({"acc": 0.5, "loss": 1}, lowest={"acc": 0.2}, highest={"acc": 0.8})
-    assert [report.form for report in reports] == [Form.COLON] + [Form.EQUALS] * 4
+    assert [report.form for report in reports] == [Form.COLON] + [Form.EQUALS] * 5
 
 
 def fuzz(seed):
@@ -312,21 +377,6 @@ def test_a_told_result_is_a_number_or_a_line_of_pairs():
 def test_a_told_result_that_could_mislead_is_refused(words):
     with pytest.raises(archsift.InputError):
         read_result(words.split("|"))
-
-
-@pytest.mark.parametrize(
-    ("output", "metric"),
-    [
-        ("Epoch 1/1|3/3 - 1s - loss: 0.5|1/1 - 0s - loss: 0.7", "loss"),
-        ("Epoch 1/1|3/3 - 1s - loss: 0.5 - val_loss: 0.6|1/1 - 0s - loss: 0.7", "test_loss"),
-        ("Epoch 1/2|3/3 - 1s - loss: 0.8 - val_loss: 0.6|Epoch 2/2|3/3 - 0s - loss: 0.7", "loss"),
-    ],
-)
-def test_keras_evaluate_is_renamed_only_after_an_epoch_that_validated(output, metric):
-    study = archsift.Study(archsift.BitSpace(2), "minimize", metric=metric)
-    lines = output.replace("|", "\n")
-    study.optimize([sys.executable, "-c", f"print({lines!r})", "{arch}"], 1)
-    assert study.best.value == 0.7
 
 
 def test_the_running_means_in_a_keras_bar_are_no_reports():

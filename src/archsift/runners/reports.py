@@ -4,12 +4,12 @@ import json
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from archsift.channel import STEP, as_step
 from archsift.errors import InputError, quoted
-from archsift.runners.grammar import SETTINGS, Mention, mentions_in, number_in
+from archsift.runners.grammar import Mention, bracketed, mentions_in, number_in
 from archsift.runners.scores import Scores
 from archsift.runners.trial import UNNAMED, Form, Metrics, Outcome
 
@@ -28,12 +28,13 @@ _FRAME = re.compile(r'File "[^"]{1,500}", line [0-9]')
 # How Python indents the source that it quotes.
 _WARNING_SOURCE = re.compile(r"  \S")
 _FRAME_SOURCE = re.compile(r"(?:\[\w+\]: )?    ")
+_SETTINGS = re.compile(r"(?:Namespace|Config|Arguments|Args)\(")
+_SETTING = re.compile(r"\s*+\w++=.*,$")
 # Keras shows running means in its bar, and the epoch's own values once the count is full.
 _KERAS_BAR = re.compile(r"\s*+([0-9]{1,9})/([0-9]{1,9}|Unknown) (?:━|\[[=>.]|[0-9]++s )")
-_KERAS_EPOCH = re.compile(r"Epoch [0-9]{1,9}/[0-9]{1,9}\s*+$")
-# With `verbose=2`, the count has no bar after it.
-_KERAS_SUMMARY = re.compile(r"\s*+[0-9]{1,9}/[0-9]{1,9} (?:━|\[=|(?:- )?[0-9]++s )")
-_SETTING = re.compile(r"\s*+\w++=.*,$")
+_BAR_TIMES = r"\[[0-9:<?]{2,20}, [^],]{1,20}(?:/s|s/\w)"
+_TQDM_BAR = re.compile(rf"(?:^|[|:%]) *+[0-9][\w./]{{0,40}}+ {_BAR_TIMES}")
+_PART_OF_BAR = re.compile(rf"{_BAR_TIMES}|[0-9]%\|[^|a-zA-Z=:]{{0,500}}+(?:\||$)|━[^━]*it/s")
 
 
 class _LineReader(ABC):
@@ -79,30 +80,23 @@ class _LineReader(ABC):
 
 
 class OutputReader(_LineReader):
-    """Reads what a training prints, but for Python's warnings and tracebacks."""
+    """Reads what a training prints, but for progress bars, settings, warnings and tracebacks."""
 
     _source: re.Pattern[str] | None = None
     """What the next line looks like, if it is quoted source code or one of a list of settings."""
-    _has_keras_validated = False
-    """Whether the latest Keras epoch has ended with a validation."""
 
     def feed(self, chunk: bytes) -> None:
         super().feed(chunk.replace(b"\r\n", b"\n").translate(_AS_LINE_ENDS))
 
     def _read(self, line: str, is_torn: bool) -> None:
         line = line and self._own_words(line)
-        if _KERAS_EPOCH.match(line):
-            self._has_keras_validated = False
-        elif "=" in line or ":" in line:
-            mentions = mentions_in(line)
-            if _KERAS_SUMMARY.match(line):
-                if " - val_" in line:
-                    self._has_keras_validated = True
-                elif self._has_keras_validated:
-                    mentions = _of_keras_evaluate(mentions)
-            if is_torn:
-                mentions = (mention._replace(value=None) for mention in mentions)
-            self._scores.add_line(mentions, line)
+        if "=" not in line and ":" not in line:
+            return
+        text = _without_bars_and_settings(line)
+        mentions = mentions_in(text)
+        if is_torn or _PART_OF_BAR.search(text):
+            mentions = (mention._replace(value=None, is_sure=False) for mention in mentions)
+        self._scores.add_line(mentions, line)
 
     def _own_words(self, line: str) -> str:
         line = _TERMINAL_CODE.sub("", line)
@@ -114,7 +108,7 @@ class OutputReader(_LineReader):
             return ""
         if _FRAME.search(line):
             self._source = _FRAME_SOURCE
-        elif line.endswith("(") and SETTINGS.search(line):
+        elif line.endswith("(") and _SETTINGS.search(line):
             self._source = _SETTING
         elif ": " in line and (message := _MESSAGE.search(line)):
             self._source = _WARNING_SOURCE if message["place"] else None
@@ -123,14 +117,13 @@ class OutputReader(_LineReader):
         return line
 
 
-def _of_keras_evaluate(mentions: Iterable[Mention]) -> Iterator[Mention]:
-    """`evaluate` prints under the training's names, so `loss` could now mean either.
-
-    The plain name becomes an aside, and the value gets the name that the callback gives it.
-    """
-    for mention in mentions:
-        yield mention._replace(label="evaluate")
-        yield mention._replace(name=f"test_{mention.name}")
+def _without_bars_and_settings(line: str) -> str:
+    line = line[max((end for _, end in bracketed(_TQDM_BAR, line)), default=0) :]
+    kept, done = [], 0
+    for start, end in bracketed(_SETTINGS, line):
+        kept.append(line[done:start])
+        done = end
+    return " ".join([*kept, line[done:]])
 
 
 class ChannelReader(_LineReader):
