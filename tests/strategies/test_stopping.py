@@ -183,9 +183,9 @@ def test_an_outage_costs_a_short_control_and_no_budget(resumable):
     study.optimize(Replay(), budget=3)
     spent = study.spent
     with pytest.raises(archsift.TrialsFailing, match="Something outside"):
-        study.optimize(lambda trial: 1 / 0, budget=30)
+        study.optimize(lambda trial: 1 / 0, budget=30, same_task=True)
     assert study.spent <= spent
-    study.optimize(Replay(), budget=8)
+    study.optimize(Replay(), budget=8, same_task=True)
     assert "failed" not in {trial.state for trial in study.trials}
 
 
@@ -405,7 +405,7 @@ def test_anything_else_is_no_time(text):
 def test_other_steps_are_refused_once_there_are_curves(tmp_path):
     archsift.Study(SPACE, path=tmp_path / "a").optimize(lambda t: honest(t.config, STEPS), 3)
     study = archsift.Study.load(shutil.copytree(tmp_path / "a", tmp_path / "b"), steps=STEPS)
-    study.optimize(Replay(), budget=6)
+    study.optimize(Replay(), budget=6, same_task=True)
     assert 5 < study.spent <= 6
     with pytest.raises(archsift.InputError, match="have 16 steps, not 20"):
         archsift.Study.load(tmp_path / "b", steps=20)

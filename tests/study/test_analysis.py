@@ -213,7 +213,7 @@ def test_the_advised_confirmation_trains_and_an_exact_tie_is_called_one():
     analysis = analysed(lambda _: 0.5, 4)
     assert "Trial 0 is tied with trial 1" in analysis.cautions[0]
     assert "--budget 10 --confirm 6" in analysis.cautions[0]
-    analysis.study.optimize(lambda _: 0.5, 10, confirm=6)
+    analysis.study.optimize(lambda _: 0.5, 10, confirm=6, same_task=True)
     assert [trial.origin for trial in analysis.study.trials[4:]] == ["confirming"] * 6
 
 

@@ -35,7 +35,7 @@ def test_a_retried_trial_keeps_its_number_and_seed_and_its_budget_comes_back():
     before = study.trials
     assert [trial.cause for trial in before] == [Cause.EXCEPTION, None] * 2
     assert (study.retry(), study.spent) == ([0, 2], 2)
-    study.optimize(size, budget=4)
+    study.optimize(size, budget=4, same_task=True)
     assert [(t.arch, t.seed) for t in study.trials] == [(t.arch, t.seed) for t in before]
     assert [t.value for t in study.trials] == [size(before[0]), 1, size(before[2]), 1]
     with pytest.raises(archsift.InputError, match="Trial 1 is complete"):
@@ -112,7 +112,7 @@ def test_an_outage_stops_the_search_and_costs_no_budget():
     with pytest.raises(archsift.TrialsFailing, match="Something outside the search"):
         study.optimize(unmounted, budget=30)
     assert (len(calls), study.spent) == (7, 1)
-    study.optimize(size, budget=30)
+    study.optimize(size, budget=30, same_task=True)
     assert (states(study).count("complete"), states(study).count("failed")) == (30, 0)
 
 
@@ -129,7 +129,7 @@ def test_a_dict_with_no_metric_named_is_kept():
     study = archsift.Study(SPACE)
     with pytest.raises(archsift.InputError, match="which of 'loss, top1' is the score"):
         study.optimize(lambda trial: {"loss": 2, "top1": 0.8}, budget=5)
-    study.optimize(pytest.fail, budget=1, metric="top1")
+    study.optimize(pytest.fail, budget=1, metric="top1", same_task=True)
     assert study.best.value == 0.8
 
 
@@ -150,7 +150,7 @@ def test_a_new_choice_takes_its_default_for_earlier_trials(tmp_path):
     for dropout in (archsift.Options([0.0, 0.1], default=0.0), [0.0, 0.1, 0.2]):
         study = archsift.Study(archsift.ChoiceSpace(SPACE.choices | {"p": dropout}), path=tmp_path)
         assert [trial.config["p"] for trial in study.trials] == [0.0] * 3
-    study.optimize(lambda trial: 99 * trial.config["p"], budget=12)
+    study.optimize(lambda trial: 99 * trial.config["p"], budget=12, same_task=True)
     assert archsift.Study.load(tmp_path).best.arch == study.best.arch
 
 

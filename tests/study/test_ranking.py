@@ -13,7 +13,7 @@ SPACE = archsift.ChoiceSpace({"n": list(range(6))})
 def train(study, n, result):
     """Train architecture `n` once more, so that it gives `result`."""
     study.enqueue({"n": n}, repeat=True)
-    study.optimize(lambda trial: result, study.spent + 1)
+    study.optimize(lambda trial: result, study.spent + 1, same_task=True)
     return study.trials[-1]
 
 
@@ -23,7 +23,7 @@ def dethroned():
     study = archsift.Study(SPACE, strategy="random")
     for n, score in enumerate([0.9, 0.8, 0.3]):
         train(study, n, score)
-    study.optimize(lambda trial: 0.1, budget=4, confirm=1)
+    study.optimize(lambda trial: 0.1, budget=4, confirm=1, same_task=True)
     assert study.trials[3].config == {"n": 0}
     return study
 

@@ -32,7 +32,7 @@ def test_a_strategy_never_repeats_and_resumes_as_if_uninterrupted(strategy, tmp_
     with pytest.raises(KeyboardInterrupt):
         archsift.Study(SPACE, seed=3, strategy=strategy, path=tmp_path).optimize(interrupted, 30)
     resumed = archsift.Study(SPACE, seed=3, strategy=strategy, path=tmp_path)
-    resumed.optimize(score, budget=30)
+    resumed.optimize(score, budget=30, same_task=True)
     assert archs(resumed) == archs(whole)
     assert [t.seed for t in resumed.trials] == [t.seed for t in whole.trials]
     assert len({SPACE.key(arch) for arch in archs(whole)}) == 30
@@ -193,7 +193,7 @@ def test_a_leader_whose_repeats_are_poor_or_fail_is_dethroned(repeats, winner):
 def test_a_resumed_search_that_only_fails_stops_early(stored):
     study = archsift.Study(choices(list(range(2, 20))), path=stored.path, limits=["watts<=5"])
     with pytest.raises(archsift.TrialsFailing, match="watts"):
-        study.optimize(lambda trial: {"loss": 1, "latency": 1}, budget=30)
+        study.optimize(lambda trial: {"loss": 1, "latency": 1}, budget=30, same_task=True)
     assert study.spent == 4 + 1
 
 
