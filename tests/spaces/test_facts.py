@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import archsift
 from archsift.strategies import STRATEGIES
@@ -110,6 +111,94 @@ def test_a_model_is_counted_on_the_meta_device_or_else_for_real(make):
     assert torch.equal(state, torch.random.get_rng_state())
     assert facts["params"] == sum(p.numel() for p in build(config).parameters())
     assert facts["flops"] == 2 * tokens * size(config) + 4 * tokens * tokens * d
+
+
+class Calls(nn.Module):
+    def __init__(self, function, needs_values):
+        super().__init__()
+        self.function, self.needs_values = function, needs_values
+
+    def forward(self, *tensors):
+        if self.needs_values:
+            tensors[0].sum().item()
+        return self.function(*tensors)
+
+
+def flops_of(function, shapes, needs_values=False):
+    """Of two configs, so that a message which is repeated shows."""
+    example = tuple(torch.ones(shape) for shape in shapes)
+    space = archsift.ChoiceSpace({"n": [1, 2]})
+    space = space.with_model(lambda _: Calls(function, needs_values), example)
+    (flops,) = {facts_of(space, {"n": n})["flops"] for n in (1, 2)}
+    return flops
+
+
+def flash_attention(*tensors):
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        return nn.functional.scaled_dot_product_attention(*tensors, enable_gqa=True)
+
+
+def attention(query, key, value):
+    key, value = (tensor.repeat(1, 2, 1, 1) for tensor in (key, value))
+    return (query @ key.mT).softmax(-1) @ value
+
+
+def bilinear(a, b, weights):
+    halves = a.flatten(0, 1) @ weights.transpose(0, 1).flatten(1)
+    return halves.unflatten(1, (len(weights), -1)) @ b.flatten(0, 1)[..., None]
+
+
+@pytest.mark.parametrize("needs_values", [False, True])
+@pytest.mark.parametrize(
+    ("function", "with_matrices", "shapes"),
+    [
+        (torch.matmul, lambda a, b: a @ b[:, None], [(3, 5), (5,)]),
+        (torch.matmul, lambda a, b: a @ b[:, None], [(2, 3, 5), (5,)]),
+        (torch.matmul, lambda a, b: a[None] @ b[:, None], [(5,), (5,)]),
+        (torch.vdot, lambda a, b: a[None] @ b[:, None], [(5,), (5,)]),
+        (torch.addmv, lambda _, a, b: a @ b[:, None], [(3,), (3, 5), (5,)]),
+        (torch.Tensor.addmm_, lambda _, a, b: a @ b, [(3, 7), (3, 5), (5, 7)]),
+        (torch.addbmm, lambda _, a, b: a @ b, [(3, 7), (2, 3, 5), (2, 5, 7)]),
+        (torch.Tensor.baddbmm_, lambda _, a, b: a @ b, [(2, 3, 7), (2, 3, 5), (2, 5, 7)]),
+        (nn.functional.bilinear, bilinear, [(2, 4, 3), (2, 4, 5), (7, 3, 5)]),
+        (flash_attention, attention, [(2, 4, 3, 8), (2, 2, 5, 8), (2, 2, 5, 8)]),
+    ],
+)
+def test_a_product_counts_as_it_does_when_written_with_matrices(
+    function, with_matrices, shapes, needs_values, caplog
+):
+    assert flops_of(function, shapes, needs_values) == flops_of(with_matrices, shapes) > 0
+    assert not caplog.messages
+
+
+@torch.library.custom_op("extension::square", mutates_args=())
+def square(a: torch.Tensor) -> torch.Tensor:
+    return a @ a
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (square, "extension.square"),
+        (torch.linalg.matrix_exp, "aten.linalg_matrix_exp"),
+        (lambda a: torch.cdist(a, a), "dist"),
+        (lambda a: torch._int_mm(a.char(), a.char()), "aten._int_mm"),
+        (lambda a: torch.conv_tbc(a[:, None], a[None], a[0]), "aten.conv_tbc"),
+    ],
+)
+def test_a_product_that_cannot_be_counted_is_named_once(function, name, caplog):
+    flops_of(function, [(32, 32)])
+    (message,) = caplog.messages
+    assert name in message
+
+
+def test_what_multiplies_no_matrices_counts_nothing_and_gives_no_message(caplog):
+    def function(a):
+        larger = nn.functional.interpolate(a, scale_factor=2, mode="bilinear")
+        return nn.functional.normalize(larger).cummax(0).values.lgamma().rsqrt()
+
+    assert flops_of(function, [(1, 2, 3, 4)]) == 0
+    assert not caplog.messages
 
 
 def test_a_huge_model_is_counted_without_memory():
