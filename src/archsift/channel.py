@@ -28,6 +28,8 @@ _LAUNCHERS = {
 }
 # A training that runs inside the search's process: that process's id, and what takes its lines.
 _inline: ContextVar[tuple[int, Callable[[bytes], None]] | None] = ContextVar("inline", default=None)
+steps_of_function: ContextVar[int | None] = ContextVar("steps", default=None)
+"""For callbacks: `trial.steps` of the training function that is running."""
 
 
 def log(metrics: Mapping[str, Any] | None = None, /, *, step: Any = None, **named: Any) -> None:

@@ -118,8 +118,10 @@ def test_lightning_reports_once_where_the_script_adds_the_callback_too(name, rep
     ("options", "updates"),
     [
         ({"max_epochs": 2, "val_check_interval": 0.5}, [(1, 4), (2, 8)]),
-        ({"max_epochs": 2, "val_check_interval": 3}, [(1, 3), (2, 7)]),
+        ({"max_epochs": 2, "val_check_interval": 3}, [(1, 3), (2, 8)]),
         ({"max_epochs": 4, "check_val_every_n_epoch": 2}, [(2, 8), (4, 16)]),
+        ({"max_epochs": 2, "val_check_interval": "00:01:00:00"}, [(2, 8)]),
+        ({"max_epochs": 2, "max_steps": 6, "val_check_interval": {"hours": 1}}, [(2, 6)]),
         ({"max_epochs": 2, "limit_val_batches": 0}, []),
     ],
 )
@@ -159,7 +161,7 @@ def test_lightning_keeps_apart_metrics_that_share_a_name(lightning, reported, tm
     trainer.fit(module, loader(), loader())
     for _ in range(2):
         trainer.validate(module, loader())
-    assert reported("updates") == [(2, 8)]
+    assert reported("updates") == [(2, 8), (3, 12)]
     assert reported("final_updates") == reported("final2_updates") == [(None, 12)]
 
 
@@ -219,7 +221,8 @@ def test_keras_counts_from_the_initial_epoch_and_skips_what_is_no_number(reporte
     options = {"initial_epoch": 2, "epochs": 5, "validation_freq": 2, "verbose": 0}
     _, history = trainings.keras_fit(callbacks=[add_extras, ArchsiftCallback()], **options)
     assert reported("loss") == list(enumerate(history["loss"], 3))
-    assert reported("val_loss") == [(4, *history["val_loss"])]
+    assert reported("val_loss")[0] == (4, *history["val_loss"])
+    assert [step for step, _ in reported("val_loss")] == [4, 5]
     assert reported("note") == reported("each_class") == reported("test_loss") == []
 
 
@@ -239,40 +242,6 @@ def test_what_keras_prints_for_evaluate_is_read_under_its_own_names(tmp_path):
     for metric, value in [("val_loss", expected["curve"][-1]), ("loss", expected["test"])]:
         study = archsift.Study.load(tmp_path / "run", metric=metric)
         assert study.best.value == pytest.approx(value, rel=5e-4, abs=5e-5)
-
-
-def huggingface_restoring(folder):
-    from archsift.callbacks.huggingface import ArchsiftCallback
-
-    options = {"num_train_epochs": 3, "eval_strategy": "epoch", "save_strategy": "epoch"}
-    restoring = {"load_best_model_at_end": True, "metric_for_best_model": "loss"}
-    trainer = trainings.huggingface_trainer(folder, [ArchsiftCallback()], **options, **restoring)
-    trainer.eval_dataset = trainings.texts(first_label=1)  # so that training makes it worse
-    trainer.train()
-    return trainings.evaluations(trainer)
-
-
-def keras_restoring(folder):
-    import keras
-
-    from archsift.callbacks.keras import ArchsiftCallback
-
-    keras.utils.set_random_seed(0)
-    restoring = keras.callbacks.EarlyStopping(patience=9, restore_best_weights=True)
-    opposite = trainings.INPUTS.numpy(), -9 * trainings.INPUTS.sum(1).numpy()
-    options = {"validation_data": opposite, "callbacks": [restoring, ArchsiftCallback()]}
-    return trainings.keras_fit(**options)[1]["val_loss"]
-
-
-@pytest.mark.parametrize(
-    ("training", "metric"), [(huggingface_restoring, "eval_loss"), (keras_restoring, "val_loss")]
-)
-def test_the_score_is_that_of_the_weights_that_were_restored(training, metric):
-    losses = []
-    torch.manual_seed(0)
-    study = archsift.Study(archsift.BitSpace(2), "minimize", metric=metric, steps=3)
-    study.optimize(lambda trial: losses.extend(training(trial.dir)), budget=1)
-    assert study.best.value == min(losses) < losses[-1]
 
 
 def lightning_names():
@@ -346,14 +315,15 @@ def test_the_manuals_recipe_pauses_and_goes_on_as_if_it_had_not(
     recipe, names, metric, reported, tmp_path, monkeypatch
 ):
     opening, *recipes = recipes_under("Pausing in these frameworks")
-    # The first is uninterrupted, and one stretch runs twice.
-    for step, until in [(0, 4), (0, 1), (1, 3), (1, 2), (2, 4)]:
-        for name, value in {"DIR": tmp_path, "STEP": step, "UNTIL": until, "STEPS": 4}.items():
+    for folder, step, until in [("whole", 0, 4), ("parts", 0, 1), ("parts", 1, 3), ("parts", 3, 4)]:
+        (tmp_path / folder).mkdir(exist_ok=True)
+        variables = {"CHECKPOINT": tmp_path / folder, "STEP": step, "UNTIL": until, "STEPS": 4}
+        for name, value in variables.items():
             monkeypatch.setenv(f"ARCHSIFT_{name}", str(value))
         torch.manual_seed(0)
         exec(opening + recipes[recipe], names())
     steps, losses = zip(*reported(metric), strict=True)
-    assert steps == (1, 2, 3, 4, 1, 2, 3, 2, 3, 4)
+    assert steps == (1, 2, 3, 4) * 2
     assert len(set(losses[:4])) == 4
     assert losses == pytest.approx([losses[step - 1] for step in steps], rel=1e-5)
 
@@ -367,7 +337,7 @@ def test_lightning_pauses_within_an_epoch(lightning, reported, tmp_path):
         trainer = fit(lightning, tmp_path, start, callbacks=[ArchsiftCallback(until)], **options)
         trainer.save_checkpoint(tmp_path / f"{until}.ckpt")
         assert trainer.global_step == 3 * until
-    assert sorted(set(reported("updates"))) == [(1, 3), (2, 6), (3, 9), (4, 12)]
+    assert reported("updates") == [(1, 3), (2, 6), (3, 9), (4, 12)]
 
 
 def test_huggingface_pauses_within_an_epoch(reported, tmp_path):
@@ -379,6 +349,74 @@ def test_huggingface_pauses_within_an_epoch(reported, tmp_path):
         trainer.train(resume_from_checkpoint=step > 0)
         assert trainer.state.global_step == 3 * until
     assert [step for step, _ in reported("eval_loss")] == [1, 2, 3]
+
+
+def declare(monkeypatch, steps, until=None):
+    monkeypatch.setenv("ARCHSIFT_STEPS", str(steps))
+    monkeypatch.setenv("ARCHSIFT_UNTIL", str(until or steps))
+
+
+@pytest.mark.parametrize(
+    ("options", "steps", "updates"),
+    [
+        ({"num_train_epochs": 1, "eval_steps": 2}, 5, [2, 4, 6, 8, 11]),
+        ({"num_train_epochs": 1, "eval_steps": 2}, 6, [2, 4, 6, 8, 10, 11]),
+        ({"num_train_epochs": 1, "eval_steps": 0.2}, 5, [3, 6, 9, 11]),
+        ({"num_train_epochs": 1, "eval_steps": 2}, 1, [11]),
+        ({"num_train_epochs": 2, "eval_steps": 11}, 40, [11, 22]),
+        ({"num_train_epochs": 2, "eval_steps": 2}, 40, [10, 22]),
+        ({"max_steps": 7, "eval_steps": 3}, 2, [3, 7]),
+    ],
+)
+def test_huggingface_counts_what_the_search_calls_a_step(
+    options, steps, updates, reported, tmp_path, monkeypatch
+):
+    declare(monkeypatch, steps)
+    trainer = huggingface_trainer(tmp_path, eval_strategy="steps", **options)
+    trainer.train_dataset = (trainings.texts() * 3)[: 11 * trainings.BATCH_SIZE]
+    trainer.train()
+    losses = {
+        logs["step"]: logs["eval_loss"] for logs in trainer.state.log_history if "eval_loss" in logs
+    }
+    assert reported("eval_loss") == [(n, losses[update]) for n, update in enumerate(updates, 1)]
+
+
+@pytest.mark.parametrize(
+    ("options", "steps", "updates"),
+    [
+        ({"max_epochs": 1, "val_check_interval": 0.25}, 4, [(1, 1), (2, 2), (3, 3), (4, 4)]),
+        ({"max_epochs": 2, "val_check_interval": 0.25}, 2, [(1, 4), (2, 8)]),
+        ({"max_epochs": 2, "val_check_interval": 0.25}, 40, [(1, 4), (2, 8)]),
+        (
+            {"max_steps": 7, "val_check_interval": 3, "check_val_every_n_epoch": None},
+            2,
+            [(1, 3), (2, 6), (None, 7)],
+        ),
+    ],
+)
+def test_lightning_counts_what_the_search_calls_a_step(
+    options, steps, updates, lightning, reported, tmp_path, monkeypatch
+):
+    declare(monkeypatch, steps)
+    fit(lightning, tmp_path, **options)
+    assert reported("updates") == updates
+
+
+def test_lightning_runs_with_weights_that_have_no_values(lightning, reported, tmp_path):
+    module = lightning_module(lightning)
+    module.unused = torch.nn.LazyLinear(1)
+    lightning_trainer(lightning, tmp_path, max_epochs=2).fit(module, loader(), loader())
+    assert reported("updates") == [(1, 4), (2, 8)]
+
+
+def test_outside_a_search_no_callback_adds_a_validation(lightning, tmp_path):
+    from archsift.callbacks.lightning import ArchsiftCallback
+
+    options = {"max_epochs": 3, "check_val_every_n_epoch": 2, "callbacks": [ArchsiftCallback()]}
+    assert len(fit(lightning, tmp_path, **options).lightning_module.validations) == 1
+    trainer = huggingface_trainer(tmp_path, num_train_epochs=1, eval_strategy="epoch", eval_delay=2)
+    trainer.train()
+    assert trainings.evaluations(trainer) == []
 
 
 def test_an_unchanged_script_that_cannot_win_is_stopped(tmp_path):

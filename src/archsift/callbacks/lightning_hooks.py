@@ -1,10 +1,17 @@
 """The Lightning callback's hooks. Lightning comes as two packages, each with its own base class."""
 
+import contextlib
 import re
 from typing import Any
 
-from archsift.callbacks.pausing import pauses_at
-from archsift.callbacks.reporting import report_step, report_test, report_validation
+from archsift.callbacks.reporting import (
+    in_search,
+    report_final,
+    report_step,
+    report_test,
+    report_validation,
+)
+from archsift.callbacks.steps import is_declared, pauses_at, will_pause
 
 # As in `test_acc`, `test/acc` and `acc_test`, but not `latest_acc`.
 _SAYS_TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
@@ -22,9 +29,14 @@ class LightningHooks:
         self._unreported: dict[str, Any] = {}
         self._validation_names: set[str] = set()
         self._finished_epoch: int | None = None
+        self._intervals_done = 0
+        self._validated_weights: list[float] | None = None
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._start_afresh()
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._intervals_done = _count_intervals(trainer, self._until)
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
@@ -41,16 +53,16 @@ class LightningHooks:
         if trainer.sanity_checking:
             return
         self._unreported.update(metrics)
-        if _counts_batches(trainer):
-            batches_done = trainer.fit_loop.total_batch_idx + 1
-            step = batches_done // trainer.val_check_interval
+        self._validated_weights = _fingerprint(trainer)
+        if (step := _count_intervals(trainer, self._until)) > self._intervals_done:
+            self._intervals_done = step
             self._report(trainer, step)
             self._pause_if_due(trainer, step)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         # The module's hook of this name runs after ours and may log more, so the report waits
         # until the next epoch starts or the training ends.
-        if not _counts_batches(trainer):
+        if self._is_reporter(trainer) and not _counts_batches(trainer, self._until):
             self._finished_epoch = trainer.current_epoch + 1
             self._pause_if_due(trainer, trainer.current_epoch + 1)
 
@@ -58,7 +70,16 @@ class LightningHooks:
         self._report_finished_epoch(trainer)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if not (in_search() and self._is_reporter(trainer)):
+            return
+        is_stale = self._validated_weights != _fingerprint(trainer)
+        # Each rank may hold other weights, and all must validate together.
+        if trainer.enable_validation and trainer.strategy.reduce_boolean_decision(is_stale, False):
+            trainer.validating = True
+            trainer.fit_loop.epoch_loop.val_loop.run()
+            trainer.training = True
         self._report_finished_epoch(trainer)
+        report_final(self._unreported)  # from the batches after the last whole interval
 
     def on_test_end(self, trainer: Any, pl_module: Any) -> None:
         if self._is_reporter(trainer):
@@ -105,10 +126,31 @@ class LightningHooks:
         return ours[0] is self
 
 
-def _counts_batches(trainer: Any) -> bool:
-    """Whether both the training's length and its validations are set without regard to epochs."""
-    by_batches = isinstance(trainer.val_check_interval, int) and trainer.enable_validation
-    return trainer.max_steps > 0 and by_batches
+def _counts_batches(trainer: Any, until: int | None) -> bool:
+    """Whether a step is the interval between two validations, and not an epoch."""
+    # An interval that is a time has no number of batches.
+    if not trainer.enable_validation or not isinstance(trainer.val_check_batch, int):
+        return False
+    if trainer.max_steps > 0:
+        return isinstance(trainer.val_check_interval, int)
+    count = trainer.max_epochs * trainer.num_training_batches / trainer.val_check_batch
+    # A training that is set in epochs cannot go on from the middle of one.
+    return is_declared(count) and not is_declared(trainer.max_epochs) and not will_pause(until)
+
+
+def _count_intervals(trainer: Any, until: int | None) -> int:
+    """The steps done if they are intervals between validations. 0 for epochs."""
+    batches_done = trainer.fit_loop.total_batch_idx + 1
+    return batches_done // trainer.val_check_batch if _counts_batches(trainer, until) else 0
+
+
+def _fingerprint(trainer: Any) -> list[float]:
+    """Changes with each batch, and when a callback replaces the weights, as averaging does."""
+    numbers = [trainer.fit_loop.total_batch_idx]
+    for weights in trainer.lightning_module.parameters():
+        with contextlib.suppress(Exception):  # a lazy or quantized tensor may have no sum
+            numbers.append(weights.detach().float().sum().item())
+    return numbers
 
 
 def _as_test(name: str) -> str:

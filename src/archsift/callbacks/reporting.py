@@ -39,9 +39,10 @@ def report_step(metrics: Mapping[str, Any], step: int) -> None:
         channel.log(numbers, step=step)
 
 
-def report_restored(metrics: Mapping[str, Any]) -> None:
-    """Make an earlier step's metrics the result, since the training ended with its weights."""
+def report_final(metrics: Mapping[str, Any]) -> None:
+    """Make these the result, since they belong to the weights that the training ended with."""
     if numbers := _numbers_in(metrics):
+        _history().names.update(numbers)
         channel.log(numbers)
 
 

@@ -52,6 +52,7 @@ def call(train: Train, trial: Trial) -> Outcome:
     Returns:
         The metrics that it returned, or the cause `PRUNED` or `EXCEPTION` if it raised.
     """
+    token = channel.steps_of_function.set(trial.steps)
     try:
         return Outcome(metrics_in(train(trial)))
     except Stopped:
@@ -62,6 +63,8 @@ def call(train: Train, trial: Trial) -> Outcome:
             with trial.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
                 traceback.print_exception(error, file=log)
         return Outcome(cause=Cause.EXCEPTION, message=f"{type(error).__name__}: {error}")
+    finally:
+        channel.steps_of_function.reset(token)
 
 
 def _call_from_stdin() -> None:
