@@ -113,6 +113,13 @@ def test_a_colon_serves_where_nothing_is_more_explicit(output):
         *(f"acc={value}" for value in ("", "N/A", "[0.9, 0.8]", "0.9, 0.8", "0.5 -> 0.9", "1.2.3")),
         "acc=0.71 (0.70)",
         "acc=0.8 best acc=0.9",
+        "best acc=0.9",
+        "best val acc=0.9",
+        "best so far: acc=0.9",
+        "Train Epoch 3: loss=2 acc=0.99",
+        '{"split": "train", "acc": 0.99}',
+        "config: {'acc': 0}",
+        "[rank1] acc=0.8",
         '{"final": {"acc": 0.9}}',
         '{"acc": 0.9, "acc": 0.8}',
         '{"acc": true}',
@@ -190,7 +197,7 @@ def test_the_best_value_is_among_those_of_the_label_that_gave_the_last(closing, 
 
 
 @pytest.mark.parametrize("given", [{}, {"rank": 8}])
-def test_no_word_marks_a_value_as_less_than_the_score(given):
+def test_a_setting_on_the_closing_line_is_no_part_of_its_label(given):
     assert score("epoch 1: acc=0.5\ndone: rank=8 acc=0.81", given=given) == 0.81
 
 

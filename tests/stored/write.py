@@ -69,7 +69,7 @@ def interrupt(study):
 
     train.source = study.settings.source
     with contextlib.suppress(KeyboardInterrupt):
-        study.optimize(train, study.spent + 1)
+        study.optimize(train, study.spent + 1, same_task=True)
 
 
 def write_cell(folder):
@@ -101,11 +101,11 @@ def write_parts(folder):
     study.tell(study.ask(), failed="Note: the node was drained")
     study.optimize(train, 12, metric="loss")
     study = open_parts(folder)
-    study.optimize(train, 20, confirm=2)
+    study.optimize(train, 20, confirm=2, same_task=True)
     study.add(study.best.arch, 0.3)
     study.ask()
     if FORMAT_VERSION >= 2:
-        study.retry([7])
+        study.retry()
         study.forget(study.best.number)
         study.amend({5: {"loss": 0.2}})
     interrupt(study)
@@ -123,14 +123,26 @@ def write_changed(folder):
     study.tell(study.ask(), 0.2)
 
 
+def write_steps(folder):
+    """Early stopping, in which some trainings end before the last step."""
+
+    def train(trial):
+        for step in range(1, 4 if trial.number % 5 == 4 else 7):
+            trial.report(trial.config["depth"] + step / 10, step)
+
+    study = archsift.Study(PARTS["body"], path=folder, steps=6)
+    study.optimize(train, 8)
+
+
 SAMPLES = {
     "cell": (write_cell, open_cell),
     "parts": (write_parts, open_parts),
     "changed": (write_changed, open_cell),
+    "steps": (write_steps, open_cell),
 }
 
 if __name__ == "__main__":
-    for name in list(SAMPLES)[: 2 if FORMAT_VERSION == 1 else None]:
+    for name in SAMPLES:
         write, reopen = SAMPLES[name]
         with tempfile.TemporaryDirectory() as folder:
             write(folder)

@@ -64,7 +64,7 @@ def test_a_stored_study_reads_and_goes_on_as_where_it_was_written(name, tmp_path
     numbers, archs, seeds = zip(*next_trials(study), strict=True)
     assert (numbers, seeds) == tuple(zip(*following, strict=True))[::2]
     # The queued ones come first. What is proposed after them may improve from release to release.
-    queued = {"cell": 2, "parts": 1, "changed": 0}[name.partition("_")[2]]
+    queued = {"cell": 2, "parts": 1}.get(name.partition("_")[2], 0)
     assert list(archs[:queued]) == [arch for _, arch, _ in following[:queued]]
     trained = {trial["arch"] for trial in known["trials"] if trial["state"] == "complete"}
     assert not trained & set(archs[queued:])

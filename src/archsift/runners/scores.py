@@ -1,6 +1,7 @@
 """Which of a run's mentions of each metric counts, and which of them are reports."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -14,6 +15,10 @@ MAX_REPORTS = 10_000
 MAX_SHOWN = 300
 """The characters that are kept of a line that cannot be read."""
 _MAX_LABELS = 20  # that are remembered for each name
+_MAY_BE_ANOTHER_QUANTITY = re.compile(
+    r"(train|training|best|max|min|std|baseline|target|config)#?|(class|rank)(#|-?[0-9]+#?)"
+)
+"""Words that put a closing line in doubt. They only ask, and never choose a value."""
 
 
 class _Series:
@@ -74,7 +79,7 @@ class _Series:
         """Whether a line with this label settles the value. Labels that take turns do not."""
         if label < self.label:  # the same, said more plainly
             return True
-        if label in self.counts:
+        if label in self.counts or any(map(_MAY_BE_ANOTHER_QUANTITY.fullmatch, label - self.label)):
             return False
         if self.counts[self.label] > 1:  # what follows a loop
             return True
@@ -168,7 +173,8 @@ class Scores:
     def _touch(self, key: str, name: str) -> _Series:
         """The newest names are kept, since the result comes last, and the score always is."""
         name = self._score_name if key == self._watched else name
-        series = self._series[key] = self._series.pop(key, None) or _Series(name)
+        series = self._series.pop(key, None) or _Series(name)
+        self._series[key] = series
         if len(self._series) > MAX_METRICS:
             del self._series[next(old for old in self._series if old != self._watched)]
         return series

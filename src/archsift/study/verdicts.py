@@ -106,7 +106,8 @@ def _unreported(name: str, outcome: Outcome) -> str:
         if fold(own) == fold(name):
             return (
                 f"The last mention of {name!r} cannot be read for certain: {quoted(line)}. "
-                f"Print it alone, as {name}=0.93, or call archsift.log."
+                f"Print it alone, as {name}=0.93, or call archsift.log. "
+                f'To pick one of several labels, name it, as in --metric "val {name}".'
             )
     metrics = [*outcome.metrics, *outcome.unreadable]
     seen = quoted(", ".join(metrics), 1000)
