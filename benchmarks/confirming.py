@@ -22,7 +22,7 @@ from statistics import fmean
 import numpy as np
 
 import archsift
-from archsift.strategies.contest import Contest, field
+from archsift.search.best_arm import Contest, field
 
 TRIALS = 50
 CONFIRMATIONS = (6, 20)

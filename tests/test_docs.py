@@ -16,8 +16,8 @@ import test_space_contract
 
 import archsift
 from archsift.cli import app
-from archsift.predictors.model import PREDICTORS
-from archsift.spaces.files import KINDS
+from archsift.spaces.loading import KINDS
+from archsift.surrogates.model import PREDICTORS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

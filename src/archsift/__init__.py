@@ -14,9 +14,9 @@ if TYPE_CHECKING:
         TrialsFailing,
     )
     from archsift.optimizers import Result, minimize
-    from archsift.predictors import Model, fit
     from archsift.runners import Trial
-    from archsift.runners.cluster import Ray
+    from archsift.runners.ray.runner import Ray
+    from archsift.search import select
     from archsift.spaces import (
         BitSpace,
         ChainSpace,
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
         Space,
         load_space,
     )
-    from archsift.strategies import select
     from archsift.study import Certainty, Study, Trust
+    from archsift.surrogates import Model, fit
 
 __all__ = [
     "ArchsiftError",
@@ -73,10 +73,10 @@ _PACKAGES = (
     "spaces",
     "runners",
     "optimizers",
-    "predictors",
-    "strategies",
+    "surrogates",
+    "search",
     "study",
-    "runners.cluster",
+    "runners.ray.runner",
 )
 
 

@@ -9,7 +9,7 @@ from optuna.trial import TrialState
 
 import archsift
 from archsift.optuna import Pruner, Sampler, suggest, to_optuna
-from archsift.strategies.stopping import Outlook
+from archsift.study.scheduling.stopping import Outlook
 
 NASBENCH201 = archsift.load_space("nasbench201")
 optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -14,8 +14,8 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 import archsift
+from archsift.analysis.diagnostics import Analysis
 from archsift.report import write_report
-from archsift.study.analysis import Analysis
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\"><a href='x'>{{7*7}}</a>"
 TOKEN = "hf_made_up_token"

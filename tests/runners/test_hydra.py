@@ -8,7 +8,7 @@ import pytest
 from omegaconf import OmegaConf
 
 import archsift
-from archsift.runners.arguments import fill
+from archsift.runners.command.arguments import fill
 
 TEXTS = [
     *("relu", "a,b", "two words", " padded ", "", "it's", 'say "hi"', "[1,2]", "{a:1}", "f(x)"),

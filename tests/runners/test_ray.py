@@ -16,8 +16,9 @@ import pytest
 from scripts import events, is_running, search_command, start, wait_until
 
 import archsift
-from archsift.runners import Assignment, Cause, Trial, parcels
-from archsift.runners.choice import runner_for
+from archsift.runners import Assignment, Cause, Trial
+from archsift.runners.factory import runner_for
+from archsift.runners.ray import parcels
 from archsift.runners.trial import Outcome
 
 LOOPBACK = {

@@ -6,7 +6,7 @@ import pytest
 
 import archsift
 from archsift.runners import Assignment, Cause, Trial
-from archsift.runners.choice import runner_for
+from archsift.runners.factory import runner_for
 from archsift.runners.table import TableRunner
 from archsift.tables import read_results
 

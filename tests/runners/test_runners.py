@@ -16,7 +16,7 @@ from scripts import is_running, wait_until
 
 import archsift
 from archsift.runners import Assignment, Cause, Form, Outcome, Report, Trial
-from archsift.runners.choice import runner_for
+from archsift.runners.factory import runner_for
 from archsift.runners.table import TableRunner
 from archsift.tables import read_results
 
@@ -237,7 +237,7 @@ def test_an_adopted_training_can_be_stopped():
 
 
 def test_the_supervisor_does_not_import_numpy():
-    code = "import sys, archsift.runners.supervisor; sys.exit('numpy' in sys.modules)"
+    code = "import sys, archsift.runners.local.supervisor; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

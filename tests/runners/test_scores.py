@@ -16,9 +16,9 @@ import pytest
 import archsift
 from archsift.cli.recording import read_result
 from archsift.runners import Assignment, Form, Outcome, Report, Trial
-from archsift.runners.choice import runner_for
-from archsift.runners.reports import OutputReader
-from archsift.runners.scores import MAX_METRICS, Scores
+from archsift.runners.factory import runner_for
+from archsift.runners.metrics.readers import OutputReader
+from archsift.runners.metrics.tracking import MAX_METRICS, Scores
 
 CASES = Path(__file__).parents[3] / "shared" / "cases" / "outputs.jsonl"
 SPACE = archsift.ChoiceSpace({"log": [1, 2]})

@@ -18,9 +18,9 @@ from test_runners import GATED, SPACE, assign, command, finish, scratch, starts 
 
 import archsift
 from archsift.runners import Cause, Outcome
-from archsift.runners.choice import runner_for
-from archsift.runners.folder import AttemptFolder
-from archsift.runners.fork_server import ForkServer, socket_pair
+from archsift.runners.factory import runner_for
+from archsift.runners.local.attempt_files import AttemptFolder
+from archsift.runners.local.fork_server import ForkServer, socket_pair
 
 
 def server_of(training_pid):
@@ -146,7 +146,7 @@ def test_a_saved_outcome_of_the_wrong_types_is_trained_again(damage):
 
 
 @pytest.mark.parametrize(
-    "code", ["import archsift; archsift.log(a=1)", "import archsift.runners.calls"]
+    "code", ["import archsift; archsift.log(a=1)", "import archsift.runners.function.call"]
 )
 def test_a_trainings_own_process_imports_no_library_for_us(code):
     heavy = {"numpy", "msgspec", "psutil"}

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import archsift
-from archsift.strategies import STRATEGIES
+from archsift.search import STRATEGIES
 
 LAYERS = archsift.Repeat({"heads": [2, 3, 4], "ffn": [16, 32, 64, 128]}, length=(1, 6))
 SPACE = archsift.ChoiceSpace({"d": [8, 16, 24, 32], "layers": LAYERS})

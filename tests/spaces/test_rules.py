@@ -9,7 +9,7 @@ import archsift
 import archsift.optuna
 from archsift import ChoiceSpace, InputError, Options, Range, Repeat, Study
 from archsift.spaces import Space, space_from_description
-from archsift.spaces.rules import Rule
+from archsift.spaces.constraints.rules import Rule
 from archsift.spaces.wrapper import Wrapper
 
 SPACE = ChoiceSpace(

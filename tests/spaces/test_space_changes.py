@@ -18,12 +18,12 @@ from archsift import (
     RealSpace,
 )
 from archsift.errors import ArchError, InputError
-from archsift.predictors import encoder_for
+from archsift.search import STRATEGIES, History
 from archsift.spaces import space_from_description
-from archsift.spaces.limited import within
-from archsift.spaces.limits import known_names, known_values
-from archsift.spaces.revision import carry_over
-from archsift.strategies import STRATEGIES, History
+from archsift.spaces.constraints.limited import within
+from archsift.spaces.constraints.limits import known_names, known_values
+from archsift.spaces.projection.revision import carry_over
+from archsift.surrogates import encoder_for
 
 
 def choices(**named):

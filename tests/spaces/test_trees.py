@@ -13,11 +13,11 @@ from trees import random_tree
 import archsift
 from archsift import ChainSpace, ChoiceSpace, Options, ProductSpace, Range, Repeat
 from archsift.errors import ArchError, InputError
-from archsift.runners.arguments import fill
+from archsift.runners.command.arguments import fill
 from archsift.spaces import space_from_description
+from archsift.spaces.constraints.limited import within
 from archsift.spaces.flat import flatten
-from archsift.spaces.limited import within
-from archsift.spaces.revision import carry_over
+from archsift.spaces.projection.revision import carry_over
 from archsift.tables import read_results
 
 LAYERS = Repeat({"heads": [2, 4], "ffn": [64, 128]}, length=(1, 6))

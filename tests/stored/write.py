@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import archsift
-from archsift.study.store import FORMAT_VERSION
+from archsift.study.storage.sqlite import FORMAT_VERSION
 
 PARTS = {
     "body": archsift.ChoiceSpace({"depth": [1, 2, 3, 4, 5, 6], "width": [8, 16, 32, 64]}),

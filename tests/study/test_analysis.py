@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from archsift import BitSpace, ChoiceSpace, Range, Repeat, Study
-from archsift.study.analysis import Analysis
+from archsift.analysis.diagnostics import Analysis
 
 SIZES = {"depth": [2, 4, 8, 16], "width": [32, 64, 128, 256, 512]}
 SPACE = ChoiceSpace(SIZES | {"lr": Range(1e-4, 0.1, log=True), "idle": list("abc")})

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import archsift
-from archsift.strategies.contest import Contest, field
+from archsift.search.best_arm import Contest, field
 
 
 def confirmed(runs, confirm, **settings):

@@ -25,7 +25,7 @@ def supervisors(folder):
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, ProcessLookupError):
-            is_named_so = "archsift.runners.supervisor" in " ".join(process.cmdline())
+            is_named_so = "archsift.runners.local.supervisor" in " ".join(process.cmdline())
             leads_a_session = os.getsid(process.pid) == process.pid
             if is_named_so and leads_a_session and process.cwd() == str(folder):
                 found.append(process)
@@ -105,7 +105,9 @@ def test_a_search_that_dies_while_a_training_starts_does_not_fail_it(tmp_path, n
 
 def test_the_kills_never_take_a_training_that_starts_for_its_supervisor(tmp_path):
     """This training stays as each is for a moment: with the supervisor's name and folder."""
-    script = "import time; open('started', 'w'); time.sleep(600)  # archsift.runners.supervisor"
+    script = (
+        "import time; open('started', 'w'); time.sleep(600)  # archsift.runners.local.supervisor"
+    )
     command = search_command(tmp_path, "--budget 1", seconds=0)
     search = start([*command[: command.index("--") + 2], "-c", script], tmp_path)
     try:

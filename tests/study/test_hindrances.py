@@ -11,7 +11,7 @@ import pytest
 from scripts import is_running, wait_until
 
 import archsift
-from archsift.runners import processes
+from archsift.runners.local import processes
 
 SPACE = archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0)})
 HANGING = (

@@ -8,9 +8,9 @@ import pytest
 
 import archsift
 from archsift.optuna import to_optuna
-from archsift.spaces.limits import Limit
-from archsift.strategies import STRATEGIES
-from archsift.strategies.fronts import front, hypervolume
+from archsift.search import STRATEGIES
+from archsift.search.pareto import front, hypervolume
+from archsift.spaces.constraints.limits import Limit
 
 NASBENCH101 = archsift.load_space("nasbench101")
 CHAIN = archsift.ChainSpace(["0", "1", "2", "3"], 6)

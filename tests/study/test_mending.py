@@ -15,8 +15,8 @@ import pytest
 
 import archsift
 from archsift.runners import Cause
-from archsift.strategies import STRATEGIES
-from archsift.strategies.guided import GuidedSearch
+from archsift.search import STRATEGIES
+from archsift.search.bayesian import GuidedSearch
 
 SPACE = archsift.ChoiceSpace({"n": list(range(40)), "act": ["relu", "gelu"]})
 

@@ -8,8 +8,8 @@ import pytest
 import archsift
 from archsift.runners import Outcome, Runner
 from archsift.runners.handles import Finished
-from archsift.strategies import STRATEGIES
-from archsift.study.allowance import Allowance, Request
+from archsift.search import STRATEGIES
+from archsift.study.scheduling.budget import Allowance, Request
 
 SPACE = archsift.ChoiceSpace({"n": list(range(50))})
 

@@ -20,7 +20,7 @@ from stored.write import SAMPLES, next_trials, open_parts, reading, size
 import archsift
 from archsift.errors import StoreError
 from archsift.nets import Trainer, load_data
-from archsift.study.store import Store
+from archsift.study.storage.sqlite import Store
 
 STORED = Path(__file__).parents[1] / "stored"
 PAGE = 4096
@@ -174,7 +174,7 @@ def large_old_study(folder, trials):
 KILLER = """
 import itertools, os, signal, sqlite3, sys, pathlib, filelock
 from archsift.nets import Trainer, load_data
-from archsift.study.store import Store
+from archsift.study.storage.sqlite import Store
 connect, steps = sqlite3.connect, itertools.count(1)
 def step():
     if next(steps) == int(last):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import archsift
-from archsift.strategies import STRATEGIES
+from archsift.search import STRATEGIES
 
 SPACE = archsift.NodeCellSpace(["conv", "pool"], max_nodes=6, max_edges=8)
 TINY = archsift.NodeCellSpace(["conv", "pool"], max_nodes=3)

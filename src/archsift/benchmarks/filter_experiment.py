@@ -9,13 +9,13 @@ import numpy as np
 from scipy import stats
 
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
-from archsift.predictors import Model, encoder_for
-from archsift.predictors.model import fit_assessor
-from archsift.predictors.warping import mid_ranks
+from archsift.search.base import draw_new
+from archsift.search.similarity_filter import SimilarityFilter
+from archsift.search.top_predicted import evolve_on
 from archsift.spaces import Genes, Space
-from archsift.strategies.base import draw_new
-from archsift.strategies.ranking import evolve_on
-from archsift.strategies.similarity_filter import SimilarityFilter
+from archsift.surrogates import Model, encoder_for
+from archsift.surrogates.model import fit_assessor
+from archsift.surrogates.warping import mid_ranks
 from archsift.tables import Results
 
 # To reach a count of labels under a threshold, this many times the count are drawn.

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from archsift.benchmarks.oracle import Oracle
 from archsift.spaces import Array, ChainSpace, ChoiceSpace, Config, Genes, Space
-from archsift.spaces.limits import Predicate
+from archsift.spaces.constraints.limits import Predicate
 from archsift.tables import Results
 from archsift.tables.files import read_sheet
 from archsift.tables.sheets import Sheet

@@ -15,7 +15,7 @@ from archsift.benchmarks.summaries import Row
 from archsift.errors import import_extra
 from archsift.optimizers import RegularizedEvolution
 from archsift.spaces import ChoiceSpace, Genes, Space
-from archsift.spaces.dimensions import Dimension
+from archsift.spaces.choices.parameters import Dimension
 from archsift.spaces.flat import fields_of
 
 # A peer that only repeats itself is stopped after `patience` asks for each training in the budget.

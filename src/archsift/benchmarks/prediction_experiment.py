@@ -9,8 +9,8 @@ from scipy import stats
 
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
 from archsift.errors import check_option
-from archsift.predictors.model import PREDICTORS, Model
-from archsift.strategies.selection import select_genes
+from archsift.search.design import select_genes
+from archsift.surrogates.model import PREDICTORS, Model
 from archsift.tables import Results
 
 _ROWS_FOR_INTERVALS = 3000

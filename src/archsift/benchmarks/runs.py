@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from archsift.benchmarks.summaries import Row
-from archsift.predictors.threads import one_thread
+from archsift.surrogates.threads import one_thread
 
 
 def kept(file: Path | None, run: Callable[[], Row]) -> Row:

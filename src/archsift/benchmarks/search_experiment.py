@@ -11,7 +11,7 @@ from archsift.benchmarks.peers import PEERS, kept_run
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
 from archsift.errors import check_option
 from archsift.runners import Trial
-from archsift.strategies import STRATEGIES
+from archsift.search import STRATEGIES
 from archsift.study import Study
 from archsift.tables import Results
 

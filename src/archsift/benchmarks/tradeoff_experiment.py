@@ -10,8 +10,8 @@ from archsift.benchmarks.peers import PEERS, kept_run
 from archsift.benchmarks.summaries import Progress, Row, over_seeds
 from archsift.errors import check_option
 from archsift.runners import Trial
+from archsift.search.pareto import hypervolume
 from archsift.spaces import Array
-from archsift.strategies.fronts import hypervolume
 from archsift.study import Study
 from archsift.tables import Results
 

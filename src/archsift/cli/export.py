@@ -83,7 +83,7 @@ def _winner(study: "archsift.Study", run: Path) -> "archsift.Trial":
 
 def _result(study: "archsift.Study", run: Path, number: int) -> "archsift.Trial":
     """Trial `number`. As in the leaders and the front, a first run stands for its repeats too."""
-    from archsift.study.standings import ranked
+    from archsift.study.ranking import ranked
 
     snapshot = study.snapshot()
     remedy = f"Choose a complete trial from: archsift trials {run}"

@@ -53,8 +53,8 @@ def import_(
     Optuna or Ray Tune; an Optuna storage, as sqlite:///optuna.db; or another study's folder.
     """
     from archsift.importing import add_runs, agreed_direction, read_source
-    from archsift.study.store import FILE_NAME
-    from archsift.tables.runs import UNNAMED_SCORE, read_runs
+    from archsift.importing.runs import UNNAMED_SCORE, read_runs
+    from archsift.study.storage.sqlite import FILE_NAME
 
     with progress("Importing"):
         # The source is read first, so that one that is refused leaves the study as it was.

@@ -60,7 +60,7 @@ def clean(run: Path, numbers: Sequence[int], dry_run: bool) -> None:
     """
     from rich.filesize import decimal
 
-    from archsift.study.folders import size_of
+    from archsift.study.storage.folders import size_of
 
     study = archsift.Study.load(run)
     size = size_of(study.clean(numbers or None, dry_run=True))

@@ -118,7 +118,7 @@ def goal_options(
 
 def stored_settings(run: Path | None) -> dict[str, Any]:
     """Empty where the folder holds no study."""
-    from archsift.study.store import FILE_NAME
+    from archsift.study.storage.sqlite import FILE_NAME
 
     return vars(archsift.Study.load(run).settings) if run and (run / FILE_NAME).is_file() else {}
 

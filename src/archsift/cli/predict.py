@@ -89,12 +89,12 @@ def predict(
     import numpy as np
 
     from archsift.importing import agreed_direction, read_source
-    from archsift.predictors.screening import screened
-    from archsift.spaces.limited import within
-    from archsift.strategies.ranking import best_untrained
+    from archsift.importing.runs import read_runs
+    from archsift.search.top_predicted import best_untrained
+    from archsift.spaces.constraints.limited import within
     from archsift.study.settings import check_direction
+    from archsift.surrogates.screening import screened
     from archsift.tables import read_results
-    from archsift.tables.runs import read_runs
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)

@@ -92,6 +92,6 @@ def report_step(run: Path, number: int, result: Sequence[str], step: int | None)
 
 def read_result(words: Sequence[str]) -> dict[str, float]:
     """Metrics from the command line: a bare score, NAME=VALUE pairs or a JSON object."""
-    from archsift.runners.reports import read_words
+    from archsift.runners.metrics.readers import read_words
 
     return read_words(words)

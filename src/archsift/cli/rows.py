@@ -32,7 +32,7 @@ def tell_of_untold(study: "archsift.Study") -> None:
 
 def tell_how_sure(study: "archsift.Study") -> None:
     """One sentence on whether the winner's lead is more than luck."""
-    from archsift.study.advice import how_sure
+    from archsift.study.display.advice import how_sure
 
     if sentence := how_sure(study.snapshot()):
         _log.info("%s", sentence)

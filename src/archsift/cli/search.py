@@ -114,9 +114,9 @@ def search(
     """
     from archsift.cli import sources
     from archsift.cli.live import announce
-    from archsift.runners.choice import runner_for, worker_device
+    from archsift.runners.factory import runner_for, worker_device
     from archsift.study.display.wording import share_of
-    from archsift.study.signals import raising_on_signals
+    from archsift.study.loop.interrupts import raising_on_signals
 
     if sum(map(bool, (command, table, train))) != 1:
         raise InputError("Give one source of scores: --table FILE, --train DATA, or -- COMMAND.")
@@ -192,7 +192,7 @@ def _outcome(
     verdict: Callable[["archsift.Trial"], dict[str, Any]],
 ) -> list[dict[str, Any]]:
     from archsift.study.display.wording import what_stopping_saved
-    from archsift.study.symptoms import explain
+    from archsift.study.loop.failures import explain
 
     if budget and study.spent <= budget - 1:
         _log.info("The space was used up after %.4g trainings. Widen it to go on.", study.spent)

@@ -63,7 +63,7 @@ def status(run: Path, as_json: bool) -> None:
     """Show how far a study is, and its leaders."""
     from rich.filesize import decimal
 
-    from archsift.study.folders import size_of
+    from archsift.study.storage.folders import size_of
 
     study = archsift.Study.load(run)
     settings, interrupted = study.settings, len(study.interrupted)

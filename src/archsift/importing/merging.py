@@ -5,13 +5,13 @@ import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from archsift.importing.runs import Runs
 from archsift.runners import Trial
 from archsift.runners.trial import UNNAMED, Metrics
 from archsift.spaces import Config, Genes, Space
 from archsift.study import Study
 from archsift.study.snapshot import Snapshot
-from archsift.study.store import Store
-from archsift.tables.runs import Runs
+from archsift.study.storage.sqlite import Store
 from archsift.tables.sheets import fold
 
 # Excel keeps 15 significant digits and cuts off the rest, which is under 1e-14 of a number.

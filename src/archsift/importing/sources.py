@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 
 from archsift.errors import InputError
+from archsift.importing.exports import is_header
+from archsift.importing.optuna_storage import read_storage
+from archsift.importing.runs import UNNAMED_SCORE, Runs
 from archsift.spaces import Space
 from archsift.study import Study
-from archsift.study.store import FILE_NAME
-from archsift.tables.exports import is_header
+from archsift.study.storage.sqlite import FILE_NAME
 from archsift.tables.files import read_sheet
-from archsift.tables.optuna_storage import read_storage
-from archsift.tables.runs import UNNAMED_SCORE, Runs
 from archsift.tables.sheets import Sheet, columns_from
 
 _SQLITE_ADDRESS = re.compile(r"sqlite(?:\+\w+)?:///([^?]*)(\?.*)?")

@@ -9,10 +9,10 @@ from archsift.errors import InputError, check_count, quoted
 from archsift.nets.families import family_of
 from archsift.nets.operations import ZERO_NAMES, Operation
 from archsift.spaces import ChainSpace, Config, EdgeCellSpace, Genes, NodeCellSpace, Space
+from archsift.spaces.cells.nasbench import nasbench101
+from archsift.spaces.cells.node_text import MAX_NODES
+from archsift.spaces.cells.operations import CellOrChain, cells_and_chains
 from archsift.spaces.flat import fields_of, flatten
-from archsift.spaces.nasbench import nasbench101
-from archsift.spaces.node_cell_text import MAX_NODES
-from archsift.spaces.operations import CellOrChain, cells_and_chains
 
 
 def build(

@@ -18,7 +18,7 @@ from archsift.nets.operations import (
     relu_conv_bn,
 )
 from archsift.spaces import Array, ChainSpace, Config, EdgeCellSpace, Genes, NodeCellSpace, Space
-from archsift.spaces.nasbench import node_widths, projection_parameters
+from archsift.spaces.cells.nasbench import node_widths, projection_parameters
 
 _Space = TypeVar("_Space", bound=Space)
 Plan = partial[nn.Module]

@@ -9,7 +9,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from archsift.spaces import Array
-from archsift.strategies.stopping import Curves, at_rungs, rungs_for
+from archsift.study.scheduling.stopping import Curves, at_rungs, rungs_for
 
 
 class PrunerWithSteps(optuna.pruners.BasePruner):

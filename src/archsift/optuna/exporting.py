@@ -16,9 +16,9 @@ from optuna.trial import TrialState
 from archsift.errors import InputError
 from archsift.runners import Trial
 from archsift.spaces import Range, Space
+from archsift.spaces.choices.value_text import write_value
+from archsift.spaces.choices.values import CONTAINERS
 from archsift.spaces.flat import fields_of, flatten, traits
-from archsift.spaces.value_text import write_value
-from archsift.spaces.values import CONTAINERS
 from archsift.study import Study
 
 _PRUNED = ("stopped", "paused")

@@ -7,9 +7,9 @@ from optuna.trial import FrozenTrial
 
 from archsift.optuna.curves import StepScale, curves_of
 from archsift.optuna.history import constraint_names, history_of, sign_of, with_forecasts
+from archsift.search import History
 from archsift.spaces import Config, Genes, Space
-from archsift.strategies import History
-from archsift.strategies.stopping import Outlook
+from archsift.study.scheduling.stopping import Outlook
 
 
 class Forecasts:

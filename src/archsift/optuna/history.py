@@ -8,8 +8,8 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from archsift.optuna.constraints import constraints_of
+from archsift.search import History
 from archsift.spaces import Array, Genes, Space
-from archsift.strategies import History
 
 
 def history_of(

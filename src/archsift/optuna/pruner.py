@@ -18,7 +18,7 @@ from archsift.optuna.curves import (
     scale_of,
 )
 from archsift.optuna.sampler import Sampler, all_trials
-from archsift.strategies.stopping import rungs_for
+from archsift.study.scheduling.stopping import rungs_for
 
 # A study's name, a trial's number and its start. Studies in memory may share a name.
 _TrialKey = tuple[str, int, datetime.datetime | None]

@@ -25,12 +25,12 @@ from archsift.optuna.ranges import (
     value_at,
 )
 from archsift.optuna.structure import ARCH, Structure, given_arch
+from archsift.search import History
+from archsift.search.bayesian import GuidedSearch
 from archsift.spaces import ChoiceSpace, Config, Genes, ProductSpace, Space
 from archsift.spaces.base import check_space
-from archsift.spaces.ranges import MAX_STEPS
-from archsift.spaces.values import value_key
-from archsift.strategies import History
-from archsift.strategies.guided import GuidedSearch
+from archsift.spaces.choices.ranges import MAX_STEPS
+from archsift.spaces.choices.values import value_key
 
 _PARAMETERS = "_parameters"
 _POSITION = FloatDistribution(0, 1)

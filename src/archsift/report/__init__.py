@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
+from archsift.analysis.diagnostics import Analysis
 from archsift.errors import InputError
 from archsift.report import charts, page
 from archsift.report.drawing import drawings
 from archsift.report.figure import Figure
 from archsift.study import Study
-from archsift.study.analysis import Analysis
 
 __all__ = ["Figure", "figures", "write_report"]
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from archsift.analysis.diagnostics import Analysis
 from archsift.report.plot import Axis, Plot, Point
 from archsift.report.templates import number, shortened
 from archsift.runners import Trial
-from archsift.study.analysis import Analysis
 
 _MOST_CURVES, _MOST_STEPS = 100, 80
 """Curves in each state, and points on each curve. More make the page larger and harder to read."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from archsift.predictors.warping import HUGE
+from archsift.analysis.diagnostics import Analysis
 from archsift.report import charts, failures, table
 from archsift.report.drawing import drawings
 from archsift.report.plot import Axis
@@ -17,7 +17,7 @@ from archsift.report.templates import ENVIRONMENT, number
 from archsift.runners import Trial
 from archsift.spaces import Space
 from archsift.spaces.flat import fields_of, flatten
-from archsift.study.analysis import Analysis
+from archsift.surrogates.warping import HUGE
 
 
 def render(analysis: Analysis, folder: Path, logs: bool) -> str:

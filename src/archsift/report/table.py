@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from archsift.analysis.diagnostics import Analysis
 from archsift.report import failures
 from archsift.report.templates import value_text
 from archsift.runners import Trial
 from archsift.spaces.flat import fields_of, flatten
-from archsift.study.analysis import Analysis
 
 Column = dict[str, Any]
 """Its `name`, its `kind`, which says how a cell is shown, and its `values`: one for each row."""

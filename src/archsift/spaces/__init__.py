@@ -2,16 +2,16 @@
 
 from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.base import Arch, Config, Space
-from archsift.spaces.chain import ChainSpace
-from archsift.spaces.choices import ChoiceSpace
-from archsift.spaces.dimensions import Options
-from archsift.spaces.edge_cell import EdgeCellSpace
-from archsift.spaces.files import load_space, space_from_description
-from archsift.spaces.nasbench import nasbench101_hashes
-from archsift.spaces.node_cell import NodeCellSpace
-from archsift.spaces.nodes import Repeat
-from archsift.spaces.product import ProductSpace
-from archsift.spaces.ranges import Range
+from archsift.spaces.cells.chain import ChainSpace
+from archsift.spaces.cells.edge import EdgeCellSpace
+from archsift.spaces.cells.nasbench import nasbench101_hashes
+from archsift.spaces.cells.node import NodeCellSpace
+from archsift.spaces.choices.parameters import Options
+from archsift.spaces.choices.product import ProductSpace
+from archsift.spaces.choices.ranges import Range
+from archsift.spaces.choices.schema import Repeat
+from archsift.spaces.choices.space import ChoiceSpace
+from archsift.spaces.loading import load_space, space_from_description
 from archsift.spaces.vectors import BitSpace, RealSpace
 
 __all__ = [

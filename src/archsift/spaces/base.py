@@ -10,10 +10,10 @@ import numpy as np
 
 from archsift.errors import ArchError, InputError, import_extra, quoted
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.facts import FactSource, PerArchFacts, is_built
+from archsift.spaces.constraints.rules import Rule
+from archsift.spaces.facts.sources import FactSource, PerArchFacts, is_built
 from archsift.spaces.genome import Genome
 from archsift.spaces.parsing import read_rows
-from archsift.spaces.rules import Rule
 from archsift.spaces.variables import Variable
 
 Config = dict[str, Any]
@@ -244,7 +244,7 @@ class Space(Genome, ABC):
             space = space.with_rules(["d % heads == 0"])
         """
         # A space that obeys rules derives from this class, so its module is imported late.
-        from archsift.spaces.limited import checked, ruled
+        from archsift.spaces.constraints.limited import checked, ruled
 
         return checked(ruled(self, rules))
 
@@ -302,7 +302,7 @@ class Space(Genome, ABC):
             space = space.with_model(lambda c: torch.nn.Linear(8, c["width"]), torch.zeros(1, 8))
         """
         import_extra("torch", "torch", "Counting a model")
-        from archsift.spaces.models import ModelCounter
+        from archsift.spaces.facts.torch_counts import ModelCounter
 
         if not callable(build):
             raise InputError(f"build must be a function of a config, not {quoted(build)}.")

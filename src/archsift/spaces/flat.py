@@ -8,10 +8,10 @@ import numpy as np
 
 from archsift.spaces.arrays import Genes
 from archsift.spaces.base import Space
-from archsift.spaces.choices import ChoiceSpace
-from archsift.spaces.fields import Field
-from archsift.spaces.operations import cells_and_chains
-from archsift.spaces.value_text import write_value
+from archsift.spaces.cells.operations import cells_and_chains
+from archsift.spaces.choices.layout import Field
+from archsift.spaces.choices.space import ChoiceSpace
+from archsift.spaces.choices.value_text import write_value
 
 
 def fields_of(space: Space) -> Mapping[str, Field]:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.base import Carried, Config, Configs, Features, Space
-from archsift.spaces.facts import FactSource
+from archsift.spaces.facts.sources import FactSource
 from archsift.spaces.variables import Variable
 
 _Row = TypeVar("_Row")

@@ -1,7 +1,7 @@
 """The record of a search, what follows from it, and the one loop."""
 
 from archsift.study.inheritance import Trust
-from archsift.study.standings import Certainty
+from archsift.study.ranking import Certainty
 from archsift.study.study import Study
 
 __all__ = ["Certainty", "Study", "Trust"]

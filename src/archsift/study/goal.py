@@ -10,15 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from archsift.errors import InputError, did_you_mean
-from archsift.predictors.model import DIRECTIONS
-from archsift.predictors.screening import screened
 from archsift.runners import Trial
 from archsift.runners.trial import Metrics
+from archsift.search.base import Prior, check_some_confirmed
 from archsift.spaces import Array, Config, Genes, Space
-from archsift.spaces.files import has_own_facts
-from archsift.spaces.flat import columns_of, numeric_columns
-from archsift.spaces.limited import checked, limited
-from archsift.spaces.limits import (
+from archsift.spaces.constraints.limited import checked, limited
+from archsift.spaces.constraints.limits import (
     Limit,
     Predicate,
     check_rules,
@@ -27,10 +24,13 @@ from archsift.spaces.limits import (
     rules_among,
     with_fact_values,
 )
-from archsift.spaces.rules import Rule
-from archsift.strategies.base import Prior, check_some_confirmed
+from archsift.spaces.constraints.rules import Rule
+from archsift.spaces.flat import columns_of, numeric_columns
+from archsift.spaces.loading import has_own_facts
 from archsift.study.priors import in_space
 from archsift.study.settings import Settings
+from archsift.surrogates.model import DIRECTIONS
+from archsift.surrogates.screening import screened
 from archsift.tables.sheets import fold
 
 _log = logging.getLogger(__name__)

@@ -11,13 +11,13 @@ from typing import Any
 
 from archsift.errors import InputError
 from archsift.spaces import Space
-from archsift.spaces.files import has_own_facts, redefined_facts
-from archsift.spaces.limited import limited_by_choices
-from archsift.spaces.limits import Predicate
-from archsift.study import changes, scales
-from archsift.study.record import Event, Record
+from archsift.spaces.constraints.limited import limited_by_choices
+from archsift.spaces.constraints.limits import Predicate
+from archsift.spaces.loading import has_own_facts, redefined_facts
+from archsift.study import edits, units
 from archsift.study.snapshot import Snapshot
-from archsift.study.store import FILE_NAME, Store
+from archsift.study.storage.record import Event, Record
+from archsift.study.storage.sqlite import FILE_NAME, Store
 
 _log = logging.getLogger(__name__)
 
@@ -46,24 +46,24 @@ class Handle:
             allowed = limited_by_choices(space, limits, predicates)
             settings = _with_facts(settings, allowed, record.settings.get("facts", []))
         # The settings are tried out first, so that bad ones leave nothing behind.
-        events = changes.configure(record.settings, settings)
+        events = edits.configure(record.settings, settings)
         self.last = Snapshot.of(record.after(events), folder, space, predicates)
         if settings.keys() & {"limits", "other_objectives"}:
             self.last.goal.check()
         if events:
             _ = self.last.goal.priors  # refuses one that has nothing in common with the space
         if events and record.entries:
-            changes.check_change(Snapshot.of(record, folder, None, ()), self.last)
+            edits.check_change(Snapshot.of(record, folder, None, ()), self.last)
         self._store, self._has_warned = stored or Store(path), False
         self._noted = 0
-        if events or (space and changes.assess(self.last)):
+        if events or (space and edits.assess(self.last)):
             with self._store.transaction():
                 record = record.after(self._store.read(record.length))
-                events = changes.configure(record.settings, settings)
+                events = edits.configure(record.settings, settings)
                 record = record.after(self._store.append(record.length, events))
                 if record != self.last.record:
                     self.last = Snapshot.of(record, folder, space, predicates)
-                self.last = self._extended(self.last, changes.assess(self.last))
+                self.last = self._extended(self.last, edits.assess(self.last))
 
     def read(self) -> Snapshot:
         """Catch up with the store, which other processes may have written."""
@@ -78,7 +78,7 @@ class Handle:
                 before = self.read()
                 after = self._extended(before, decide(before))
                 if len(after.trials) > len(before.trials):
-                    after = self._extended(after, changes.assess(after, len(before.trials)))
+                    after = self._extended(after, edits.assess(after, len(before.trials)))
             self.last = after
             return after
 
@@ -109,15 +109,15 @@ class Handle:
 
     def configure(self, **settings: Any) -> None:
         def decide(snapshot: Snapshot) -> list[Event]:
-            if events := changes.configure(snapshot.record.settings, settings):
-                changes.check_change(snapshot, snapshot.after(events))
+            if events := edits.configure(snapshot.record.settings, settings):
+                edits.check_change(snapshot, snapshot.after(events))
             return events
 
         self.write(decide)
 
     def warn_of_scales(self, snapshot: Snapshot) -> Snapshot:
         """Say once that the scores seem to have two units."""
-        if not self._has_warned and (message := scales.doubt(snapshot)):
+        if not self._has_warned and (message := units.doubt(snapshot)):
             self._has_warned = True
             _log.warning(message)
         return snapshot

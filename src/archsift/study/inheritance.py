@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from archsift.errors import InputError
-from archsift.predictors import encoder_for
-from archsift.predictors.model import kendall_tau
-from archsift.strategies import transfer
-from archsift.strategies.beliefs import lowest_and_spread
-from archsift.study.evidence import best_known_history, teachers
+from archsift.search import transfer
+from archsift.search.beliefs import lowest_and_spread
 from archsift.study.handle import Handle
+from archsift.study.history import teachers
 from archsift.study.priors import StoredPrior
+from archsift.study.ranking import BLAMELESS
+from archsift.study.scheduling.forecasts import best_known_history
 from archsift.study.snapshot import Snapshot
-from archsift.study.standings import BLAMELESS
-from archsift.study.store import FILE_NAME
+from archsift.study.storage.sqlite import FILE_NAME
+from archsift.surrogates import encoder_for
+from archsift.surrogates.model import kendall_tau
 
 MAX_PRIORS = 32
 # Of a longer study, the best half of so many are kept, and the rest spread over its other results.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from archsift.runners import Trial
-from archsift.runners.adoption import can_adopt
+from archsift.runners.local.adoption import can_adopt
 from archsift.study.snapshot import Snapshot
 
 

@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from archsift.errors import InputError
+from archsift.search.base import Prior
 from archsift.spaces import Array, Config, Space, space_from_description
-from archsift.spaces.limits import Limit
-from archsift.spaces.overlap import difference, overlap
-from archsift.strategies.base import Prior
+from archsift.spaces.constraints.limits import Limit
+from archsift.spaces.projection.overlap import difference, overlap
 
 # A result whose config had to be moved by a tenth of a range counts as twice as noisy.
 _NOISE_OF_A_GAP = 100

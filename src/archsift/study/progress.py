@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from archsift.runners import Outcome, Report
 from archsift.runners.trial import Metrics
-from archsift.study.record import Entry, Stretch
-from archsift.study.spelling import named, respelled
+from archsift.study.metric_names import named, respelled
+from archsift.study.storage.record import Entry, Stretch
 
 # A script may also print its score before its first step, and in a summary after its last.
 _SPARE_REPORTS = 2

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from archsift.errors import InputError, check_count, check_option, quoted
-from archsift.predictors.model import DIRECTIONS
-from archsift.strategies import STRATEGIES
+from archsift.search import STRATEGIES
 from archsift.study.priors import StoredPrior
+from archsift.surrogates.model import DIRECTIONS
 
 MAX_STEPS = 10_000
 """Each step is one report and one write to the study, so more would slow every reader."""

@@ -16,13 +16,13 @@ from archsift.runners import Cause, Trial
 from archsift.runners.trial import UNNAMED
 from archsift.spaces import Genes, Space, space_from_description
 from archsift.spaces.base import check_space
-from archsift.spaces.limits import Predicate
-from archsift.spaces.revision import carry_over
+from archsift.spaces.constraints.limits import Predicate
+from archsift.spaces.projection.revision import carry_over
 from archsift.study.goal import Goal, Known
 from archsift.study.progress import NO_PROGRESS, progress_of
-from archsift.study.record import Entry, Event, Record
 from archsift.study.settings import Settings
-from archsift.study.verdicts import judge
+from archsift.study.storage.record import Entry, Event, Record
+from archsift.study.trial_state import judge
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,24 +13,25 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from archsift.errors import InputError, Stopped, check_count, check_number, given, quoted
 from archsift.runners import Cause, Outcome, Runner, Trial
-from archsift.runners.adoption import evict
+from archsift.runners.local.adoption import evict
 from archsift.spaces import Config, Space
-from archsift.spaces.limits import Predicate, split_limits
-from archsift.study import changes, folders, inheritance, owners, standings
-from archsift.study.allowance import Request
-from archsift.study.dispatching import Dispatcher
+from archsift.spaces.constraints.limits import Predicate, split_limits
+from archsift.study import edits, inheritance, owners, ranking
 from archsift.study.display import frame, summary
 from archsift.study.display.watching import showing_progress
 from archsift.study.handle import Handle
-from archsift.study.loop import Loop
-from archsift.study.record import ended
+from archsift.study.loop.dispatch import Dispatcher
+from archsift.study.loop.run import Loop
+from archsift.study.scheduling.budget import Request
 from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
+from archsift.study.storage import folders
+from archsift.study.storage.record import ended
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from archsift.runners.cluster import Ray
+    from archsift.runners.ray.runner import Ray
 
     Earlier: TypeAlias = "Study | str | os.PathLike[str]"
 
@@ -150,17 +151,17 @@ class Study:
     @property
     def leaders(self) -> list[Trial]:
         """Each architecture within the limits, best first, by the mean of its runs."""
-        return _copies(standings.leaders(self._for_ranking()))
+        return _copies(ranking.leaders(self._for_ranking()))
 
     @property
     def best(self) -> Trial | None:
         """The first leader: with several objectives, the best by the first."""
-        return next(iter(_copies(standings.leaders(self._for_ranking())[:1])), None)
+        return next(iter(_copies(ranking.leaders(self._for_ranking())[:1])), None)
 
     @property
-    def certainty(self) -> standings.Certainty | None:
+    def certainty(self) -> ranking.Certainty | None:
         """How sure it is that `best` is the best. None until a leader has been trained again."""
-        return standings.certainty(self._for_ranking())
+        return ranking.certainty(self._for_ranking())
 
     @property
     def priors(self) -> list[inheritance.Trust]:
@@ -170,19 +171,19 @@ class Study:
     @property
     def nearest(self) -> Trial | None:
         """The result that comes nearest to meeting the limits: `best`, if there is one."""
-        return next(iter(_copies(standings.ranked(self._for_ranking())[:1])), None)
+        return next(iter(_copies(ranking.ranked(self._for_ranking())[:1])), None)
 
     @property
     def front(self) -> list[Trial]:
         """The leaders that no other beats on every objective, best first by the first."""
         snapshot = self.snapshot()
-        return _copies(standings.front(standings.leaders(snapshot), snapshot.goal))
+        return _copies(ranking.front(ranking.leaders(snapshot), snapshot.goal))
 
     @property
     def unmeasured(self) -> dict[int, list[str]]:
         """For each result that the goal cannot judge, the metrics that `amend` should supply."""
         snapshot = self.snapshot()
-        ranked = standings.ranked(snapshot)
+        ranked = ranking.ranked(snapshot)
         return {trial.number: names for trial in ranked if (names := snapshot.goal.lacking(trial))}
 
     @property
@@ -269,7 +270,7 @@ class Study:
             self._dispatcher.refresh_forecasts()
         request = Request(self.settings.budget)
         if self._dispatcher.take_reports(
-            number, lambda latest: changes.report(latest, number, result, step), request
+            number, lambda latest: edits.report(latest, number, result, step), request
         ):
             snapshot = self._handle.write(lambda _: [ended(number, Outcome(cause=Cause.PRUNED))])
             folders.free_checkpoint(snapshot.trials[number])
@@ -294,7 +295,7 @@ class Study:
             trial = study.ask()
             study.tell(trial, {"accuracy": 0.93, "seconds": 120})
         """
-        snapshot = self._handle.write(lambda latest: changes.tell(latest, trial, result, failed))
+        snapshot = self._handle.write(lambda latest: edits.tell(latest, trial, result, failed))
         self._handle.warn_of_scales(snapshot)
         number = trial.number if isinstance(trial, Trial) else trial
         if not (entry := snapshot.record.entries[number]).owner:
@@ -311,7 +312,7 @@ class Study:
         Raises:
             InputError: If it is not in the space, or breaks a limit that is known before training.
         """
-        self._handle.write(lambda latest: changes.enqueue(latest, arch, repeat))
+        self._handle.write(lambda latest: edits.enqueue(latest, arch, repeat))
 
     def add(self, arch: str | Config, result: Any) -> Trial:
         """Record a result from elsewhere. It costs no budget.
@@ -342,7 +343,7 @@ class Study:
             InputError: As `add` does, or if the two lists differ in length.
         """
         told = list(results)
-        snapshot = self._handle.write(lambda latest: changes.add(latest, archs, told))
+        snapshot = self._handle.write(lambda latest: edits.add(latest, archs, told))
         return _copies(snapshot.trials[len(snapshot.trials) - len(told) :])
 
     def retry(self, trials: Trials | None = None) -> list[int]:
@@ -361,7 +362,7 @@ class Study:
         events = []
 
         def decide(latest: Snapshot) -> list[dict[str, Any]]:
-            events.extend(changes.retry(latest, None if trials is None else _listed(trials)))
+            events.extend(edits.retry(latest, None if trials is None else _listed(trials)))
             return events
 
         self._handle.write(decide)
@@ -378,7 +379,7 @@ class Study:
             InputError: If the study has no such trial.
         """
         orphans = owners.interrupted(self.snapshot())
-        snapshot = self._handle.write(lambda latest: changes.forget(latest, _listed(trials)))
+        snapshot = self._handle.write(lambda latest: edits.forget(latest, _listed(trials)))
         for orphan in orphans:  # the others are ended by their searches
             if snapshot.record.entries[orphan.number].is_forgotten:
                 evict(orphan.dir)
@@ -397,7 +398,7 @@ class Study:
         Raises:
             InputError: If a trial that you name is running, waiting or paused.
         """
-        paths = changes.deletable(self.snapshot(), None if trials is None else _listed(trials))
+        paths = edits.deletable(self.snapshot(), None if trials is None else _listed(trials))
         if not dry_run:
             folders.delete(paths)
         return paths
@@ -411,7 +412,7 @@ class Study:
         Raises:
             InputError: If a trial has not ended, or would still have no score.
         """
-        self._handle.write(lambda latest: changes.amend(latest, results))
+        self._handle.write(lambda latest: edits.amend(latest, results))
 
     def optimize(
         self,
@@ -458,7 +459,7 @@ class Study:
             study = Study(ChoiceSpace({"lr": Range(1e-4, 0.1, log=True)}), direction="minimize")
             study.optimize(lambda trial: abs(trial.config["lr"] - 0.01), budget=10, confirm=2)
         """
-        from archsift.runners.choice import runner_for
+        from archsift.runners.factory import runner_for
 
         if budget is None and max_time is None:
             raise InputError("Give a budget of trainings, a max_time in seconds, or both.")

@@ -9,9 +9,9 @@ from typing import Any
 
 from archsift.errors import InputError, quoted
 from archsift.runners.base import Part
-from archsift.study import changes, owners
-from archsift.study.record import Event
+from archsift.study import edits, owners
 from archsift.study.snapshot import Snapshot
+from archsift.study.storage.record import Event
 
 Parts = Mapping[str, Part]
 
@@ -24,11 +24,11 @@ def take_up(snapshot: Snapshot, source: str | None, parts: Parts, same_task: boo
     is_other_source = source is not None and stored.source not in (None, source)
     seen |= {"source": source} if source else {}
     if not edited and not is_other_source:
-        return changes.configure(snapshot.record.settings, seen)
+        return edits.configure(snapshot.record.settings, seen)
     # The change may be a training's after all, so each such file has to show its use anew.
     seen["scripts"] |= {name: parts[name].digest for name in edited}
     seen["uses"] = {name: use for name, use in seen["uses"].items() if name not in edited}
-    events = changes.configure(snapshot.record.settings, seen | {"ignores_until": False})
+    events = edits.configure(snapshot.record.settings, seen | {"ignores_until": False})
     if same_task:
         return events
     interrupted = owners.interrupted(snapshot)
@@ -45,7 +45,7 @@ def take_up(snapshot: Snapshot, source: str | None, parts: Parts, same_task: boo
         )
     # What the old task left unfinished starts afresh, and is not adopted.
     unfinished = [*interrupted, *snapshot.in_state("waiting")]
-    return events + [changes.retried(snapshot, trial, is_spoiled=True) for trial in unfinished]
+    return events + [edits.retried(snapshot, trial, is_spoiled=True) for trial in unfinished]
 
 
 def after_training(snapshot: Snapshot, before: Parts, after: Parts, is_whole: bool) -> list[Event]:
@@ -61,7 +61,7 @@ def after_training(snapshot: Snapshot, before: Parts, after: Parts, is_whole: bo
             digests[name] != before[name].digest != after[name].digest and uses.get(name) != "read"
         ):
             uses[name] = "written"
-    return changes.configure(snapshot.record.settings, seen)
+    return edits.configure(snapshot.record.settings, seen)
 
 
 def was_of_another_task(snapshot: Snapshot, before: Parts) -> bool:

@@ -14,11 +14,11 @@ import numpy as np
 from archsift.errors import ArchError, InputError, suggest
 from archsift.spaces import Config, Genes, Space
 from archsift.spaces.base import Arch, is_number
-from archsift.spaces.dimensions import UNSET, Dimension, Options
-from archsift.spaces.fields import Field, Key
+from archsift.spaces.choices.layout import Field, Key
+from archsift.spaces.choices.list_text import read_list
+from archsift.spaces.choices.parameters import UNSET, Dimension, Options
+from archsift.spaces.choices.value_text import escape
 from archsift.spaces.flat import columns_of, fields_of
-from archsift.spaces.tree_text import read_list
-from archsift.spaces.value_text import escape
 from archsift.tables.numbers import read_numbers
 from archsift.tables.sheets import Sheet, fold
 

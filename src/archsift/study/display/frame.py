@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from archsift.errors import MissingExtra
 from archsift.runners import Trial
 from archsift.spaces.flat import columns_of, flatten, numeric_columns
-from archsift.study import standings
+from archsift.study import ranking
 from archsift.study.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _notes(snapshot: Snapshot, meets_limits: _Judge) -> Iterator[_Column]:
     yield _Column("meets_limits", meets, "boolean")
     yield _Column("in_space", [known.inside for known in snapshot.known], "bool")
     if snapshot.settings.other_objectives:
-        front = {trial.number for trial in standings.front(standings.leaders(snapshot), goal)}
+        front = {trial.number for trial in ranking.front(ranking.leaders(snapshot), goal)}
         yield _Column("on_front", [trial.number in front for trial in trials], "bool")
     if snapshot.settings.steps:
         yield _Column("steps_done", [trial.step for trial in trials], "int64")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from archsift.errors import quoted
 from archsift.runners import Trial
-from archsift.study import owners, standings
-from archsift.study.advice import how_sure
+from archsift.study import owners, ranking
+from archsift.study.display.advice import how_sure
 from archsift.study.display.screens import as_output
 from archsift.study.display.wording import share_of, what_stopping_saved
 from archsift.study.snapshot import Snapshot
@@ -19,11 +19,11 @@ _LONGEST_TEXT = 300
 
 def as_line(snapshot: Snapshot, path: Path | None) -> str:
     parts = [_goal(snapshot), _counts(snapshot)]
-    if leaders := standings.leaders(snapshot):
+    if leaders := ranking.leaders(snapshot):
         best = leaders[0]
         parts.append(f"best {best.value:.6g} (trial {best.number}, {quoted(best.arch, 80)})")
     if leaders and snapshot.settings.other_objectives:
-        parts.append(f"{len(standings.front(leaders, snapshot.goal))} on the front")
+        parts.append(f"{len(ranking.front(leaders, snapshot.goal))} on the front")
     if path:
         parts.append(f"in {path}")
     return f"<Study: {'; '.join(parts)}>"
@@ -65,14 +65,14 @@ def _counts(snapshot: Snapshot) -> str:
 
 
 def _standings(snapshot: Snapshot) -> list[str]:
-    leaders = standings.leaders(snapshot)
+    leaders = ranking.leaders(snapshot)
     if not leaders:
-        nearest = standings.ranked(snapshot)[:1]
+        nearest = ranking.ranked(snapshot)[:1]
         if not nearest:
             return [_paragraph("No trial of this space has a result yet.")]
         return [_table("No result is known to meet the limits. The nearest:", nearest, snapshot)]
     title, rows, most = "Leaders", leaders, _MOST_LEADERS
-    if snapshot.settings.other_objectives and (front := standings.front(leaders, snapshot.goal)):
+    if snapshot.settings.other_objectives and (front := ranking.front(leaders, snapshot.goal)):
         title, rows, most = "The front", front, _MOST_OF_FRONT
     if len(rows) > most:
         title += f": the first {most} of {len(rows)}"

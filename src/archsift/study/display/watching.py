@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterator
 
 from archsift.runners import Trial
-from archsift.study import standings
-from archsift.study.allowance import Request
+from archsift.study import ranking
 from archsift.study.display.screens import Screen, View, watched_screen
 from archsift.study.display.wording import share_of, what_stopping_saved
 from archsift.study.handle import Handle
+from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
 
 _REDRAW_SECONDS = 0.5
@@ -114,7 +114,7 @@ def _best_line(snapshot: Snapshot) -> list[str]:
     metric = snapshot.settings.score_name
     return [
         f"Best: {metric} {best.value:.6g} (trial {best.number})  {best.arch}"
-        for best in standings.leaders(snapshot)[:1]
+        for best in ranking.leaders(snapshot)[:1]
     ]
 
 

@@ -1,0 +1,1 @@
+"""The user's command, filled in for each trial."""

@@ -1,0 +1,1 @@
+"""Digests of a training's code and files, so that a change of task is noticed."""

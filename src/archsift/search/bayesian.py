@@ -1,0 +1,134 @@
+"""The default search: a few random trials, and then what the refitted predictor likes best."""
+
+import functools
+
+import numpy as np
+from numpy.random import Generator
+
+from archsift.optimizers import RegularizedEvolution
+from archsift.optimizers.base import steps
+from archsift.search.acquisition import Acquisition
+from archsift.search.base import (
+    SHORTLIST,
+    History,
+    Prior,
+    Proposal,
+    Strategy,
+    draw_confirmed,
+    is_new,
+)
+from archsift.search.beliefs import Beliefs
+from archsift.search.pareto import front
+from archsift.search.refinement import MOST_FINE_GENES, refined
+from archsift.search.transfer import favourites, with_hints
+from archsift.spaces import Array, Genes
+from archsift.surrogates import Encoder, encoder_for
+from archsift.surrogates.threads import one_thread
+
+# Trials are drawn at random until so many have a result. A longer or a designed start did worse.
+# Each real adds one, since its curve takes more results to make out.
+_LEAST_RESULTS, _MOST_RANDOM = 3, 8
+# A space of up to the first count is scored whole, while that times the trials stays below the
+# second. Evolution is quicker beyond, and may miss the best candidate.
+_LISTED, _LISTED_WORK = 20_000, 3_000_000
+# Of the evolution on the acquisition. More finds better candidates, and makes a proposal slower.
+_POPULATION, _GENERATIONS, _LEADERS = 128, 4, 16
+
+
+class GuidedSearch(Strategy):
+    _priors: tuple[Prior, ...] | None = None
+
+    def propose(self, history: History, rng: Generator) -> Proposal:
+        with one_thread():
+            # The priors get the first trial. The random ones after it show whether they were right.
+            if history.priors and not len(history.genes):
+                self._take_up(history.priors)
+                candidates = favourites(self._encoder, history.priors)
+                return Proposal(self.first_new(candidates, history, rng))
+            if self._lacks_results(history):
+                return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
+            self._take_up(history.priors)
+            acquisition = Acquisition(self._beliefs, history)
+            genes = self.first_new(self._best_candidates(acquisition, history, rng), history, rng)
+            return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
+
+    def _lacks_results(self, history: History) -> bool:
+        results = np.isfinite(history.objectives).all(1).sum()
+        reals = 0 if history.priors else len(self.space.fine_genes)
+        return bool(results < min(_LEAST_RESULTS + reals, _MOST_RANDOM))
+
+    def _best_candidates(self, acquisition: Acquisition, history: History, rng: Generator) -> Genes:
+        """Best first, and enough that some are new."""
+        listing = _listing(self._encoder)
+        if listing and len(listing[0]) * len(history.genes) <= _LISTED_WORK:
+            candidates, merits = listing[0], acquisition(listing[1])
+        else:
+            candidates, merits = self._evolve(acquisition, history, rng)
+        if 0 < len(self.space.fine_genes) <= MOST_FINE_GENES:
+            finer = refined(candidates[[merits.argmax()]], self._encoder, acquisition)
+            candidates = np.concatenate([finer, candidates])
+            merits = np.r_[acquisition(self._encoder.rough(finer)), merits]
+        ranked = candidates[np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]]
+        if self._encoder.has_estimates:
+            return self._reranked(ranked, acquisition, history)
+        return ranked
+
+    def _reranked(self, ranked: Genes, acquisition: Acquisition, history: History) -> Genes:
+        """A shortlist, by its exact facts. It thins out, so that it reaches well within a limit."""
+        new = self.space.distinct(ranked[is_new(self.space, ranked, history.taken)])
+        new = new[self.space.is_valid(new)]
+        if not len(new):
+            return new
+        thinned = new[np.unique(np.geomspace(1, len(new), SHORTLIST).astype(int)) - 1]
+        if not len(shortlist := thinned[self.space.confirmed(thinned)]):
+            return shortlist
+        return shortlist[np.argsort(-acquisition(self._encoder(shortlist)), kind="stable")]
+
+    def _evolve(
+        self, acquisition: Acquisition, history: History, rng: Generator
+    ) -> tuple[Genes, Array]:
+        """Evolution on the acquisition, from the best trials' neighbours and the best of a draw."""
+
+        def demerit(genes: Genes) -> Array:
+            new = is_new(self.space, genes, history.taken)
+            return np.where(new, -acquisition(self._encoder.rough(genes)), np.inf)
+
+        trained = _best_trials(history, rng)
+        # The lesser of two draws favours the best trials.
+        places = rng.integers(len(trained), size=(2, _POPULATION)).min(0)
+        leaders = history.genes[trained[places]]
+        drawn = rng.permutation(len(self._encoder.unlabelled))[: 8 * _POPULATION]
+        promising = drawn[np.argsort(-acquisition(self._encoder.unlabelled[drawn]))[:_LEADERS]]
+        founders = np.concatenate(
+            [self.space.mutate(leaders, rng), self._encoder.unlabelled_genes[promising]]
+        )
+        met, evaluations = [(founders, demerit(founders))], _GENERATIONS * _POPULATION
+        evolution = RegularizedEvolution(
+            self.space, evaluations, population=len(founders), sample=10, children=_POPULATION
+        )
+        evolution.tell(*met[0], rng)
+        met += steps(evolution, demerit, evaluations, rng)
+        genes, demerits = map(np.concatenate, zip(*met, strict=True))
+        return genes, -demerits
+
+    def _take_up(self, priors: tuple[Prior, ...]) -> None:
+        """Make the encoder and the beliefs, unless they were made for these priors."""
+        if priors != self._priors:
+            self._encoder = with_hints(encoder_for(self.space), priors)
+            self._beliefs, self._priors = Beliefs(self._encoder), priors
+
+
+def _best_trials(history: History, rng: Generator) -> Array:
+    """The front in any order, or else the best within the limits and then the nearest to them."""
+    rows = np.flatnonzero(history.eligible & np.isfinite(history.objectives).all(1))
+    if history.objectives.shape[1] > 1 and len(rows):
+        return rng.permutation(rows[front(history.objectives[rows])])
+    past = np.maximum(history.excesses, 0).sum(1) + history.ruled_out
+    order = np.lexsort((history.losses, past))
+    return order[history.complete[order]][:_LEADERS]
+
+
+@functools.lru_cache(maxsize=2)
+def _listing(encoder: Encoder) -> tuple[Genes, Array] | None:
+    genes = encoder.space.list_all(_LISTED)
+    return None if genes is None else (genes, encoder.rough(genes))

@@ -1,0 +1,1 @@
+"""Spaces of named choices, with the groups, repeats and parts among them."""

@@ -1,0 +1,1 @@
+"""Rules, limits and predicates: reading them, checking them, and sampling under them."""

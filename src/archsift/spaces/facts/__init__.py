@@ -1,0 +1,1 @@
+"""Numbers that are known of an architecture without training it."""

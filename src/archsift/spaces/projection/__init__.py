@@ -1,0 +1,1 @@
+"""Carrying a result from one space into another."""

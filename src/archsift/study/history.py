@@ -1,0 +1,29 @@
+"""A snapshot as the strategies take it: arrays of losses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from archsift.runners import Trial
+from archsift.search import History
+from archsift.study.ranking import room_to_leave
+from archsift.study.snapshot import Snapshot
+
+
+def teachers(snapshot: Snapshot) -> list[Trial]:
+    """The trials that the model learns from."""
+    return [trial for trial in snapshot.trials if trial.state != "forgotten"]
+
+
+def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) -> History:
+    return History(
+        snapshot.genes[[trial.number for trial in trials]],
+        snapshot.goal.losses(trials),
+        snapshot.goal.excesses(trials) + room_to_leave(snapshot),
+        ruled_out=np.array([trial.ruled_out for trial in trials], bool),
+        failed=np.array([trial.state == "failed" for trial in trials], bool),
+        taken=snapshot.taken,
+        added=sum(trial.origin == "added" for trial in trials),
+        planned=planned,
+        priors=snapshot.goal.priors,
+    )

@@ -1,0 +1,1 @@
+"""The one search loop, which starts trials and records what they give."""

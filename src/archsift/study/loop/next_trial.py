@@ -1,0 +1,167 @@
+"""Which trial starts next: an unfinished one, a control, a queued one, a move or a confirmation.
+
+This is quick, and runs under the write lock.
+"""
+
+import uuid
+from typing import NamedTuple
+
+from archsift.errors import BudgetSpent, SpaceExhausted, quoted
+from archsift.runners import Cause, Outcome
+from archsift.runners.local.adoption import can_adopt
+from archsift.study import edits, owners, ranking
+from archsift.study.loop import outages
+from archsift.study.scheduling.budget import Allowance, Request
+from archsift.study.scheduling.halving import Move
+from archsift.study.snapshot import Snapshot
+from archsift.study.storage import folders
+from archsift.study.storage.record import Event, ended, event, trial_seed
+
+End = BudgetSpent | SpaceExhausted
+# At most this last share of the budget goes to measuring a limited metric again.
+_REMEASURING_SHARE = 0.25
+
+
+class Plan(NamedTuple):
+    events: list[Event]
+    """They may end with the start of a trial."""
+    needs_move: bool = False
+    adopts: bool = False
+    """Whether that trial's training was begun by an earlier search, and only has to be followed."""
+
+
+def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | None) -> Plan:
+    """`move` or `end` is what the search made of a snapshot that was perhaps a little older."""
+    owner, allowance = request.owner, Allowance(snapshot, request)
+    for trial in owners.interrupted(snapshot) if owner else ():
+        if trial.ruled_out:
+            return Plan([ended(trial.number, Outcome(cause=Cause.STOPPED))])
+        return _again(snapshot, trial.number, owner)
+    if owner and (control := _control(snapshot)) and allowance.fits(control.until or snapshot.full):
+        return Plan(_make(snapshot, control, owner))
+    for trial in snapshot.in_state("waiting"):
+        stretch = snapshot.record.entries[trial.number].stretch
+        if not trial.ruled_out and allowance.fits((stretch.until or snapshot.full) - stretch.step):
+            return _again(snapshot, trial.number, owner)
+    if remeasuring := _remeasuring(snapshot, request, isinstance(end, SpaceExhausted)):
+        return Plan(_make(snapshot, remeasuring, owner))
+    if end:
+        return Plan(_confirmation(snapshot, request, end) if allowance.fits(snapshot.full) else [])
+    allowance = Allowance(snapshot, request, kept=request.confirm)
+    if snapshot.record.queue and allowance.fits(snapshot.full):
+        return Plan([event("dequeued"), *_queued(snapshot, owner)])
+    if move and _is_still_possible(snapshot, move, allowance):
+        return Plan(_make(snapshot, move, owner))
+    return Plan([], needs_move=True)
+
+
+def why_spent(snapshot: Snapshot, request: Request) -> BudgetSpent:
+    """With what a user can do about it."""
+    if Allowance(snapshot, request).steps >= snapshot.full and request.deadline < float("inf"):
+        return BudgetSpent("No further training would end in time.")
+    message = f"The budget of {request.budget} is spent. Raise it to go on."
+    if failed := [t.number for t in snapshot.in_state("failed") if t.origin != "added"]:
+        message += f" Trials {quoted(failed)} failed: `retry` gives their budget back."
+    if untold := [trial.number for trial in snapshot.untold]:
+        message += (
+            f" Trials {quoted(untold)} were asked for and not told: tell them or, if their jobs "
+            "are lost, `retry` them by number."
+        )
+    return BudgetSpent(message)
+
+
+def has_nothing_to_confirm(snapshot: Snapshot, request: Request) -> bool:
+    """Then the trainings that were kept for confirmations go to the search."""
+    has_gone_on = Allowance(snapshot, request, kept=request.confirm).steps < 0
+    is_known = request.is_idle or has_gone_on
+    return bool(request.confirm) and is_known and not ranking.leaders(snapshot)
+
+
+def _is_still_possible(snapshot: Snapshot, move: Move, allowance: Allowance) -> bool:
+    """Another process may have made the same move meanwhile, or spent the steps."""
+    if move.genes is None:
+        trial = snapshot.trials[move.number]
+        steps = (move.until or snapshot.full) - trial.step
+        return trial.state == "paused" and 0 < steps <= allowance.steps
+    is_free = move.origin != "proposed" or snapshot.key_of(move.genes) not in snapshot.taken
+    return is_free and (move.until or snapshot.full) <= allowance.steps
+
+
+def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
+    events = [event("dropped", n) for n in move.dropped if snapshot.trials[n].state == "paused"]
+    if move.genes is None:
+        number, step = move.number, snapshot.trials[move.number].step
+    else:
+        number, step = len(snapshot.trials), None
+        new = {
+            "config": snapshot.goal.cover.configs(move.genes)[0],
+            "seed": trial_seed(snapshot.settings.seed, number),
+            "origin": move.origin,
+            "predicted": move.loss and -snapshot.goal.sign * move.loss,
+        }
+        events.append(event("created", number, **new))
+    steps = {"step": step, "until": move.until, "stop_at": move.stop_at}
+    steps |= {} if move.genes is None else {"afresh": True}
+    return [*events, edits.started(snapshot, number, owner, uuid.uuid4().hex, **steps)]
+
+
+def _again(snapshot: Snapshot, number: int, owner: str | None) -> Plan:
+    """Adopt what is left of a trial's present call, or else repeat that call."""
+    trial, entry = snapshot.trials[number], snapshot.record.entries[number]
+    step = entry.stretch.step
+    steps = {"step": step, "until": entry.stretch.until, "stop_at": entry.stop_at}
+    if entry.is_running and entry.token and can_adopt(trial.dir, entry.token):
+        return Plan([edits.started(snapshot, number, owner, entry.token, **steps)], adopts=True)
+    if step and entry.has_begun_stretch and not folders.can_go_on(trial, step):
+        steps["step"] = step = 0
+    if entry.is_spoiled or (snapshot.settings.resumable and not step):
+        steps["afresh"] = True
+    return Plan([edits.started(snapshot, number, owner, uuid.uuid4().hex, **steps)])
+
+
+def _control(snapshot: Snapshot) -> Move | None:
+    """It runs only until it has passed the steps at which the others failed."""
+    if (trial := outages.control(snapshot)) is None:
+        return None
+    enough = max(failure.step for failure in outages.streak(snapshot)) + 1
+    until = enough if snapshot.settings.pauses and enough < snapshot.full else None
+    stop_at = snapshot.settings.steps and enough
+    return Move(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
+
+
+def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Move | None:
+    if not snapshot.goal.has_measured_limits or not request.may_vary:
+        return None
+    allowance = Allowance(snapshot, request, kept=request.confirm)
+    is_due = is_exhausted or allowance.share_spent >= 1 - _REMEASURING_SHARE
+    if not is_due or not allowance.fits(snapshot.full):
+        return None
+    leader = ranking.next_to_remeasure(snapshot, int(min(allowance.steps / snapshot.full, 1e9)))
+    if leader is None:
+        return None
+    return Move(
+        snapshot.genes[[leader.number]], stop_at=snapshot.settings.steps, origin="remeasuring"
+    )
+
+
+def _queued(snapshot: Snapshot, owner: str | None) -> list[Event]:
+    """What a user asked for by name runs to its end."""
+    queued = snapshot.record.queue[0]
+    genes = edits.trainable(snapshot, queued["config"])
+    if genes is None or (not queued["repeat"] and snapshot.key_of(genes) in snapshot.taken):
+        return []
+    return _make(snapshot, Move(genes, stop_at=snapshot.settings.steps, origin="enqueued"), owner)
+
+
+def _confirmation(snapshot: Snapshot, request: Request, end: End) -> list[Event]:
+    done = len(ranking.closing_confirmations(snapshot.trials))
+    # Where the budget ended the search, all that it has left goes to confirmations.
+    is_by_budget = isinstance(end, BudgetSpent) and request.deadline == float("inf")
+    if not request.confirm or (done >= request.confirm and not is_by_budget):
+        return []
+    # The leaders are known only once every trial of the search has ended.
+    if not (request.is_idle or done) or not (leader := ranking.next_to_confirm(snapshot)):
+        return []
+    genes = snapshot.genes[[leader.number]]
+    move = Move(genes, stop_at=snapshot.settings.steps, origin="confirming")
+    return _make(snapshot, move, request.owner)

@@ -1,0 +1,1 @@
+"""How the budget is spent: which trainings go on, pause or stop."""
