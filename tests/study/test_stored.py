@@ -20,7 +20,6 @@ from stored.write import SAMPLES, next_trials, open_parts, reading, size
 import archsift
 from archsift.errors import StoreError
 from archsift.nets import Trainer, load_data
-from archsift.study.storage.sqlite import Store
 
 STORED = Path(__file__).parents[1] / "stored"
 PAGE = 4096
@@ -245,12 +244,9 @@ def test_several_processes_create_or_migrate_a_study_at_once(tmp_path):
                 print(folder, file=opener.stdin, flush=True)
             assert all(opener.stdout.readline() for opener in openers)
             assert len(load(folder).trials) == before + 4
-            copy = [
-                json.loads(line)[1] for line in (folder / "events.jsonl").read_text().splitlines()
-            ]
-            for event in copy:
-                del event["crc"]
-            assert copy == Store(folder).read(0)
+            lines = (folder / "events.jsonl").read_text().splitlines()
+            stored = sql(folder, "SELECT place, event FROM events ORDER BY place")
+            assert lines == [f"[{place}, {event}]" for place, event in stored]
 
 
 @pytest.mark.parametrize("lock", ["locks/search", "trials/22/.lock"])
@@ -399,7 +395,7 @@ def test_a_search_that_resumes_after_damage_trains_nothing_twice(lines_of_copy, 
     if lines_of_copy == 0:
         assert "run its search again" in cli("status run").err
         with pytest.raises(StoreError, match="6 trials came back"):
-            Store(folder, {"space": SPACE.describe(), "metric": "accuracy"})
+            archsift.Study(SPACE, path=folder, metric="accuracy")
     else:
         first = cli("status run")
         assert (first.code, "is damaged" in first.err) == (1, True)

@@ -11,6 +11,10 @@ from archsift.runners.trial import UNNAMED, Metrics
 from archsift.spaces import Config, Genes, Space
 from archsift.study import Study
 from archsift.study.snapshot import Snapshot
+from archsift.study.storage.events import (
+    Amended,
+    Ended,
+)
 from archsift.study.storage.sqlite import Store
 from archsift.tables.sheets import fold
 
@@ -85,8 +89,10 @@ class _History:
         self._trials = snapshot.trials
         self._reports: list[list[Metrics]] = [[trial.metrics] for trial in self._trials]
         for event in Store(study.path).read(0)[: snapshot.record.length]:
-            if event["kind"] in ("ended", "amended"):
-                self._reports[event["trial"]].append(event["metrics"])
+            if isinstance(event, Ended):
+                self._reports[event.trial].append(event.outcome.metrics)
+            elif isinstance(event, Amended):
+                self._reports[event.trial].append(event.metrics)
         # By a coarse key of config and score: the exact real numbers of each trial that has it.
         self._unclaimed: dict[Hashable, dict[int, list[float]]] = collections.defaultdict(dict)
         configs = _canonical_configs(snapshot.goal.cover, snapshot.genes)

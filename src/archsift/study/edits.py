@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from archsift.errors import InputError, check_count, did_you_mean, given, quoted
+from archsift.errors import InputError, check_count, did_you_mean, quoted
 from archsift.runners import Cause, Outcome, Trial
 from archsift.runners.trial import UNNAMED, Form, Metrics, Report, metrics_in
 from archsift.spaces import Config, Genes
@@ -16,7 +16,20 @@ from archsift.study.progress import NO_PROGRESS, progress_of, step_reached
 from archsift.study.settings import Settings, check_direction
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.record import Entry, Event, ended, event, reported
+from archsift.study.storage.events import (
+    Amended,
+    Assessed,
+    Configured,
+    Created,
+    Ended,
+    Event,
+    Forgotten,
+    Queued,
+    Reported,
+    Retried,
+    Started,
+)
+from archsift.study.storage.record import Entry
 from archsift.study.trial_state import judge
 
 _SPOILING = (Cause.NOT_FINITE, Cause.STEPS, Cause.UNREPORTED)
@@ -33,7 +46,7 @@ def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Eve
             check_direction(changes["metric"], wanted.direction)
     before = vars(Settings(**stored)) if stored else {}
     changed = {name: v for name, v in vars(wanted).items() if not before or before[name] != v}
-    return [event("configured", settings=changed)] if changed else []
+    return [Configured(changed)] if changed else []
 
 
 def check_change(before: Snapshot, after: Snapshot) -> None:
@@ -60,7 +73,8 @@ def check_change(before: Snapshot, after: Snapshot) -> None:
 
 def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
     """Keep what the user's Python code says of each trial, for readers who lack that code."""
-    events, goal = [], snapshot.goal
+    events: list[Event] = []
+    goal = snapshot.goal
     if goal.is_whole and (goal.predicates or goal.known_names):
         for number, known in enumerate(snapshot.known[first:], first):
             entry = snapshot.record.entries[number]
@@ -70,7 +84,7 @@ def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
                 entry.allowed,
             ):
                 facts = entry.facts | facts
-                events.append(event("assessed", number, facts=facts, allowed=known.allowed))
+                events.append(Assessed(number, facts, known.allowed))
     return events
 
 
@@ -84,18 +98,18 @@ def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None
         )
     entry = snapshot.record.entries[told.number]
     # A trial that was put back in line may still be told by whoever had asked for it.
-    steps: dict[str, Any] = {"step": entry.stretch.step, "until": entry.stretch.until}
-    events = [] if entry.is_running else [started(snapshot, told.number, None, **steps)]
-    return [*events, end_of(snapshot, told.number, _outcome(snapshot, entry, result, failed))]
+    start = started(snapshot, told.number, step=entry.stretch.step, until=entry.stretch.until)
+    end = end_of(snapshot, told.number, _outcome(snapshot, entry, result, failed))
+    return [end] if entry.is_running else [start, end]
 
 
-def end_of(snapshot: Snapshot, number: int, outcome: Outcome) -> Event:
+def end_of(snapshot: Snapshot, number: int, outcome: Outcome) -> Ended:
     """The end of a trial's present call, with the steps that it has done by then."""
     steps, entries = snapshot.settings.steps, snapshot.record.entries
     if outcome.cause or not steps:
-        return ended(number, outcome)
+        return Ended(number, outcome)
     step = step_reached(entries, number, outcome, steps, snapshot.reported_names)
-    return ended(number, outcome, step)
+    return Ended(number, outcome, step)
 
 
 def add(snapshot: Snapshot, archs: Iterable[str | Config], results: Iterable[Any]) -> list[Event]:
@@ -105,13 +119,13 @@ def add(snapshot: Snapshot, archs: Iterable[str | Config], results: Iterable[Any
         raise InputError(f"Got {len(told)} results for {len(configs)} architectures.")
     if snapshot.goal.lacks_predicates:
         snapshot.goal.check_python()
-    events = []
+    events: list[Event] = []
     for number, (config, result) in enumerate(
         zip(configs, told, strict=True), len(snapshot.trials)
     ):
         outcome = _outcome(snapshot, Entry(config, 0, "added"), result, None)
-        events.append(event("created", number, config=config, seed=0, origin="added"))
-        events.append(ended(number, outcome))
+        events.append(Created(number, config, seed=0, origin="added"))
+        events.append(Ended(number, outcome))
     return events
 
 
@@ -126,10 +140,10 @@ def enqueue(snapshot: Snapshot, arch: str | Config, repeat: bool) -> list[Event]
     key = goal.cover.keys(covered).item()
     runs = [t for t in snapshot.trials if snapshot.keys[t.number] == key and t.state != "forgotten"]
     if repeat or not runs:
-        return [event("queued", config=config, repeat=repeat)]
+        return [Queued(config, repeat)]
     if all(run.state in ("failed", "stopped", "paused") for run in runs):
         if runs[-1].state == "stopped":  # its steps stay spent, and its checkpoint is gone
-            return [event("queued", config=config, repeat=True)]
+            return [Queued(config, repeat=True)]
         return [retried(snapshot, runs[-1], in_full=True)]
     _log.info("%s is trial %d already, and is not trained twice.", runs[-1].arch, runs[-1].number)
     return []
@@ -148,31 +162,36 @@ def trainable(snapshot: Snapshot, config: Config) -> Genes | None:
 
 
 def started(
-    snapshot: Snapshot, number: int, owner: str | None, token: str | None = None, **steps: Any
-) -> Event:
-    """`steps` are the stretch's `step` and `until`, and the trial's `stop_at`."""
-    required = snapshot.goal.measured
-    steps |= {"counts_steps": True} if snapshot.settings.steps else {}
-    return event("started", number, owner=owner, token=token, required=required, **given(**steps))
+    snapshot: Snapshot,
+    number: int,
+    owner: str | None = None,
+    token: str | None = None,
+    *,
+    step: int = 0,
+    until: int | None = None,
+    stop_at: int | None = None,
+    afresh: bool = False,
+) -> Started:
+    """The start of a call, under the study's present goal."""
+    required, counts_steps = snapshot.goal.measured, bool(snapshot.settings.steps)
+    return Started(number, token, owner, required, counts_steps, step, until, stop_at, afresh)
 
 
 def retried(
     snapshot: Snapshot, trial: Trial, in_full: bool = False, is_spoiled: bool = False
-) -> Event:
+) -> Retried:
     """From its last pause, unless its files may be spoiled. `in_full` to the end."""
     entry = snapshot.record.entries[trial.number]
     is_spoiled = is_spoiled or trial.state in ("stopped", "forgotten") or trial.cause in _SPOILING
     stretch = entry.earlier[0] if is_spoiled and entry.earlier else entry.stretch
-    steps = given(step=stretch.step or None, until=stretch.until, stop_at=entry.stop_at)
+    step, until, stop_at = stretch.step, stretch.until, entry.stop_at
     if in_full or trial.state == "stopped":
-        step = trial.step if trial.state == "paused" else stretch.step
-        steps = given(step=step, stop_at=snapshot.settings.steps)
-    if is_spoiled:
-        steps = {**steps, "step": 0, "afresh": True}
-    return event("retried", trial.number, **steps)
+        step = trial.step if trial.state == "paused" else step
+        until, stop_at = None, snapshot.settings.steps
+    return Retried(trial.number, 0 if is_spoiled else step, until, stop_at, afresh=is_spoiled)
 
 
-def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None) -> list[Event]:
+def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None) -> list[Reported]:
     found, metrics = _find(snapshot, trial), _metrics(snapshot, result)
     score = snapshot.settings.metric or UNNAMED
     if found.state != "running":
@@ -180,10 +199,10 @@ def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None
     if score not in respelled(metrics, [score]):
         raise InputError(f"A report needs a number for {score or 'the score'}: {quoted(result)}.")
     step = None if step is None else check_count("step", step, 0, found.steps)
-    return [reported(found.number, [Report(metrics, step, Form.CHANNEL)])]
+    return [Reported(found.number, [Report(metrics, step, Form.CHANNEL)])]
 
 
-def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Event]:
+def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Retried]:
     if trials is None:
         trials = [t for t in snapshot.in_state("failed") if t.origin != "added" and not t.ruled_out]
     chosen = {trial.number: trial for trial in (_find(snapshot, own) for own in trials)}
@@ -203,7 +222,7 @@ def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Even
 
 
 def forget(snapshot: Snapshot, trials: Iterable[Trial | int]) -> list[Event]:
-    return [event("forgotten", _find(snapshot, trial).number) for trial in trials]
+    return [Forgotten(_find(snapshot, trial).number) for trial in trials]
 
 
 def deletable(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Path]:
@@ -220,7 +239,8 @@ def deletable(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[
 
 
 def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
-    events, score = [], snapshot.settings.metric or UNNAMED
+    events: list[Event] = []
+    score = snapshot.settings.metric or UNNAMED
     for number, result in results.items():
         trial, metrics = _find(snapshot, number), _metrics(snapshot, result)
         is_whole = len(metrics) == (len(result) if isinstance(result, Mapping) else 1)
@@ -245,7 +265,7 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
                 f"Trial {trial.number} is {trial.state}. To make it count, amend its score, "
                 f"{quoted(score) if score else 'as a bare number'}. Got {quoted(result)}."
             )
-        events.append(event("amended", trial.number, metrics=metrics))
+        events.append(Amended(trial.number, metrics))
     return events
 
 

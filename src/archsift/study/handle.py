@@ -16,7 +16,11 @@ from archsift.spaces.constraints.limits import Predicate
 from archsift.spaces.loading import has_own_facts, redefined_facts
 from archsift.study import edits, units
 from archsift.study.snapshot import Snapshot
-from archsift.study.storage.record import Event, Record
+from archsift.study.storage.events import (
+    Event,
+    Reported,
+)
+from archsift.study.storage.record import Record
 from archsift.study.storage.sqlite import FILE_NAME, Store
 
 _log = logging.getLogger(__name__)
@@ -82,7 +86,7 @@ class Handle:
             self.last = after
             return after
 
-    def note(self, decide: Callable[[Snapshot], Sequence[Event]]) -> Sequence[Event]:
+    def note(self, decide: Callable[[Snapshot], list[Reported]]) -> list[Reported]:
         """Append reports, and leave their replay to the next read. So each takes the same time.
 
         `decide` gets a snapshot that may lack other reports, and nothing else.
@@ -91,7 +95,7 @@ class Handle:
             with self._store.transaction():
                 start = max(self._noted, self.last.record.length)
                 unread = self._store.read(start)
-                if any(own["kind"] != "reported" for own in unread):
+                if not all(isinstance(event, Reported) for event in unread):
                     self.read()
                 events = decide(self.last)
                 self._store.append(start + len(unread), events)

@@ -21,7 +21,11 @@ from archsift.spaces.projection.revision import carry_over
 from archsift.study.goal import Goal, Known
 from archsift.study.progress import NO_PROGRESS, progress_of
 from archsift.study.settings import Settings
-from archsift.study.storage.record import Entry, Event, Record
+from archsift.study.storage.events import (
+    Event,
+    StudyEvent,
+)
+from archsift.study.storage.record import Entry, Record
 from archsift.study.trial_state import judge
 
 
@@ -65,7 +69,7 @@ class Snapshot:
                 genes = self.goal.cover.parse(new)
                 later = dataclasses.replace(self, record=record, settings=settings)
                 trials = list(self.trials)
-                for number in {event["trial"] for event in events} - {None}:
+                for number in {e.trial for e in events if not isinstance(e, StudyEvent)}:
                     if number < len(trials):
                         trials[number] = later._trial(number, self.known[number])
                 later = dataclasses.replace(later, trials=tuple(trials))

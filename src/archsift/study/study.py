@@ -26,7 +26,10 @@ from archsift.study.scheduling.budget import Request
 from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
 from archsift.study.storage import folders
-from archsift.study.storage.record import ended
+from archsift.study.storage.events import (
+    Ended,
+    Retried,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -272,7 +275,7 @@ class Study:
         if self._dispatcher.take_reports(
             number, lambda latest: edits.report(latest, number, result, step), request
         ):
-            snapshot = self._handle.write(lambda _: [ended(number, Outcome(cause=Cause.PRUNED))])
+            snapshot = self._handle.write(lambda _: [Ended(number, Outcome(cause=Cause.PRUNED))])
             folders.free_checkpoint(snapshot.trials[number])
             raise Stopped(f"Trial {number} is stopped at step {snapshot.trials[number].step}.")
 
@@ -359,14 +362,14 @@ class Study:
         Raises:
             InputError: If one has a result, is being trained, or lies outside the limits.
         """
-        events = []
+        events: list[Retried] = []
 
-        def decide(latest: Snapshot) -> list[dict[str, Any]]:
+        def decide(latest: Snapshot) -> list[Retried]:
             events.extend(edits.retry(latest, None if trials is None else _listed(trials)))
             return events
 
         self._handle.write(decide)
-        return [event["trial"] for event in events]
+        return [event.trial for event in events]
 
     def forget(self, trials: Trials) -> None:
         """Take trials out of the ranking and the model. They stay in the record and stay spent.

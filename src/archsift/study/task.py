@@ -11,7 +11,9 @@ from archsift.errors import InputError, quoted
 from archsift.runners.base import Part
 from archsift.study import edits, owners
 from archsift.study.snapshot import Snapshot
-from archsift.study.storage.record import Event
+from archsift.study.storage.events import (
+    Event,
+)
 
 Parts = Mapping[str, Part]
 

@@ -14,7 +14,12 @@ from archsift.study.scheduling.budget import Request
 from archsift.study.scheduling.forecasts import Forecasts
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.record import Event
+from archsift.study.storage.events import (
+    Dropped,
+    Event,
+    Reported,
+    Started,
+)
 
 
 class Dispatcher:
@@ -33,8 +38,8 @@ class Dispatcher:
         goal, move, end = None, None, None
         while True:
             snapshot, plan = self._plan(request, goal, move, end)
-            if plan.events and plan.events[-1]["kind"] == "started":
-                return self._hand_out(snapshot, plan)
+            if plan.events and isinstance(started := plan.events[-1], Started):
+                return self._hand_out(snapshot, plan, started)
             if plan.needs_move:
                 goal, move = snapshot.goal, None
                 try:
@@ -59,7 +64,7 @@ class Dispatcher:
             self._forecast_at = snapshot.record.last_evidence
 
     def take_reports(
-        self, number: int, decide: Callable[[Snapshot], list[Event]], request: Request
+        self, number: int, decide: Callable[[Snapshot], list[Reported]], request: Request
     ) -> bool:
         """Record what `decide` gives, and say whether the training should stop. No model is fit."""
         if not self.handle.last.settings.steps:
@@ -74,9 +79,9 @@ class Dispatcher:
             earlier or self.handle.last, number
         )
         is_finite = True
-        for own_step, metrics, _ in events[0]["reports"]:
-            step = step + 1 if own_step is None else own_step
-            is_finite = is_finite and all(map(math.isfinite, metrics.values()))
+        for report in events[0].reports:
+            step = step + 1 if report.step is None else report.step
+            is_finite = is_finite and all(map(math.isfinite, report.metrics.values()))
         if step < due and is_finite:
             self._judged[call] = before, due, step
             return False
@@ -109,18 +114,17 @@ class Dispatcher:
 
         return self.handle.write(decide), plans[0]
 
-    def _hand_out(self, snapshot: Snapshot, plan: next_trial.Plan) -> Assignment:
-        *others, started = plan.events
-        for dropped in (event["trial"] for event in others if event["kind"] == "dropped"):
-            folders.free_checkpoint(snapshot.trials[dropped])
-        entry = snapshot.record.entries[started["trial"]]
-        trial = snapshot.trials[started["trial"]].copy()
-        trial = dataclasses.replace(trial, step=entry.stretch.step)
+    def _hand_out(self, snapshot: Snapshot, plan: next_trial.Plan, started: Started) -> Assignment:
+        for event in plan.events:
+            if isinstance(event, Dropped):
+                folders.free_checkpoint(snapshot.trials[event.trial])
+        trial = snapshot.trials[started.trial].copy()
+        trial = dataclasses.replace(trial, step=started.step)
         if not plan.adopts:
-            folders.prepare(trial, started.get("afresh", False))
+            folders.prepare(trial, started.afresh)
         self.refresh_forecasts()
         space, metric = snapshot.goal.space, snapshot.settings.metric
-        return Assignment(trial, space, started["token"], metric, plan.adopts)
+        return Assignment(trial, space, started.token or "", metric, plan.adopts)
 
     def _strategy_for(self, snapshot: Snapshot) -> Strategy:
         settings, allowed = snapshot.settings, snapshot.goal.allowed

@@ -3,6 +3,7 @@
 This is quick, and runs under the write lock.
 """
 
+import functools
 import uuid
 from typing import NamedTuple
 
@@ -15,7 +16,14 @@ from archsift.study.scheduling.budget import Allowance, Request
 from archsift.study.scheduling.halving import Move
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.record import Event, ended, event, trial_seed
+from archsift.study.storage.events import (
+    Created,
+    Dequeued,
+    Dropped,
+    Ended,
+    Event,
+)
+from archsift.study.storage.record import trial_seed
 
 End = BudgetSpent | SpaceExhausted
 # At most this last share of the budget goes to measuring a limited metric again.
@@ -35,7 +43,7 @@ def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | Non
     owner, allowance = request.owner, Allowance(snapshot, request)
     for trial in owners.interrupted(snapshot) if owner else ():
         if trial.ruled_out:
-            return Plan([ended(trial.number, Outcome(cause=Cause.STOPPED))])
+            return Plan([Ended(trial.number, Outcome(cause=Cause.STOPPED))])
         return _again(snapshot, trial.number, owner)
     if owner and (control := _control(snapshot)) and allowance.fits(control.until or snapshot.full):
         return Plan(_make(snapshot, control, owner))
@@ -49,7 +57,7 @@ def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | Non
         return Plan(_confirmation(snapshot, request, end) if allowance.fits(snapshot.full) else [])
     allowance = Allowance(snapshot, request, kept=request.confirm)
     if snapshot.record.queue and allowance.fits(snapshot.full):
-        return Plan([event("dequeued"), *_queued(snapshot, owner)])
+        return Plan([Dequeued(), *_queued(snapshot, owner)])
     if move and _is_still_possible(snapshot, move, allowance):
         return Plan(_make(snapshot, move, owner))
     return Plan([], needs_move=True)
@@ -88,35 +96,41 @@ def _is_still_possible(snapshot: Snapshot, move: Move, allowance: Allowance) -> 
 
 
 def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
-    events = [event("dropped", n) for n in move.dropped if snapshot.trials[n].state == "paused"]
+    events: list[Event] = [Dropped(n) for n in move.dropped if snapshot.trials[n].state == "paused"]
     if move.genes is None:
         number, step = move.number, snapshot.trials[move.number].step
     else:
-        number, step = len(snapshot.trials), None
-        new = {
-            "config": snapshot.goal.cover.configs(move.genes)[0],
-            "seed": trial_seed(snapshot.settings.seed, number),
-            "origin": move.origin,
-            "predicted": move.loss and -snapshot.goal.sign * move.loss,
-        }
-        events.append(event("created", number, **new))
-    steps = {"step": step, "until": move.until, "stop_at": move.stop_at}
-    steps |= {} if move.genes is None else {"afresh": True}
-    return [*events, edits.started(snapshot, number, owner, uuid.uuid4().hex, **steps)]
+        number, step = len(snapshot.trials), 0
+        (config,) = snapshot.goal.cover.configs(move.genes)
+        seed = trial_seed(snapshot.settings.seed, number)
+        predicted = move.loss and -snapshot.goal.sign * move.loss
+        events.append(Created(number, config, seed, move.origin, predicted))
+    start = edits.started(
+        snapshot,
+        number,
+        owner,
+        uuid.uuid4().hex,
+        step=step,
+        until=move.until,
+        stop_at=move.stop_at,
+        afresh=move.genes is not None,
+    )
+    return [*events, start]
 
 
 def _again(snapshot: Snapshot, number: int, owner: str | None) -> Plan:
     """Adopt what is left of a trial's present call, or else repeat that call."""
     trial, entry = snapshot.trials[number], snapshot.record.entries[number]
     step = entry.stretch.step
-    steps = {"step": step, "until": entry.stretch.until, "stop_at": entry.stop_at}
+    start = functools.partial(
+        edits.started, snapshot, number, owner, until=entry.stretch.until, stop_at=entry.stop_at
+    )
     if entry.is_running and entry.token and can_adopt(trial.dir, entry.token):
-        return Plan([edits.started(snapshot, number, owner, entry.token, **steps)], adopts=True)
+        return Plan([start(entry.token, step=step)], adopts=True)
     if step and entry.has_begun_stretch and not folders.can_go_on(trial, step):
-        steps["step"] = step = 0
-    if entry.is_spoiled or (snapshot.settings.resumable and not step):
-        steps["afresh"] = True
-    return Plan([edits.started(snapshot, number, owner, uuid.uuid4().hex, **steps)])
+        step = 0
+    afresh = entry.is_spoiled or (snapshot.settings.resumable and not step)
+    return Plan([start(uuid.uuid4().hex, step=step, afresh=afresh)])
 
 
 def _control(snapshot: Snapshot) -> Move | None:
@@ -147,8 +161,8 @@ def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Mo
 def _queued(snapshot: Snapshot, owner: str | None) -> list[Event]:
     """What a user asked for by name runs to its end."""
     queued = snapshot.record.queue[0]
-    genes = edits.trainable(snapshot, queued["config"])
-    if genes is None or (not queued["repeat"] and snapshot.key_of(genes) in snapshot.taken):
+    genes = edits.trainable(snapshot, queued.config)
+    if genes is None or (not queued.repeat and snapshot.key_of(genes) in snapshot.taken):
         return []
     return _make(snapshot, Move(genes, stop_at=snapshot.settings.steps, origin="enqueued"), owner)
 

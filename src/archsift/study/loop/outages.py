@@ -8,7 +8,10 @@ from archsift.runners import Trial
 from archsift.study import edits
 from archsift.study.goal import Goal
 from archsift.study.snapshot import Snapshot
-from archsift.study.storage.record import Event, event
+from archsift.study.storage.events import (
+    Event,
+    Forgotten,
+)
 
 # A control costs a training, so a streak must be this long, and this unlikely at the earlier rate.
 _SHORTEST_STREAK, _CHANCE = 4, 0.01
@@ -57,6 +60,6 @@ def refund(snapshot: Snapshot) -> list[Event]:
     controls = [trial for trial in snapshot.in_state("failed") if trial.origin == "control"]
     victims = [trial for trial in streak(snapshot) if trial.origin != "control"]
     return [
-        *(event("forgotten", trial.number) for trial in controls),
+        *(Forgotten(trial.number) for trial in controls),
         *(edits.retried(snapshot, trial) for trial in victims),
     ]

@@ -25,7 +25,11 @@ from archsift.study.loop.interrupts import noting_termination, raising_on_signal
 from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.record import Event, ended, reported
+from archsift.study.storage.events import (
+    Ended,
+    Event,
+    Reported,
+)
 
 # How often the search catches up with its trainings' reports, and with other processes.
 _CATCH_UP_SECONDS = 1.0
@@ -209,8 +213,8 @@ class Loop:
             nonlocal is_pruned, known
             reports, known = reports[known:], max(known - len(reports), 0)
 
-            def decide(snapshot: Snapshot) -> list[Event]:
-                return [reported(number, reports)] if reports and call.is_wanted(snapshot) else []
+            def decide(snapshot: Snapshot) -> list[Reported]:
+                return [Reported(number, reports)] if reports and call.is_wanted(snapshot) else []
 
             should_stop = self._dispatcher.take_reports(number, decide, self._request)
             if should_stop and not is_pruned and not self._is_ending_all:
@@ -240,7 +244,8 @@ class Loop:
         snapshot, until = self._handle.read(), call.assignment.trial.until
         if until and snapshot.trials[call.number].step >= until:
             return False
-        is_short = until and edits.end_of(snapshot, call.number, outcome).get("step", until) < until
+        reached = edits.end_of(snapshot, call.number, outcome).step
+        is_short = until and reached is not None and reached < until
         is_another_process = isinstance(call.training, Watched)
         return self._is_terminated(SIGNAL_LAG_SECONDS if is_short and is_another_process else 0)
 
@@ -252,11 +257,11 @@ class Loop:
             if not call.is_wanted(snapshot):
                 return []
             if not self._same_task and task.was_of_another_task(snapshot, call.task):
-                return [ended(number, STOPPED), edits.retried(snapshot, began, is_spoiled=True)]
+                return [Ended(number, STOPPED), edits.retried(snapshot, began, is_spoiled=True)]
             if not outcome.cause and not self._has_paused_as_asked(snapshot, began):
                 _log.warning(failures.NO_SIGN_OF_PAUSING, number, began.until)
                 never_again = edits.configure(snapshot.record.settings, {"ignores_until": True})
-                return [ended(number, Outcome(cause=Cause.PRUNED), began.steps), *never_again]
+                return [Ended(number, Outcome(cause=Cause.PRUNED), began.steps), *never_again]
             return [edits.end_of(snapshot, number, outcome)]
 
         snapshot = self._handle.write(decide)

@@ -17,7 +17,15 @@ from archsift.spaces.flat import flatten
 from archsift.study.goal import Goal, Known
 from archsift.study.metric_names import respelled
 from archsift.study.settings import Settings
-from archsift.study.storage.record import Event, ended, event
+from archsift.study.storage.events import (
+    Assessed,
+    Configured,
+    Created,
+    Ended,
+    Event,
+    Queued,
+    Started,
+)
 
 Row = dict[str, Any]
 TABLES = ("settings", "trials", "queue")
@@ -67,19 +75,18 @@ def events_of(stored: Row, trials: list[Row], queue: list[Row], folder: Path) ->
         stored, trials = _with_params(stored, trials, space)
     settings = dataclasses.replace(Settings(**stored), space=space.describe())
     goal = Goal(space, space, settings, ())
-    known = goal.known(space.parse(row["arch"] for row in trials), [True] * len(trials))
+    all_known = goal.known(space.parse(row["arch"] for row in trials), [True] * len(trials))
     events = [
-        new
-        for row, own in zip(trials, known, strict=True)
-        for new in _trial_events(row, own, goal, settings, folder / f"trials/{row['number']}")
+        event
+        for row, known in zip(trials, all_known, strict=True)
+        for event in _trial_events(row, known, goal, settings, folder / f"trials/{row['number']}")
     ]
     # Endings come last and by their time, since their order tells a streak of failures.
-    events.sort(key=lambda new: (new["time"] or 0) if new["kind"] == "ended" else -1)
+    events.sort(key=lambda event: (event.time or 0) if isinstance(event, Ended) else -1)
     configs = space.configs(space.parse(row["arch"] for row in queue))
     for row, config in zip(queue, configs, strict=True):
-        events.append(event("queued", config=config, repeat=bool(row["repeat"])))
-    configured = event("configured", settings=vars(settings))
-    return [configured | {"time": events[0]["time"] if trials else 0}, *events]
+        events.append(Queued(config, bool(row["repeat"])))
+    return [Configured(vars(settings), time=events[0].time if trials else 0), *events]
 
 
 def _with_params(stored: Row, trials: list[Row], space: Space) -> tuple[Row, list[Row]]:
@@ -115,28 +122,29 @@ def _trial_events(
 ) -> list[Event]:
     number, score = row["number"], settings.metric or UNNAMED
     facts, reported = _facts_and_reports(row, known, goal, settings)
-    origins = {name: row[name] for name in ("seed", "origin", "predicted")}
-    events = [event("created", number, config=known.config, **origins)]
+    began = row["started"] or row["finished"]
+    events: list[Event] = [
+        Created(number, known.config, row["seed"], row["origin"], row["predicted"], time=began)
+    ]
     if facts or settings.has_predicates:
         allowed = not (settings.has_predicates and row["ruled_out"])
-        events.append(event("assessed", number, facts=facts, allowed=allowed))
+        events.append(Assessed(number, facts, allowed, time=began))
     if row["origin"] != "added":
         # A complete trial lacks only those metrics that the goal came to need later.
         required = [n for n in goal.measured if row["state"] != "complete" or n in reported]
-        events.append(event("started", number, token=None, owner=row["owner"], required=required))
-    events = [new | {"time": row["started"] or row["finished"]} for new in events]
+        events.append(Started(number, None, row["owner"], required, time=began))
     if row["state"] != "running":
         if row["state"] == "complete" and reported.get(score) != row["value"]:
             reported[UNNAMED] = row["value"]
         outcome = _outcome(reported, row["reason"], is_searched=bool(row["owner"]))
-        return [*events, ended(number, outcome) | {"time": row["finished"]}]
+        return [*events, Ended(number, outcome, time=row["finished"])]
     file = folder / "outcome.json"
     with contextlib.suppress(OSError, ValueError):
         saved = json.loads(file.read_bytes())
         if row["owner"] and _is_of_attempt(saved, file, row["started"]):
             wanted = [score, *goal.measured]
             outcome = saved_outcome(saved, goal.space, known.config, row["seed"], wanted)
-            events.append(ended(number, outcome) | {"time": file.stat().st_mtime})
+            events.append(Ended(number, outcome, time=file.stat().st_mtime))
     return events
 
 

@@ -1,10 +1,5 @@
-"""What happened in a study: events, which are only ever appended, and their replay.
+"""A study's events, replayed into an entry for each trial. Nothing here is judged."""
 
-Nothing here is judged. docs/storage.md lists the kinds of event and their fields.
-"""
-
-import dataclasses
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,25 +8,25 @@ import numpy as np
 from archsift.runners import Cause, Outcome, Report
 from archsift.runners.trial import UNNAMED, Metrics, Origin
 from archsift.spaces import Config
+from archsift.study.storage.events import (
+    Amended,
+    Assessed,
+    Created,
+    Dequeued,
+    Dropped,
+    Ended,
+    Event,
+    Forgotten,
+    Queued,
+    Reported,
+    Retried,
+    Started,
+    StudyEvent,
+    TrialEvent,
+)
 
-Event = dict[str, Any]
 _EMPTY: dict[str, Any] = {}  # shared, since nothing here is ever changed in place
-_NO_EVIDENCE = ("created", "assessed", "started", "dropped", "queued", "dequeued")
-_OUTCOME_FIELDS = [field.name for field in dataclasses.fields(Outcome)]
-
-
-def event(kind: str, trial: int | None = None, **fields: Any) -> Event:
-    return {"kind": kind, "trial": trial, "time": time.time(), **fields}
-
-
-def ended(trial: int, outcome: Outcome, step: int | None = None) -> Event:
-    details = {name: value for name, value in vars(outcome).items() if value}
-    details |= {} if step is None else {"step": step}
-    return event("ended", trial, **{"metrics": {}, "cause": None, "message": None, **details})
-
-
-def reported(trial: int, reports: Sequence[Report]) -> Event:
-    return event("reported", trial, reports=[(r.step, r.metrics, r.form) for r in reports])
+_NO_EVIDENCE = (Created, Assessed, Started, Dropped, Queued, Dequeued)
 
 
 def trial_seed(study_seed: int, number: int) -> int:
@@ -130,32 +125,30 @@ class Record(NamedTuple):
     first_metric: str = UNNAMED
     """The name of the bare numbers that were told before the study had a metric."""
     entries: tuple[Entry, ...] = ()
-    queue: tuple[Event, ...] = ()
+    queue: tuple[Queued, ...] = ()
     last_evidence: int = 0
     """The place of the last event that a model could learn from."""
 
     def after(self, events: Sequence[Event]) -> "Record":
         record, entries, evidence = self, list(self.entries), self.last_evidence
-        for place, new in enumerate(events, self.length):
-            evidence = evidence if new["kind"] in _NO_EVIDENCE else place
-            if new["trial"] is None:
-                record = record._after_study_event(new, len(entries))
-            elif new["kind"] == "created":
-                entries.append(
-                    Entry(new["config"], new["seed"], new["origin"], new.get("predicted"))
-                )
+        for place, event in enumerate(events, self.length):
+            evidence = evidence if isinstance(event, _NO_EVIDENCE) else place
+            if isinstance(event, StudyEvent):
+                record = record._after_study_event(event, len(entries))
+            elif isinstance(event, Created):
+                entries.append(Entry(event.config, event.seed, event.origin, event.predicted))
             else:
-                number = new["trial"]
-                entries[number] = _after_trial_event(entries[number], new, place, len(entries))
+                entry = entries[event.trial]
+                entries[event.trial] = _after_trial_event(entry, event, place, len(entries))
         length = self.length + len(events)
         return record._replace(length=length, entries=tuple(entries), last_evidence=evidence)
 
-    def _after_study_event(self, new: Event, trials: int) -> "Record":
-        if new["kind"] == "queued":
-            return self._replace(queue=(*self.queue, new))
-        if new["kind"] == "dequeued":
+    def _after_study_event(self, event: StudyEvent, trials: int) -> "Record":
+        if isinstance(event, Queued):
+            return self._replace(queue=(*self.queue, event))
+        if isinstance(event, Dequeued):
             return self._replace(queue=self.queue[1:])
-        changes, spaces, since = new["settings"], self.earlier_spaces, self.space_since
+        changes, spaces, since = event.settings, self.earlier_spaces, self.space_since
         if "space" in changes and trials:
             spaces, since = (*spaces, self.settings["space"]), trials
         return self._replace(
@@ -166,50 +159,56 @@ class Record(NamedTuple):
         )
 
 
-def _after_trial_event(entry: Entry, new: Event, place: int, trials: int) -> Entry:
+def _after_trial_event(entry: Entry, event: TrialEvent, place: int, trials: int) -> Entry:
     stretch = entry.stretch
-    match new["kind"]:
-        case "reported":
-            reports = (Report(metrics, step, *form) for step, metrics, *form in new["reports"])
+    match event:
+        case Reported(reports=reports):
             return entry._replace(stretch=stretch._replace(reports=(*stretch.reports, *reports)))
-        case "assessed":
-            return entry._replace(facts=new["facts"], allowed=new["allowed"])
-        case "started":
+        case Assessed():
+            return entry._replace(facts=event.facts, allowed=event.allowed)
+        case Started():
             # A training that is adopted passes on its reports from the first again.
-            is_adopted = entry.is_running and entry.token == new["token"]
-            started = stretch.started if is_adopted else new["time"]
-            attempt: dict[str, Any] = {name: new[name] for name in ("token", "owner", "required")}
-            counts_steps = new.get("counts_steps", False)
-            entry = _at_stretch(entry, new, started, is_adopted)
-            entry = entry._replace(latest_start=entry.stretch.step)
-            return entry._replace(**attempt, counts_steps=counts_steps, is_spoiled=False)
-        case "ended":
-            details = {name: new[name] for name in _OUTCOME_FIELDS if name in new}
-            details["cause"] = new["cause"] and Cause(new["cause"])
-            outcome = Outcome(**details)
-            stretch = stretch._replace(outcome=outcome, finished=new["time"], trials_by_then=trials)
-            stretch = stretch._replace(reached=new.get("step"))
+            is_adopted = entry.is_running and entry.token == event.token
+            started = stretch.started if is_adopted else event.time
+            return _at_stretch(entry, event, started, is_adopted)._replace(
+                token=event.token,
+                owner=event.owner,
+                required=event.required,
+                counts_steps=event.counts_steps,
+                latest_start=event.step,
+                is_spoiled=False,
+            )
+        case Ended(outcome=outcome):
+            stretch = stretch._replace(
+                outcome=outcome, finished=event.time, trials_by_then=trials, reached=event.step
+            )
             lost = entry.times_lost + (outcome.cause == Cause.LOST)
             return entry._replace(stretch=stretch, ending=place, times_lost=lost)
-        case "dropped":
+        case Dropped():
             return entry._replace(is_dropped=True)
-        case "amended":
-            return entry._replace(amendments=entry.amendments | new["metrics"], is_forgotten=False)
-        case "forgotten":
+        case Amended():
+            return entry._replace(amendments=entry.amendments | event.metrics, is_forgotten=False)
+        case Forgotten():
             return entry._replace(is_forgotten=True)
-        case "retried":
-            entry = entry._replace(is_spoiled=new.get("afresh", False))
-            return _at_stretch(entry, new, None)._replace(
-                token=None, times_lost=0, amendments={}, is_forgotten=False, is_dropped=False
+        case Retried():
+            return _at_stretch(entry, event, None)._replace(
+                token=None,
+                times_lost=0,
+                amendments={},
+                is_forgotten=False,
+                is_dropped=False,
+                is_spoiled=event.afresh,
             )
-    raise ValueError(f"unknown kind of event: {new['kind']!r}")
+    raise ValueError(f"{event} does not belong to a trial that exists.")
 
 
-def _at_stretch(entry: Entry, new: Event, started: float | None, is_adopted: bool = False) -> Entry:
-    """With the stretch that `new` names as its present one, and those that led up to it."""
-    stretch = Stretch(new.get("step", 0), new.get("until"), started)
-    if not stretch.step and not new.get("afresh"):
+def _at_stretch(
+    entry: Entry, event: Started | Retried, started: float | None, is_adopted: bool = False
+) -> Entry:
+    """With the stretch that `event` names as its present one, and those that led up to it."""
+    stretch = Stretch(event.step, event.until, started)
+    if not stretch.step and not event.afresh:
         latest = () if is_adopted or not entry.stretch.reports else (entry.stretch.reports,)
         stretch = stretch._replace(attempts=(*entry.stretch.attempts, *latest))
-    earlier = tuple(own for own in (*entry.earlier, entry.stretch) if own.step < stretch.step)
-    return entry._replace(earlier=earlier, stretch=stretch, stop_at=new.get("stop_at"))
+    earlier = tuple(past for past in (*entry.earlier, entry.stretch) if past.step < event.step)
+    return entry._replace(earlier=earlier, stretch=stretch, stop_at=event.stop_at)

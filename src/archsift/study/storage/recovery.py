@@ -15,8 +15,17 @@ import numpy as np
 
 from archsift.runners.local.attempt_files import CLAIM_FILE, OUTCOME_FILE, outcome_from
 from archsift.spaces import Space, space_from_description
-from archsift.study.storage import checksums, migration
-from archsift.study.storage.record import Event, Record, ended, event, trial_seed
+from archsift.study.storage import migration
+from archsift.study.storage.events import (
+    Configured,
+    Created,
+    Ended,
+    Event,
+    Forgotten,
+    Started,
+    decode,
+)
+from archsift.study.storage.record import Record, trial_seed
 
 FILE_NAME = "events.jsonl"
 GARBLED = (ValueError, TypeError, LookupError)
@@ -68,10 +77,10 @@ def recover(database: Path, settings: Mapping[str, Any]) -> tuple[list[Event], s
     if from_folders:
         first, *others = [*events, *from_folders]
         # A trial's number is its place among the created ones.
-        others.sort(key=lambda new: new["trial"] if new["kind"] == "created" else np.inf)
+        others.sort(key=lambda event: event.trial if isinstance(event, Created) else np.inf)
         events = [first, *others]
     entries = Record().after(events).entries
-    lost = sum(new["kind"] == "forgotten" for new in from_folders)
+    lost = sum(isinstance(event, Forgotten) for event in from_folders)
     results = sum(entry.outcome is not None for entry in entries)
     account = f"{len(entries) - lost} trials came back, {results} of them with their outcome."
     if lost:
@@ -93,10 +102,10 @@ def _readable_events(database: Path) -> list[Event]:
         with contextlib.suppress(*GARBLED):
             place, _ = json.loads(line)
             text = line.rstrip().partition(b", ")[2].removesuffix(b"]")
-            found[place] = json.loads(checksums.unsealed(text))
+            (found[place],) = decode([text])
     events = [found[place] for place in itertools.takewhile(found.__contains__, itertools.count())]
     # A trial whose start is lost is better told by its folder.
-    return events[:-1] if events and events[-1]["kind"] == "created" else events
+    return events[:-1] if events and isinstance(events[-1], Created) else events
 
 
 def _readable_format_1(database: Path, settings: Mapping[str, Any]) -> list[Event]:
@@ -140,23 +149,22 @@ def _rows(database: Path, table: str) -> Iterator[migration.Row]:
 
 def _from_trial_folders(events: Sequence[Event], folder: Path) -> list[Event]:
     """The trials that `events` lack. One whose folder tells nothing is stood in for."""
-    settings = Record().after([new for new in events if new["trial"] is None]).settings
+    settings = Record().after([event for event in events if isinstance(event, Configured)]).settings
     space = space_from_description(settings["space"])
-    created = {new["trial"] for new in events if new["kind"] == "created"}
+    created = {event.trial for event in events if isinstance(event, Created)}
     last = max(created, default=0)
     found: dict[int, list[Event]] = {}
     for file in folder.glob("trials/*/config.json"):
         with contextlib.suppress(OSError, *GARBLED):
             number = int(file.parent.name)
             # A folder past the last trial may have been left by a study that was deleted.
-            is_ours = number < last or file.stat().st_mtime >= events[0]["time"]
+            is_ours = number < last or file.stat().st_mtime >= events[0].time
             if is_ours and number not in created:
                 found[number] = _from_trial_folder(file, number, space, settings)
     (stand_in,) = space.configs(space.sample(1, np.random.default_rng(0)))
     for number in set(range(max([last, *found]))) - created - found.keys():
-        creation = event("created", number, config=stand_in, seed=0, origin="added")
-        found[number] = [creation, event("forgotten", number)]
-    return [new for number in sorted(found) for new in found[number]]
+        found[number] = [Created(number, stand_in, seed=0, origin="added"), Forgotten(number)]
+    return [event for number in sorted(found) for event in found[number]]
 
 
 def _from_trial_folder(
@@ -166,17 +174,17 @@ def _from_trial_folder(
     seed = trial_seed(settings["seed"], number)
     claim_file, outcome_file = map(config_file.with_name, (CLAIM_FILE, OUTCOME_FILE))
     token = json.loads(claim_file.read_bytes())["token"] if claim_file.exists() else None
-    events = [
-        event("created", number, config=config, seed=seed, origin="proposed"),
+    began = config_file.stat().st_mtime
+    events: list[Event] = [
+        Created(number, config, seed, "proposed", time=began),
         # Nobody holds this owner's lock, so the next search adopts what is left of the training.
-        event("started", number, token=token, owner="unknown", required=[]),
+        Started(number, token, owner="unknown", required=[], time=began),
     ]
-    events = [new | {"time": config_file.stat().st_mtime} for new in events]
     with contextlib.suppress(OSError, *GARBLED):
         saved = json.loads(outcome_file.read_bytes())
         if "token" in saved:
             outcome = outcome_from(saved)
         else:
             outcome = migration.saved_outcome(saved, space, config, seed, [settings["metric"]])
-        events.append(ended(number, outcome) | {"time": outcome_file.stat().st_mtime})
+        events.append(Ended(number, outcome, time=outcome_file.stat().st_mtime))
     return events

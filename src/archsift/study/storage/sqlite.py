@@ -1,7 +1,6 @@
 """A study's events in SQLite, with a plain copy from which a damaged database is rebuilt."""
 
 import contextlib
-import json
 import logging
 import math
 import os
@@ -13,8 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from archsift.errors import StoreError
-from archsift.study.storage import checksums, folders, migration, recovery
-from archsift.study.storage.record import Event
+from archsift.study.storage import folders, migration, recovery
+from archsift.study.storage.events import (
+    Event,
+    decode,
+    encode,
+)
 
 FORMAT_VERSION = 3
 FILE_NAME = "study.sqlite"
@@ -270,11 +273,11 @@ def _insert(database: sqlite3.Connection, start: int, texts: Sequence[bytes]) ->
 
 
 def _encode(events: Sequence[Event]) -> list[bytes]:
-    return [checksums.sealed(json.dumps(event).encode()) for event in events]
+    return [encode(event) for event in events]
 
 
 def _decode(texts: Sequence[bytes]) -> list[Event]:
     try:
-        return list(json.loads(b"[%b]" % b",".join(map(checksums.unsealed, texts))))
-    except (ValueError, TypeError, AttributeError):
+        return decode(texts)
+    except (*recovery.GARBLED, AttributeError):
         raise _Damaged from None
