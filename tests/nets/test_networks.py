@@ -134,7 +134,7 @@ def test_export_of_choices_is_json_and_overwrites_no_ones_file(cli):
     archsift.Study(archsift.ChoiceSpace({"depth": [2, 4]}), path="run").add("depth=4", 1)
     assert cli("export run").rows == [{"file": "run/export/winner.json"}]
     Path("model.py").write_text("mine")
-    assert "not from an earlier export" in cli("export run --out .").err
+    assert cli("export run --out .").rows == [{"file": "winner.json"}]
     assert Path("model.py").read_text() == "mine"
 
 
@@ -180,7 +180,7 @@ def test_the_trainers_facts_count_the_networks_that_it_builds(space):
 def test_a_limit_on_size_holds_for_the_network_as_trained(cli):
     search = "search --space nasbench201 --train glyphs --examples 20 --epochs 1 --budget 10"
     # Every network of the benchmark itself has over 73,000 parameters.
-    assert cli(f"{search} --width 4 --limit parameters<=6k --out run").rows
+    assert cli(f"{search} --width 4 --limit params<=6k --out run").rows
     assert all(int(row["params"]) <= 6000 for row in cli("trials run").rows)
     assert cli("report run").code == 0
     arch = "|nor_conv_3x3~0|+|nor_conv_3x3~0|nor_conv_3x3~1|+|none~0|none~1|nor_conv_3x3~2|"
@@ -204,7 +204,8 @@ def train_stretches(folder, stretches, steps=5, epochs=2):
     """Gives each report's step and loss, the seconds, and the final weights."""
     ops = {"dropout": lambda channels: nn.Dropout()}
     data, reports = load_data("glyphs", examples=60), []
-    folder.mkdir(exist_ok=True)
+    folder = folder / "trials/0"
+    folder.mkdir(parents=True, exist_ok=True)
     trial = archsift.Trial(0, "conv3x3|dropout", {}, 7, folder, steps=steps)
     for step, until in stretches:
         trainer = Trainer(data, NOISY_CHAIN, ops=ops, device="cpu", width=4, epochs=epochs)
@@ -242,7 +243,8 @@ def test_a_stretch_that_runs_again_gives_the_same_training(stretches, tmp_path, 
 
 def test_a_damaged_checkpoint_is_made_up_for(tmp_path, caplog):
     curve, _, weights = train_stretches(tmp_path, [(0, 5)])
-    (tmp_path / "checkpoint.safetensors").write_bytes(b"torn")
+    (tmp_path / "checkpoints/0").mkdir(parents=True)
+    (tmp_path / "checkpoints/0/checkpoint.safetensors").write_bytes(b"torn")
     assert train_stretches(tmp_path, [(2, 5)])[::2] == (curve[2:], weights)
     assert "no checkpoint of step 2" in caplog.text
 

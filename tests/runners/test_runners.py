@@ -55,7 +55,7 @@ def assign(token="a", folder="run/0", metric="score", space=SPACE, config=None):
 
 
 def fingerprints(runner):
-    return {name: part.digest for name, part in runner.task(Path("run").absolute()).items()}
+    return {name: part.digest for name, part in runner.task(Path("study").absolute()).items()}
 
 
 def command(code, *arguments, **options):
@@ -354,7 +354,7 @@ def project(folder="project"):
     [
         (["src/train.py", "data.csv"], {"src/train.py", "data.csv", "src/model.py", *PACKAGE}),
         (["-m", "pkg", "--config=base.yaml"], {"pkg/__main__.py", "base.yaml", *PACKAGE}),
-        (["-c", "cd . && ./run"], {"run", "pkg/__main__.py", *PACKAGE}),
+        (["-c", "cd . && ./run"], {"run", "printed.py", "pkg/__main__.py", *PACKAGE}),
         (["env/site-packages/tool.py", "results.yaml", "x" * 999], {"results.yaml"}),
     ],
 )

@@ -113,13 +113,6 @@ def test_a_colon_serves_where_nothing_is_more_explicit(output):
         *(f"acc={value}" for value in ("", "N/A", "[0.9, 0.8]", "0.9, 0.8", "0.5 -> 0.9", "1.2.3")),
         "acc=0.71 (0.70)",
         "acc=0.8 best acc=0.9",
-        "best acc=0.9",
-        "best val acc=0.9",
-        "best so far: acc=0.9",
-        "Train Epoch 3: loss=2 acc=0.99",
-        '{"split": "train", "acc": 0.99}',
-        "config: {'acc': 0}",
-        "[rank1] acc=0.8",
         '{"final": {"acc": 0.9}}',
         '{"acc": 0.9, "acc": 0.8}',
         '{"acc": true}',
@@ -169,6 +162,11 @@ def test_a_loop_may_have_a_line_before_it_and_a_closing_line(output, reported):
         "[rank0] acc=0.6\n[rank1] acc=0.7",
         '{"acc": 0.6, "split": "val"}\n{"acc": 0.99, "split": "train"}',
         "target acc=1\nacc: 0.9",
+        "acc=0.5\nbest so far: acc=0.9",
+        "acc=0.5\nconfig: {'acc': 0}",
+        loop("epoch {n}: acc={acc}") + "Train Epoch 3: loss=2 acc=0.99",
+        loop("epoch {n}: acc={acc}") + '{"split": "train", "acc": 0.99}',
+        loop("epoch {n}: acc={acc}") + "class 9: acc=0.99",
         loop("epoch {n}: acc={acc}", "best so far: acc=0.95"),
         loop("Val epoch {n}: loss=2 acc={acc}", "Train epoch {n}: loss=1 acc=0.99"),
         loop("epoch {n}: acc={acc}") + "val acc=0.7\ntrain acc=0.99",
@@ -215,7 +213,7 @@ def test_extremes_and_reports_keep_to_the_form_and_label_that_win():
     output = "acc: 9\nacc=0.2\ntrain acc=1\nAcc=0.8 acc=0.8 loss=1\nacc: 0\nacc=nan\nacc=0.5\n"
     outcome = read(output, metric="acc", on_report=reports.append)
     assert outcome == Outcome({"acc": 0.5, "loss": 1}, lowest={"acc": 0.2}, highest={"acc": 0.8})
-    assert [report.form for report in reports] == [Form.COLON] + [Form.EQUALS] * 5
+    assert [report.form for report in reports] == [Form.COLON] + [Form.EQUALS] * 4
 
 
 def fuzz(seed):

@@ -77,19 +77,27 @@ def step_reached(
     if not own and not any(earlier.reports for earlier in entry.earlier):
         return until
     if not own or not is_counted(stretch):
+        if _counts_from_zero([*entry.earlier, stretch], steps):
+            return until
         return _by_own_steps([step for step, _ in (*before, *own)], start, until, bool(own))
     if len(own) >= until - start or not reports_each_step(entries, steps):
         return until
-    if len(scores) == 1 and start and not is_new:
+    if before and scores == [before[-1][1][names[0]]] and not is_new:
         return start  # it had ended itself, and only said so again
     spare = max(_spare_reports(earlier, steps) for earlier in _stretches(entries))
     return max(start + len(own) - spare, start, 1)
 
 
 def reports_each_step(entries: Sequence[Entry], steps: int) -> bool:
-    """Whether some training has reported too often for a script that only gives its result."""
-    enough = min(_SPARE_REPORTS + 1, steps)
-    return any(len(_in_top_form(own.reports)) >= enough for own in _stretches(entries))
+    """A script that only gives its result reports a few times, and as often in every call."""
+    enough, after_pauses = min(_SPARE_REPORTS + 1, steps), set()
+    for stretch in _stretches(entries):
+        count = len(_in_top_form(stretch.reports))
+        if stretch.step and count:
+            after_pauses.add(count)
+        if count >= enough or len(after_pauses) > 1:
+            return True
+    return False
 
 
 def shows_its_steps(stretch: Stretch) -> bool:
@@ -103,12 +111,20 @@ def is_counted(stretch: Stretch) -> bool:
     return all(report.step is None for report in _in_top_form(stretch.reports))
 
 
+def _counts_from_zero(stretches: Sequence[Stretch], steps: int) -> bool:
+    """Whether every call has numbered its steps one lower than it was asked to."""
+    for stretch in stretches:
+        numbers = [r.step for r in _in_top_form(stretch.reports) if r.step is not None]
+        if numbers[:1] + numbers[-1:] != [stretch.step, (stretch.until or steps) - 1]:
+            return False
+    return True
+
+
 def _by_own_steps(reported: list[int], start: int, until: int, has_reported: bool) -> int:
     last = reported[-1] if has_reported else start
     stride = max((b - a for a, b in itertools.pairwise([0, *reported])), default=1)
-    counts_from_zero = has_reported and reported.count(start) > bool(start) and last == until - 1
     # One that reports every fifth step may have trained four more.
-    return max(last, until) if last + stride > until or counts_from_zero else max(last, 1)
+    return max(last, until) if last + stride > until else max(last, 1)
 
 
 def _numbered(stretch: Stretch, steps: int, names: Sequence[str]) -> list[Point]:

@@ -12,7 +12,8 @@ def doubt(snapshot: Snapshot) -> str | None:
     settings, entries = snapshot.settings, snapshot.record.entries
     results = (trial for trial in snapshot.trials if not trial.ruled_out)
     scores = {trial.number: trial.value for trial in results if trial.value is not None}
-    is_loss = "loss" in (settings.metric or "").casefold()  # which is never a percentage
+    name = (settings.metric or "").casefold()
+    is_loss = "loss" in name  # which is never a percentage
     if settings.trusts_scales or is_loss or not any(0 < score < 1 for score in scores.values()):
         return None
     small = {number for number, score in scores.items() if score <= 1}
@@ -21,9 +22,9 @@ def doubt(snapshot: Snapshot) -> str | None:
     trained = {n for n in scores if entries[n].owner and not entries[n].amendments}
     if not large or (trained & small and trained & large) or max(scores.values()) > 100:
         return None
-    if min(scores.values()) < 0 or _TELLING_RATIO * max(scores[n] for n in small) > max(
-        scores.values()
-    ):
+    # An accuracy is a fraction or a percentage, so any above 1 is in doubt.
+    ratio = 1 if "acc" in name else _TELLING_RATIO
+    if min(scores.values()) < 0 or ratio * max(scores[n] for n in small) > max(scores.values()):
         return None
     return (
         f"The scores of trials {quoted(sorted(large), 60)} may be percentages, and those of "

@@ -15,9 +15,7 @@ MAX_REPORTS = 10_000
 MAX_SHOWN = 300
 """The characters that are kept of a line that cannot be read."""
 _MAX_LABELS = 20  # that are remembered for each name
-_MAY_BE_ANOTHER_QUANTITY = re.compile(
-    r"(train|training|best|max|min|std|baseline|target|config)#?|(class|rank)(#|-?[0-9]+#?)"
-)
+_MAY_BE_ANOTHER_QUANTITY = re.compile(r"(train|best|max|min|std|baseline|target|config)#?|class#")
 """Words that put a closing line in doubt. They only ask, and never choose a value."""
 
 

@@ -107,7 +107,11 @@ _CHECKSUM_BYTES = len(_CHECKSUM % 0)
 
 
 def encode(event: Event) -> bytes:
-    fields: dict[str, Any] = {"kind": type(event).__name__.lower(), "trial": None, "time": event.time}
+    fields: dict[str, Any] = {
+        "kind": type(event).__name__.lower(),
+        "trial": None,
+        "time": event.time,
+    }
     if isinstance(event, Reported):
         reports = [(report.step, report.metrics, report.form) for report in event.reports]
         fields |= {"trial": event.trial, "reports": reports}
