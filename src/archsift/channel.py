@@ -56,9 +56,6 @@ def log(metrics: Mapping[str, Any] | None = None, /, *, step: Any = None, **name
 def send(line: bytes) -> None:
     """Pass a report to the search, if there is one.
 
-    Args:
-        line: The report, as `json_line` writes it.
-
     Raises:
         Stopped: The training runs in the search's own process, and is stopped early.
     """
@@ -72,20 +69,12 @@ def send(line: bytes) -> None:
 
 
 def json_line(record: object) -> bytes:
-    """One line of JSON, which keeps NaN and infinity.
-
-    Args:
-        record: Plain data, or a dataclass of it.
-    """
+    """One line of JSON, which keeps NaN and infinity."""
     return json.dumps(record, default=vars).encode() + b"\n"
 
 
 def as_number(value: Any) -> float | None:
-    """A value as a float, or None if it is not one number.
-
-    Args:
-        value: A Python or NumPy number, or a tensor that holds one. Text is no number.
-    """
+    """A value as a float, or None if it is not one number."""
     try:
         # `float` warns of a tensor that has a gradient, and `item` does not.
         plain = value.item() if hasattr(value, "item") else value
@@ -95,11 +84,7 @@ def as_number(value: Any) -> float | None:
 
 
 def as_step(value: Any) -> int | None:
-    """A value as a step, or None if it is not a whole number, 0 or more.
-
-    Args:
-        value: Anything that `as_number` takes.
-    """
+    """A value as a step, or None if it is not a whole number, 0 or more."""
     number = as_number(value)
     return int(number) if number is not None and number >= 0 and number.is_integer() else None
 
@@ -110,21 +95,13 @@ def destination() -> Hashable:
 
 
 def environment_for(path: str) -> dict[str, str]:
-    """The variables that make a training that this process starts log to a file.
-
-    Args:
-        path: The file's absolute path.
-    """
+    """The variables that make a training that this process starts log to a file."""
     return {FILE_VARIABLE: path, _INHERITED_VARIABLE: json.dumps(_launches())}
 
 
 @contextlib.contextmanager
 def redirected(receive: Callable[[bytes], None]) -> Iterator[None]:
-    """Meanwhile, hand over the lines that this thread logs.
-
-    Args:
-        receive: Gets each line. What it raises passes through `log`.
-    """
+    """Meanwhile, hand over the lines that this thread logs."""
     token = _inline.set((os.getpid(), receive))
     try:
         yield

@@ -27,12 +27,7 @@ class InputError(ArchsiftError, ValueError):
 
 
 class ArchError(InputError):
-    """An architecture cannot be read.
-
-    Args:
-        message: What is wrong with it.
-        index: Its place in the batch, from 0.
-    """
+    """An architecture cannot be read."""
 
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)
@@ -69,14 +64,6 @@ class MissingExtra(ArchsiftError, ImportError):
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency.
 
-    Args:
-        module: Its name, such as "ray".
-        extra: The extra of archsift that installs it.
-        purpose: What needs it, as the subject of the error's sentence.
-
-    Returns:
-        The module.
-
     Raises:
         MissingExtra: It cannot be imported.
     """
@@ -90,12 +77,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def quoted(value: object, width: int = 200) -> str:
-    """A value's `repr`, short enough for a message.
-
-    Args:
-        value: What the user gave.
-        width: The most characters to keep. Three dots stand for the rest.
-    """
+    """A value's `repr`, short enough for a message."""
     text = repr(value)
     return text if len(text) <= width else f"{text[:width]}..."
 
@@ -115,12 +97,7 @@ def did_you_mean(name: object, known: Iterable[str], likeness: float = 0.6) -> s
 
 
 def suggest(name: object, known: Iterable[object]) -> str:
-    """A sentence that offers the nearest known name and lists the others.
-
-    Args:
-        name: What the user wrote.
-        known: The names that exist.
-    """
+    """A sentence that offers the nearest known name and lists the others."""
     names = [str(option) for option in known]
     listed = ", ".join(names[:_MOST_NAMES_LISTED])
     more = ", ..." if len(names) > _MOST_NAMES_LISTED else ""
@@ -129,11 +106,6 @@ def suggest(name: object, known: Iterable[object]) -> str:
 
 def check_option(what: str, name: object, known: Collection[str]) -> None:
     """Refuse a name that is not among the known ones.
-
-    Args:
-        what: What it names, such as "strategy".
-        name: What the user gave.
-        known: The names that exist.
 
     Raises:
         InputError: It is unknown. The message offers the nearest.
@@ -146,9 +118,6 @@ def check_option(what: str, name: object, known: Collection[str]) -> None:
 def located(place: str) -> Iterator[None]:
     """Meanwhile, put a place before the message of any `InputError`.
 
-    Args:
-        place: Where the input stands, such as a file's name.
-
     Example:
         with located("space.toml"):
             check_count("depth", 3)
@@ -160,23 +129,12 @@ def located(place: str) -> Iterator[None]:
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that are not None.
-
-    Args:
-        **options: Values by name.
-    """
+    """The options that are not None."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def call_with(build: Callable[..., _Built], arguments: object) -> _Built:
     """Call a function or class with the keys of a file's table as its arguments.
-
-    Args:
-        build: What to call. Its signature says which keys there are.
-        arguments: The table.
-
-    Returns:
-        What `build` returns.
 
     Raises:
         InputError: It is no table, or a key is misspelled or missing.
@@ -197,12 +155,6 @@ def check_number(
 ) -> float:
     """A number within bounds, as a float.
 
-    Args:
-        what: Its name, for the message.
-        value: A Python or NumPy number.
-        least: The lowest that is allowed.
-        most: The highest that is allowed.
-
     Raises:
         InputError: It is no number, is NaN, or is out of bounds.
     """
@@ -213,12 +165,6 @@ def check_number(
 
 def check_count(what: str, value: object, least: int = 1, most: int | None = None) -> int:
     """A whole number within bounds, as an int.
-
-    Args:
-        what: Its name, for the message.
-        value: A Python or NumPy integer. True and False are refused.
-        least: The lowest that is allowed.
-        most: The highest that is allowed, or None for no limit.
 
     Raises:
         InputError: It is no whole number, or is out of bounds.

@@ -26,9 +26,6 @@ class _PlainUnpickler(pickle.Unpickler):
 def load_plain(file: IO[bytes]) -> Any:
     """Read a pickle of plain data: containers, numbers, text and NumPy arrays.
 
-    Args:
-        file: The pickle, open for reading bytes.
-
     Raises:
         UnpicklingError: It asks for any other class or function.
     """

@@ -169,7 +169,7 @@ def pause_resume_and_stop(address):
     curve = []
     assert run(0, 1).cause is run(1, 3).cause is None
     assert [folder.name for folder in Path("9").glob("state*")] == ["state-3"]
-    assert run(3, 5).cause is Cause.STOPPED
+    assert run(3, 5).cause is Cause.INTERRUPTED
     assert curve == [(1, "1.0"), (2, "3.0"), (3, "6.0"), (4, "nan"), (5, "nan")]
 
     too_large = run(3, 4, size=parcels.MAX_BYTES + 1)
@@ -186,12 +186,12 @@ def stop_lose_and_finish(address):
     runner, reports = runner_on(address), []
     training = runner.start(assign(0))
     outcome = training.follow(lambda news: (reports.extend(news), training.stop()))
-    assert (outcome.cause, reports[0].metrics["threads"]) == (Cause.STOPPED, 1)
+    assert (outcome.cause, reports[0].metrics["threads"]) == (Cause.INTERRUPTED, 1)
     assert Path("0/checkpoint").read_text() == "saved"
 
     queued = runner_on(archsift.Ray(address, cpus=64), workers=1).start(assign(1))
     queued.stop()
-    assert queued.follow(print).cause is Cause.STOPPED
+    assert queued.follow(print).cause is Cause.INTERRUPTED
 
     def kill_the_worker(news):
         reports.extend(news)

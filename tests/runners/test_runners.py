@@ -130,7 +130,7 @@ def test_a_stop_asks_first_and_the_same_token_trains_again():
     polite = "import signal, sys; signal.signal(15, lambda *_: sys.exit(print('saved=1')))" + GATED
     training = command(polite).start(assign())
     outcome = training.follow(lambda reports: training.stop())
-    assert (outcome.cause, outcome.metrics) == (Cause.STOPPED, {"score": 1, "saved": 1})
+    assert (outcome.cause, outcome.metrics) == (Cause.INTERRUPTED, {"score": 1, "saved": 1})
     Path("go").touch()
     outcome, scores = finish(command(GATED).start(assign()))
     assert (outcome.cause, scores, len(starts())) == (None, [1, 2], 2)
@@ -140,13 +140,13 @@ def test_a_stop_asks_first_and_the_same_token_trains_again():
 def test_a_function_can_be_stopped_straight_after_its_start(workers):
     training = runner_for(lambda trial: signal.pause(), SPACE, workers).start(assign())
     training.stop()
-    assert finish(training)[0].cause is Cause.STOPPED
+    assert finish(training)[0].cause is Cause.INTERRUPTED
 
 
 @linux_only
-@pytest.mark.parametrize("cause", [Cause.TIMEOUT, Cause.STOPPED])
+@pytest.mark.parametrize("cause", [Cause.TIMEOUT, Cause.INTERRUPTED])
 def test_the_whole_tree_is_ended_though_it_wipes_its_environment(cause):
-    stubborn = "trap '' TERM;" * (cause is Cause.STOPPED)
+    stubborn = "trap '' TERM;" * (cause is Cause.INTERRUPTED)
     script = f"""
     (setsid sleep 600 & echo $! >> starts)
     sleep 600 & echo $! >> starts
@@ -232,7 +232,7 @@ def test_a_killed_supervisor_loses_only_its_own_trial_and_frees_its_gpu(number):
 def test_an_adopted_training_can_be_stopped():
     process = abandon()
     training = command(GATED).start(assign())
-    assert training.follow(lambda reports: training.stop()).cause is Cause.STOPPED
+    assert training.follow(lambda reports: training.stop()).cause is Cause.INTERRUPTED
     assert not is_running(process.pid)
 
 

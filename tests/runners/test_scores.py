@@ -18,7 +18,7 @@ from archsift.cli.recording import read_result
 from archsift.runners import Assignment, Form, Outcome, Report, Trial
 from archsift.runners.factory import runner_for
 from archsift.runners.metrics.readers import OutputReader
-from archsift.runners.metrics.tracking import MAX_METRICS, Scores
+from archsift.runners.metrics.tracking import MAX_METRICS, MetricTracker
 
 CASES = Path(__file__).parents[3] / "shared" / "cases" / "outputs.jsonl"
 SPACE = archsift.ChoiceSpace({"log": [1, 2]})
@@ -29,7 +29,7 @@ TRACEBACK = 'Traceback:\n  File "a.py", line 3, in f\n    acc = 7\nValueError: a
 
 
 def read(output, size=1000, was_cut_short=False, **options):
-    scores, data = Scores(**options), output.encode()
+    scores, data = MetricTracker(**options), output.encode()
     reader = OutputReader(scores)
     for start in range(0, len(data), size):
         reader.feed(data[start : start + size])
@@ -247,7 +247,7 @@ def test_no_mix_of_reports_warnings_bars_and_torn_writes_gives_a_wrong_value():
 
 
 def test_endless_or_junk_output_takes_bounded_memory():
-    scores, rng = Scores(), np.random.default_rng(0)
+    scores, rng = MetricTracker(), np.random.default_rng(0)
     reader = OutputReader(scores)
     tracemalloc.start()
     for index in range(300):

@@ -7,9 +7,9 @@ import pytest
 
 import archsift
 from archsift.runners import Outcome, Runner
-from archsift.runners.handles import Finished
+from archsift.runners.trainings import Finished
 from archsift.search import STRATEGIES
-from archsift.study.scheduling.budget import Allowance, Request
+from archsift.study.scheduling.budget import BudgetLeft, Request
 
 SPACE = archsift.ChoiceSpace({"n": list(range(50))})
 
@@ -113,5 +113,5 @@ def test_whether_a_trial_can_end_in_time_goes_by_its_own_pace(clock):
         trial = study.ask()
         clock[0] += seconds_a_step * trial.until
         study.tell(trial, 0.5)
-    allowance = Allowance(study.snapshot(), Request(None, deadline=clock[0] + 500, max_time=1000))
-    assert [allowance.fits(15, number) for number in range(4)] == [True, True, True, False]
+    left = BudgetLeft(study.snapshot(), Request(None, deadline=clock[0] + 500, max_time=1000))
+    assert [left.fits(15, number) for number in range(4)] == [True, True, True, False]

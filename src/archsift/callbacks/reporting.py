@@ -26,12 +26,7 @@ def in_search() -> bool:
 
 
 def report_step(metrics: Mapping[str, Any], step: int) -> None:
-    """Report the metrics of one step of a training.
-
-    Args:
-        metrics: What the framework logged. Values that are not single numbers are left out.
-        step: The number of steps done, counted from 1.
-    """
+    """Report the metrics of one step of a training."""
     history = _history()
     history.trained = True
     if numbers := _numbers_in(metrics):

@@ -7,12 +7,7 @@ from archsift.callbacks.reporting import in_search
 
 
 def pauses_at(step: int, until: int | None) -> bool:
-    """Whether to end the training once `step` is done.
-
-    Args:
-        step: The number of steps done.
-        until: Where to end. With None, a command's variables tell.
-    """
+    """Whether to end the training once `step` is done."""
     if until is None:
         return will_pause(until) and step >= _variable("UNTIL")
     return step >= until

@@ -11,10 +11,7 @@ from archsift.runners.trial import UNNAMED, Metrics
 from archsift.spaces import Config, Genes, Space
 from archsift.study import Study
 from archsift.study.snapshot import Snapshot
-from archsift.study.storage.events import (
-    Amended,
-    Ended,
-)
+from archsift.study.storage.events import Amended, Ended
 from archsift.study.storage.sqlite import Store
 from archsift.tables.sheets import fold
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # each training's supervisor imports this package, and has no
 Listener = Callable[[Sequence[Report]], None]
 
 
-class Part(NamedTuple):
+class Fingerprint(NamedTuple):
     """A piece of code, or a file, that a training is given.
 
     Attributes:
@@ -38,7 +38,7 @@ class Assignment:
         token: Names the attempt.
         metric: The name of the score.
         only_adopts: Whether that attempt was begun by an earlier search. If nothing is left of it,
-            its outcome is `STOPPED`, since only the study knows from where it may train again.
+            its outcome is `INTERRUPTED`, since only the study knows from where it may train again.
     """
 
     trial: Trial
@@ -68,7 +68,7 @@ class Training(ABC):
     def stop(self) -> None:
         """Ask the training to end, without waiting. Any thread may call it, and so may `listener`.
 
-        `follow` then soon returns with the cause `STOPPED`, unless the training had finished.
+        `follow` then soon returns with the cause `INTERRUPTED`, unless the training had finished.
         """
 
     def kill(self) -> None:  # noqa: B027
@@ -93,16 +93,9 @@ class Runner(ABC):
 
     @abstractmethod
     def start(self, assignment: Assignment) -> Training:
-        """Start or adopt a training, without waiting for it.
+        """Start or adopt a training, without waiting for it."""
 
-        Args:
-            assignment: The trial, and the token of this attempt.
-
-        Returns:
-            A handle to follow or stop it.
-        """
-
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         """The code and the files that the scores depend on, as they are now, by name.
 
         Args:

@@ -67,10 +67,6 @@ def runner_for(
 def worker_device(gpus: Sequence[int | str], ray: Ray | str | None) -> str | None:
     """What the options give each worker.
 
-    Args:
-        gpus: This machine's GPUs for the workers.
-        ray: A cluster or its address, or None to train here.
-
     Returns:
         "gpu", "cpu", or None for whatever this machine has.
     """

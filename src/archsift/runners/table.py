@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from archsift.runners.base import Assignment, Runner, Training
-from archsift.runners.handles import Finished
+from archsift.runners.trainings import Finished
 from archsift.runners.trial import Cause, Outcome
 from archsift.tables import Results
 
@@ -29,9 +29,6 @@ class TableRunner(Runner):
 
     def require(self, columns: Iterable[str]) -> None:
         """Report these columns too, under these names.
-
-        Args:
-            columns: The names that the study uses.
 
         Raises:
             InputError: The table lacks one.

@@ -32,7 +32,7 @@ class Cause(enum.StrEnum):
         NOT_FINITE: Its score was NaN or infinite.
         UNREPORTED: It ended well, but without a metric that the study needs.
         LOST: Its supervisor or its machine died. That says nothing about the architecture.
-        STOPPED: It was interrupted, and runs again.
+        INTERRUPTED: It was interrupted, and runs again.
         PRUNED: It was ended early, because of what it reported.
         STEPS: It reported other steps than it was asked to train.
     """
@@ -45,7 +45,7 @@ class Cause(enum.StrEnum):
     NOT_FINITE = "not_finite"
     UNREPORTED = "unreported"
     LOST = "lost"
-    STOPPED = "stopped"
+    INTERRUPTED = "stopped"  # as it is stored
     PRUNED = "pruned"
     STEPS = "steps"
 

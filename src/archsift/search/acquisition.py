@@ -141,9 +141,9 @@ class _HypervolumeGain:
     def _optimistic_losses(self, x: Array, optimism: float, dtype: DTypeLike = float) -> Array:
         """Losses, on a scale where the best seen is -1 and the worst is 0."""
         columns = []
-        for (model, warp), own in zip(self._models, _FRONT_OPTIMISM, strict=False):
+        for (model, warp), share in zip(self._models, _FRONT_OPTIMISM, strict=False):
             mean, variance = model.belief(x, dtype)
-            columns.append(-warp.to_scores(mean + own * optimism * np.sqrt(variance)))
+            columns.append(-warp.to_scores(mean + share * optimism * np.sqrt(variance)))
         return (np.column_stack(columns) - self._worst) / self._span
 
 

@@ -59,16 +59,19 @@ class Contest:
     """
 
     def __init__(self, runs: Runs) -> None:
-        self._counts = np.array([len(own) for own in runs])
-        self._is_exact = self._counts.max() > 1 and all(min(own) == max(own) for own in runs)
+        self._counts = np.array([len(losses) for losses in runs])
+        self._is_exact = self._counts.max() > 1 and all(
+            min(losses) == max(losses) for losses in runs
+        )
         """Whether there are repeats, and each gave the very same loss."""
-        self._firsts = np.array([own[0] for own in runs], float)
+        self._firsts = np.array([losses[0] for losses in runs], float)
         self._centre, self._unit = float(np.median(self._firsts)), _rough_noise(runs)
-        scaled = [self._scaled(own) for own in runs]
+        scaled = [self._scaled(losses) for losses in runs]
         firsts, repeats = self._scaled(self._firsts), self._counts - 1
-        repeat_means = np.array([own[1:].sum() for own in scaled]) / np.maximum(repeats, 1)
+        repeat_means = np.array([losses[1:].sum() for losses in scaled]) / np.maximum(repeats, 1)
         scatter = [
-            np.square(own[1:] - mean).sum() for own, mean in zip(scaled, repeat_means, strict=True)
+            np.square(losses[1:] - mean).sum()
+            for losses, mean in zip(scaled, repeat_means, strict=True)
         ]
 
         # From here on, an array has a row for each point of the grid and a column a contender.
@@ -149,7 +152,7 @@ def _rough_noise(runs: Runs) -> float:
     distinct = np.unique(np.concatenate(runs))
     if len(distinct) == 1:
         return 1.0
-    deviations = [abs(loss - own[0]) for own in runs for loss in own[1:]]
+    deviations = [abs(loss - losses[0]) for losses in runs for loss in losses[1:]]
     gaps = np.diff(distinct)
     # Coarse scores, such as the accuracy on a small set, often repeat by chance.
     return float(max(np.median(deviations or gaps), gaps.min()))

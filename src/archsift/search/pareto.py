@@ -24,12 +24,12 @@ class OpenRegion:
     def __init__(self, points: Array, reference: Array) -> None:
         points = np.minimum(points[front(points)], reference)
         edges = [
-            np.r_[-np.inf, np.unique(np.r_[own, end])]
-            for own, end in zip(points.T[:-1], reference, strict=False)
+            np.r_[-np.inf, np.unique(np.r_[axis, end])]
+            for axis, end in zip(points.T[:-1], reference, strict=False)
         ]
-        cells = all_combinations([len(own) - 1 for own in edges]).T
+        cells = all_combinations([len(axis) - 1 for axis in edges]).T
         self._low, self._high = (
-            np.array([own[cell + side] for own, cell in zip(edges, cells, strict=True)])
+            np.array([axis[cell + side] for axis, cell in zip(edges, cells, strict=True)])
             for side in (0, 1)
         )
         covers = (points[:, :-1, None] <= self._low).all(1)
@@ -38,8 +38,8 @@ class OpenRegion:
     def gain(self, points: Array) -> Array:
         """The hypervolume that each point would add."""
         volumes = np.maximum(self._roof - points[:, -1:], 0)
-        for own, low, high in zip(points.T, self._low, self._high, strict=False):
-            volumes *= np.maximum(high - np.maximum(own[:, None], low), 0)
+        for axis, low, high in zip(points.T, self._low, self._high, strict=False):
+            volumes *= np.maximum(high - np.maximum(axis[:, None], low), 0)
         return volumes.sum(1)
 
 

@@ -23,8 +23,8 @@ def with_hints(encoder: Encoder, priors: Sequence[Prior]) -> Encoder:
     for prior in priors:
         x = np.nan_to_num(encoder.rough(prior.genes))  # what cannot be built has no facts
         # Signed as the search's own models have them.
-        targets = {loss_name(index): -own for index, own in enumerate(prior.objectives.T)}
-        targets |= {limit_name(index): own for index, own in enumerate(prior.excesses.T)}
+        targets = {loss_name(index): -column for index, column in enumerate(prior.objectives.T)}
+        targets |= {limit_name(index): column for index, column in enumerate(prior.excesses.T)}
         for name, values in targets.items():
             if len(rows := lowest_and_spread(-values, _MOST_RESULTS)):
                 process = _fit(encoder, x[rows], values[rows], prior.noisiness[rows])

@@ -12,7 +12,6 @@ from archsift.runners.trial import UNNAMED, Form, Metrics, Report, metrics_in
 from archsift.spaces import Config, Genes
 from archsift.study import owners
 from archsift.study.metric_names import named, respelled
-from archsift.study.progress import NO_PROGRESS, progress_of, step_reached
 from archsift.study.settings import Settings, check_direction
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
@@ -30,7 +29,8 @@ from archsift.study.storage.events import (
     Started,
 )
 from archsift.study.storage.record import Entry
-from archsift.study.trial_state import judge
+from archsift.study.trial_state import status_of
+from archsift.study.trial_steps import NO_PROGRESS, progress_of, step_reached
 
 _SPOILING = (Cause.NOT_FINITE, Cause.STEPS, Cause.UNREPORTED)
 _log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
 def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None) -> list[Event]:
     told = _find(snapshot, trial)
     if told.state not in ("running", "waiting"):
-        running = [own.number for own in snapshot.in_state("running")]
+        running = [other.number for other in snapshot.in_state("running")]
         raise InputError(
             f"Trial {told.number} is {told.state}. To change its result, amend it. "
             f"The running ones: {quoted(running)}."
@@ -205,7 +205,7 @@ def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None
 def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Retried]:
     if trials is None:
         trials = [t for t in snapshot.in_state("failed") if t.origin != "added" and not t.ruled_out]
-    chosen = {trial.number: trial for trial in (_find(snapshot, own) for own in trials)}
+    chosen = {trial.number: trial for trial in (_find(snapshot, listed) for listed in trials)}
     idle = {trial.number for trial in (*snapshot.untold, *owners.interrupted(snapshot))}
     for number, trial in chosen.items():
         if trial.state in ("complete", "paused"):
@@ -230,7 +230,8 @@ def deletable(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[
     if trials is None:
         return [p for t in snapshot.trials for p in folders.leftovers(t, t.state == "stopped")]
     paths = []
-    for trial in {own.number: own for own in (_find(snapshot, t) for t in trials)}.values():
+    for number in dict.fromkeys(_find(snapshot, listed).number for listed in trials):
+        trial = snapshot.trials[number]
         if trial.state in ("running", "waiting", "paused"):
             raise InputError(f"Trial {trial.number} is {trial.state}, and needs its files.")
         paths += folders.leftovers(trial, with_latest=True)
@@ -259,8 +260,10 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
         steps = snapshot.settings.steps if entry.counts_steps else None
         progress = progress_of(mended, steps, snapshot.reported_names) if steps else NO_PROGRESS
         first_metric = snapshot.record.first_metric
-        verdict = judge(mended, snapshot.settings, snapshot.goal.measured, first_metric, progress)
-        if verdict.state != "complete" or (entry.is_forgotten and score not in metrics):
+        status = status_of(
+            mended, snapshot.settings, snapshot.goal.measured, first_metric, progress
+        )
+        if status.state != "complete" or (entry.is_forgotten and score not in metrics):
             raise InputError(
                 f"Trial {trial.number} is {trial.state}. To make it count, amend its score, "
                 f"{quoted(score) if score else 'as a bare number'}. Got {quoted(result)}."
@@ -290,7 +293,7 @@ def _outcome(snapshot: Snapshot, entry: Entry, result: Any, failed: str | None) 
     if not outcome.metrics and not isinstance(result, Mapping):
         raise InputError(f"A result must be a number or a dict of numbers, not {quoted(result)}.")
     told = entry._replace(stretch=entry.stretch._replace(outcome=outcome), is_forgotten=False)
-    verdict = judge(told, snapshot.settings, snapshot.goal.measured, UNNAMED)
-    if verdict.cause == Cause.UNREPORTED:
-        raise InputError(verdict.reason)
+    status = status_of(told, snapshot.settings, snapshot.goal.measured, UNNAMED)
+    if status.cause == Cause.UNREPORTED:
+        raise InputError(status.reason)
     return outcome

@@ -16,10 +16,7 @@ from archsift.spaces.constraints.limits import Predicate
 from archsift.spaces.loading import has_own_facts, redefined_facts
 from archsift.study import edits, units
 from archsift.study.snapshot import Snapshot
-from archsift.study.storage.events import (
-    Event,
-    Reported,
-)
+from archsift.study.storage.events import Event, Reported
 from archsift.study.storage.record import Record
 from archsift.study.storage.sqlite import FILE_NAME, Store
 

@@ -31,13 +31,13 @@ class Margins:
     """
 
     def __init__(self, snapshot: Snapshot, runs: Sequence[Sequence[Trial]]) -> None:
-        self._snapshot, self._runs = snapshot, [run for own in runs for run in own]
-        repeated = [snapshot.goal.excesses(own) for own in runs if len(own) > 1]
+        self._snapshot, self._runs = snapshot, [run for group in runs for run in group]
+        repeated = [snapshot.goal.excesses(group) for group in runs if len(group) > 1]
         # A time varies by a share of itself, so one that is far past the limit varies more.
-        shares = [own / np.maximum(1 + own.mean(0), 1) for own in repeated]
-        shares = [own for own in shares if np.isfinite(own).all()]
-        squares = sum((((own - own[0]).var(0) * len(own)) for own in shares), np.zeros(1))
-        repeats = sum(len(own) - 1 for own in shares)
+        shares = [group / np.maximum(1 + group.mean(0), 1) for group in repeated]
+        shares = [group for group in shares if np.isfinite(group).all()]
+        squares = sum((((group - group[0]).var(0) * len(group)) for group in shares), np.zeros(1))
+        repeats = sum(len(group) - 1 for group in shares)
         self.is_known = repeats > 0 and any(run.origin == "remeasuring" for run in self._runs)
         # A few repeats may agree by chance, unless they agree to the last digit.
         pooled = np.sqrt((squares + _ASSUMED_NOISE**2) / (repeats + 1))
@@ -50,18 +50,18 @@ class Margins:
 
     def are_sure(self, means: Sequence[Trial], further_runs: int = 0) -> Array:
         """Which are clear of every limit, or would be if so many more runs went as expected."""
-        own = self._snapshot.goal.excesses(means)
+        measured = self._snapshot.goal.excesses(means)
         runs = np.array([[mean.runs] for mean in means]).reshape(-1, 1)
         later = np.maximum(np.minimum(runs + further_runs, _MOST_RUNS), runs)
         if not self.is_known or not self._noise.any() or not can_encode(self._snapshot.goal.cover):
-            return (own + _SURE * self._noise / np.sqrt(later) <= 0).all(1)
+            return (measured + _SURE * self._noise / np.sqrt(later) <= 0).all(1)
         # Similar architectures tell whether a measurement was lucky, as far as they agree.
         rows = [mean.number for mean in means]
         expected, doubt, scatter = (part[rows] for part in self._by_neighbours)
         noise = self._noise**2
         particular = np.maximum(scatter - noise, 0) + 1e-12
         weight = particular / (particular + noise / runs)
-        estimate = expected + weight * (own - expected)
+        estimate = expected + weight * (measured - expected)
         variance = doubt * (1 - weight) ** 2 + weight * noise / runs
         variance = variance * noise / (noise + variance * (later - runs) + 1e-300)
         return (estimate + _SURE * np.sqrt(variance) <= 0).all(1)

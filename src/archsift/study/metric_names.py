@@ -8,7 +8,11 @@ from archsift.tables.sheets import fold
 
 def named(metrics: Metrics, name: str) -> Metrics:
     """With a bare number under `name`."""
-    return {own or name: value for own, value in metrics.items()} if UNNAMED in metrics else metrics
+    return (
+        {reported or name: value for reported, value in metrics.items()}
+        if UNNAMED in metrics
+        else metrics
+    )
 
 
 def respelled(metrics: Metrics, names: Sequence[str]) -> Metrics:

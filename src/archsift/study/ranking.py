@@ -61,7 +61,7 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
     """
     trials, keys, goal = snapshot.trials[:end], snapshot.keys, snapshot.goal
     runs = _runs_by_key(snapshot, end)
-    means = {key: mean for key, own in runs.items() if (mean := _mean(own))}
+    means = {key: mean for key, group in runs.items() if (mean := _mean(group))}
     finalists = set(means)
     if confirming := [trial.number for trial in trials if trial.origin == "confirming"]:
         after = confirming[-1] + 1
@@ -79,9 +79,9 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
             key in doubtful,
             key not in finalists,
             _failure_share(runs[key]),
-            own,
+            loss,
         )
-        for (key, mean), own in zip(means.items(), losses, strict=True)
+        for (key, mean), loss in zip(means.items(), losses, strict=True)
     }
     return [means[key] for key in sorted(means, key=places.__getitem__)]
 
@@ -167,17 +167,21 @@ def room_to_leave(snapshot: Snapshot) -> Array | float:
 
 def _margins(snapshot: Snapshot, runs: dict[bytes, list[Trial]]) -> Margins:
     limited = runs.values() if snapshot.goal.has_measured_limits else ()
-    return Margins(snapshot, [[run for run in own if run.state == "complete"] for own in limited])
+    return Margins(
+        snapshot, [[run for run in group if run.state == "complete"] for group in limited]
+    )
 
 
 def _contenders(snapshot: Snapshot) -> tuple[list[Trial], list[list[float]]]:
     """The winner and then the leaders that may be better, with the losses of their runs."""
     runs, sign, allowed = _runs_by_key(snapshot), snapshot.goal.sign, leaders(snapshot)
     own_runs = [runs[snapshot.keys[trial.number]] for trial in allowed]
-    scores = [[run.value for run in own if run.value is not None] for own in own_runs]
-    losses = [np.clip(np.multiply(-sign, own), -_DIVERGED, _DIVERGED).tolist() for own in scores]
+    scores = [[run.value for run in group if run.value is not None] for group in own_runs]
+    losses = [
+        np.clip(np.multiply(-sign, group), -_DIVERGED, _DIVERGED).tolist() for group in scores
+    ]
     # No score would make up for failing more often than the winner.
-    shares = [_failure_share(own) for own in own_runs]
+    shares = [_failure_share(group) for group in own_runs]
     steady = [row for row, share in enumerate(shares) if share <= shares[0]]
     rows = [steady[place] for place in field([losses[row] for row in steady])]
     return [allowed[row] for row in rows], [losses[row] for row in rows]

@@ -133,11 +133,7 @@ class Settings:
         return self.resumable and not self.ignores_until
 
     def judges_like(self, other: "Settings") -> bool:
-        """Whether both give every trial the same verdict.
-
-        Args:
-            other: The settings to compare with.
-        """
+        """Whether both give every trial the same verdict."""
         names = vars(self).keys() - _NO_BEARING_ON_VERDICTS
         return all(getattr(self, name) == getattr(other, name) for name in names)
 
@@ -145,15 +141,12 @@ class Settings:
 # Settings are made anew at every write, so the priors' thousands of results are not gone through.
 _DeclaredTypes = msgspec.defstruct(
     "_DeclaredTypes",
-    [(own.name, own.type) for own in dataclasses.fields(Settings) if own.name != "priors"],
+    [(field.name, field.type) for field in dataclasses.fields(Settings) if field.name != "priors"],
 )
 
 
 def usual_direction(metric: str) -> str | None:
     """The direction that a metric's name plainly has.
-
-    Args:
-        metric: A name such as "val_loss".
 
     Returns:
         "maximize" or "minimize", or None if the name leaves any doubt.
@@ -171,10 +164,6 @@ def usual_direction(metric: str) -> str | None:
 def check_direction(metric: str, assumed: str = "maximize") -> None:
     """Refuse to assume a direction that the metric's name speaks against.
 
-    Args:
-        metric: The name of the score.
-        assumed: The direction that would be taken, "maximize" or "minimize".
-
     Raises:
         InputError: The name usually has the other direction.
     """
@@ -189,10 +178,6 @@ def objective_settings(
     objectives: Mapping[str, str] | None, chosen: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The settings that a study's objectives stand for. The first objective is its score.
-
-    Args:
-        objectives: The direction of each of 1 to 3 metrics, or None.
-        chosen: The other settings that the user gave, by name.
 
     Returns:
         `metric`, `direction` and `other_objectives`, or nothing without objectives.

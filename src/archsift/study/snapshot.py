@@ -19,14 +19,11 @@ from archsift.spaces.base import check_space
 from archsift.spaces.constraints.limits import Predicate
 from archsift.spaces.projection.revision import carry_over
 from archsift.study.goal import Goal, Known
-from archsift.study.progress import NO_PROGRESS, progress_of
 from archsift.study.settings import Settings
-from archsift.study.storage.events import (
-    Event,
-    StudyEvent,
-)
+from archsift.study.storage.events import Event, StudyEvent
 from archsift.study.storage.record import Entry, Record
-from archsift.study.trial_state import judge
+from archsift.study.trial_state import status_of
+from archsift.study.trial_steps import NO_PROGRESS, progress_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,7 +108,9 @@ class Snapshot:
     def usual_form(self) -> int:
         """The form in which the latest whole stretch reported its score."""
         stretches = (entry.stretch for entry in reversed(self.record.entries))
-        return next((own.form for own in stretches if own.has_ended_well and own.reports), 0)
+        return next(
+            (stretch.form for stretch in stretches if stretch.has_ended_well and stretch.reports), 0
+        )
 
     @property
     def reported_names(self) -> list[str]:
@@ -152,7 +151,7 @@ class Snapshot:
         if not len(genes):
             return self
         known = self.goal.known(genes, inside)
-        trials = [self._trial(number, own) for number, own in enumerate(known, len(self.trials))]
+        trials = [self._trial(number, one) for number, one in enumerate(known, len(self.trials))]
         return dataclasses.replace(
             self,
             genes=np.concatenate([self.genes, genes]),
@@ -167,9 +166,9 @@ class Snapshot:
         progress = NO_PROGRESS
         if steps and entry.counts_steps:
             progress = progress_of(entry, steps, self.reported_names)
-        verdict = judge(entry, self.settings, goal.measured, self.record.first_metric, progress)
+        status = status_of(entry, self.settings, goal.measured, self.record.first_metric, progress)
         facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
-        finite = {name: v for name, v in verdict.metrics.items() if name and math.isfinite(v)}
+        finite = {name: v for name, v in status.metrics.items() if name and math.isfinite(v)}
         is_unwanted = not known.allowed or (goal.lacks_predicates and not entry.allowed)
         is_unwanted = is_unwanted or goal.breaks_a_rule(known, facts | known.facts)
         return Trial(
@@ -178,11 +177,11 @@ class Snapshot:
             known.config,
             entry.seed,
             self.folder / f"trials/{number}",
-            verdict.state,
-            value=verdict.metrics[score] if verdict.state == "complete" else None,
+            status.state,
+            value=status.metrics[score] if status.state == "complete" else None,
             metrics=facts | known.facts | finite,
-            reason=verdict.reason,
-            cause=verdict.cause,
+            reason=status.reason,
+            cause=status.cause,
             predicted=entry.predicted,
             origin=entry.origin,
             started=entry.started,

@@ -26,10 +26,7 @@ from archsift.study.scheduling.budget import Request
 from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
 from archsift.study.storage import folders
-from archsift.study.storage.events import (
-    Ended,
-    Retried,
-)
+from archsift.study.storage.events import Ended, Retried
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from archsift.errors import InputError, quoted
-from archsift.runners.base import Part
+from archsift.runners.base import Fingerprint
 from archsift.study import edits, owners
 from archsift.study.snapshot import Snapshot
-from archsift.study.storage.events import (
-    Event,
-)
+from archsift.study.storage.events import Event
 
-Parts = Mapping[str, Part]
+Fingerprints = Mapping[str, Fingerprint]
 
 
-def take_up(snapshot: Snapshot, source: str | None, parts: Parts, same_task: bool) -> list[Event]:
+def take_up(
+    snapshot: Snapshot, source: str | None, parts: Fingerprints, same_task: bool
+) -> list[Event]:
     """Before a training starts. Raises `InputError` if its score would mix with other ones."""
     stored = snapshot.settings
     under_way = [t for t in snapshot.in_state("running") if owners.is_being_trained(snapshot, t)]
@@ -50,7 +50,9 @@ def take_up(snapshot: Snapshot, source: str | None, parts: Parts, same_task: boo
     return events + [edits.retried(snapshot, trial, is_spoiled=True) for trial in unfinished]
 
 
-def after_training(snapshot: Snapshot, before: Parts, after: Parts, is_whole: bool) -> list[Event]:
+def after_training(
+    snapshot: Snapshot, before: Fingerprints, after: Fingerprints, is_whole: bool
+) -> list[Event]:
     """Learn from what a training changed and left alone. `is_whole` if it ran to its end."""
     seen, _ = _observed(snapshot, after, is_training=True)
     uses, digests = seen["uses"], seen["scripts"]
@@ -66,7 +68,7 @@ def after_training(snapshot: Snapshot, before: Parts, after: Parts, is_whole: bo
     return edits.configure(snapshot.record.settings, seen)
 
 
-def was_of_another_task(snapshot: Snapshot, before: Parts) -> bool:
+def was_of_another_task(snapshot: Snapshot, before: Fingerprints) -> bool:
     """Whether a training began after an edit that only its own run has shown to be one."""
     stored = snapshot.settings
     read = (name for name in before if stored.uses.get(name) == "read")
@@ -74,7 +76,7 @@ def was_of_another_task(snapshot: Snapshot, before: Parts) -> bool:
 
 
 def _observed(
-    snapshot: Snapshot, parts: Parts, is_training: bool
+    snapshot: Snapshot, parts: Fingerprints, is_training: bool
 ) -> tuple[dict[str, Any], list[str]]:
     """The settings with all that is new, and the parts that were edited.
 

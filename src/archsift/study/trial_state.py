@@ -8,40 +8,40 @@ from archsift.errors import did_you_mean, quoted
 from archsift.runners import Cause, Outcome
 from archsift.runners.trial import UNNAMED, Metrics, State
 from archsift.study.metric_names import named, respelled
-from archsift.study.progress import NO_PROGRESS, Progress
 from archsift.study.settings import Settings
 from archsift.study.storage.record import Entry
+from archsift.study.trial_steps import NO_PROGRESS, TrialSteps
 from archsift.tables.sheets import fold
 
 # A training that takes its machine down every time is at fault after all.
 _MOST_LOSSES = 5
 
 
-class Verdict(NamedTuple):
+class Status(NamedTuple):
     state: State
     metrics: Metrics
     cause: Cause | None = None
     reason: str | None = None
 
 
-def judge(
+def status_of(
     entry: Entry,
     settings: Settings,
     measured: Sequence[str],
     bare_name: str,
-    progress: Progress = NO_PROGRESS,
-) -> Verdict:
+    progress: TrialSteps = NO_PROGRESS,
+) -> Status:
     """`measured` are the goal's metrics beside the score. A bare number counts as `bare_name`."""
     outcome, score = entry.outcome, settings.metric or UNNAMED
-    so_far = {name: value for _, own in progress.points for name, value in own.items()}
+    so_far = {name: value for _, point in progress.points for name, value in point.items()}
     if outcome is None:
         state: State = "running" if entry.is_running else "waiting"
-        return Verdict("forgotten" if entry.is_forgotten else state, so_far)
+        return Status("forgotten" if entry.is_forgotten else state, so_far)
     names = [score, *measured]
     amended = respelled(named(entry.amendments, bare_name), names)
     reported = respelled(named(outcome.metrics, bare_name), names)
     # What it printed after it was told to stop was not judged.
-    if outcome.cause in (Cause.PRUNED, Cause.STOPPED):
+    if outcome.cause in (Cause.PRUNED, Cause.INTERRUPTED):
         reported = so_far
     elif progress.is_finished and progress.step == entry.stretch.step:
         reported = so_far | reported  # it had ended itself at its last pause
@@ -53,22 +53,22 @@ def judge(
     earlier = {n: v for n, v in so_far.items() if n != score and n not in outcome.unreadable}
     metrics = earlier | reported | respelled(amended, list(reported))
     if entry.is_forgotten:
-        return Verdict("forgotten", metrics)
+        return Status("forgotten", metrics)
     if score in amended:
-        return Verdict("complete", metrics)
+        return Status("complete", metrics)
     return _by_ending(entry, outcome, metrics, names, progress)
 
 
 def _by_ending(
-    entry: Entry, outcome: Outcome, metrics: Metrics, names: Sequence[str], progress: Progress
-) -> Verdict:
+    entry: Entry, outcome: Outcome, metrics: Metrics, names: Sequence[str], progress: TrialSteps
+) -> Status:
     may_run_again = outcome.cause == Cause.LOST and entry.times_lost < _MOST_LOSSES
-    if outcome.cause == Cause.STOPPED or may_run_again:
-        return Verdict("waiting", {})
+    if outcome.cause == Cause.INTERRUPTED or may_run_again:
+        return Status("waiting", {})
     if outcome.cause not in (None, Cause.PRUNED):
-        return Verdict("failed", metrics, outcome.cause, outcome.message)
+        return Status("failed", metrics, outcome.cause, outcome.message)
     if progress.fault:
-        return Verdict("failed", metrics, Cause.STEPS, progress.fault)
+        return Status("failed", metrics, Cause.STEPS, progress.fault)
     score, *measured = names
     is_at_end = not outcome.cause and (entry.stretch.until is None or progress.is_finished)
     # A limit that came after the training began does not fail it.
@@ -80,18 +80,18 @@ def _by_ending(
                 if is_at_end
                 else f" It is needed at each pause: here step {entry.stretch.until}."
             )
-            return Verdict("failed", metrics, Cause.UNREPORTED, _unreported(name, outcome) + when)
+            return Status("failed", metrics, Cause.UNREPORTED, _unreported(name, outcome) + when)
         if not math.isfinite(metrics.get(name, 0)):
             reason = f"{name or 'The result'} was {metrics[name]}."
-            return Verdict("failed", metrics, Cause.NOT_FINITE, reason)
+            return Status("failed", metrics, Cause.NOT_FINITE, reason)
     if is_at_end:
-        return Verdict("complete", metrics)
+        return Status("complete", metrics)
     is_over = outcome.cause or entry.is_dropped or entry.origin == "control"
-    return Verdict("stopped" if is_over else "paused", metrics)
+    return Status("stopped" if is_over else "paused", metrics)
 
 
 def _best(
-    last: float, outcome: Outcome, progress: Progress, settings: Settings, bare_name: str
+    last: float, outcome: Outcome, progress: TrialSteps, settings: Settings, bare_name: str
 ) -> float:
     score, is_rising = settings.metric or UNNAMED, settings.direction == "maximize"
     extremes = respelled(
@@ -102,8 +102,8 @@ def _best(
 
 
 def _unreported(name: str, outcome: Outcome) -> str:
-    for own, line in outcome.unreadable.items():
-        if fold(own) == fold(name):
+    for spelling, line in outcome.unreadable.items():
+        if fold(spelling) == fold(name):
             return (
                 f"The last mention of {name!r} cannot be read for certain: {quoted(line)}. "
                 f"Print it alone, as {name}=0.93, or call archsift.log. "

@@ -100,9 +100,9 @@ class Assessor:
         return similarity(distances, width).sub_(_WEAK_EDGE).relu_().mul_(self._graph)
 
 
-def _convolve(edges: Tensor, own: Tensor, neighbours: Tensor) -> Tensor:
+def _convolve(edges: Tensor, nodes: Tensor, neighbours: Tensor) -> Tensor:
     """The weighted mean of a node and its neighbours."""
-    return (own + edges @ neighbours) / (1 + edges.sum(1, keepdim=True))
+    return (nodes + edges @ neighbours) / (1 + edges.sum(1, keepdim=True))
 
 
 def _graph_width(distances: Tensor) -> float:

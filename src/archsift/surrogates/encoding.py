@@ -64,8 +64,10 @@ class Encoder:
         # The options of a choice share one scale. Else those that happened to be rare in the
         # sample would look the most novel, and every search would try them first.
         centre, deviation = (
-            np.where(is_of_a_choice, _group_means(own[self._kept], self.groups), own[self._kept])
-            for own in (centre, deviation)
+            np.where(
+                is_of_a_choice, _group_means(values[self._kept], self.groups), values[self._kept]
+            )
+            for values in (centre, deviation)
         )
         self._centre = centre.astype(np.float32)
         self._scale = (1 / np.maximum(deviation, 1e-30)).astype(np.float32)
@@ -149,4 +151,6 @@ def _with_outside(inside: Genes, outside: Genes) -> Genes:
     if not len(outside):
         return inside
     count = min(max(len(inside), len(outside)), _MOST_OUTSIDE)
-    return np.concatenate([own[np.arange(count) * len(own) // count] for own in (inside, outside)])
+    return np.concatenate(
+        [values[np.arange(count) * len(values) // count] for values in (inside, outside)]
+    )

@@ -158,9 +158,12 @@ class FactEstimator:
         excess = np.full(_WALKERS, np.inf)
         for _ in range(_WALK_STEPS):
             moved = self._space.canonical(self._space.mutate(walkers, rng))
-            own = self._excess(moved, self._predict(fits, moved))
-            is_no_worse = own <= excess
-            walkers[is_no_worse], excess[is_no_worse] = moved[is_no_worse], own[is_no_worse]
+            moved_excess = self._excess(moved, self._predict(fits, moved))
+            is_no_worse = moved_excess <= excess
+            walkers[is_no_worse], excess[is_no_worse] = (
+                moved[is_no_worse],
+                moved_excess[is_no_worse],
+            )
         return self._space.distinct(walkers[np.argsort(excess, kind="stable")])[:_ROUND]
 
     def _built(self, genes: Genes) -> tuple[Genes, Facts]:

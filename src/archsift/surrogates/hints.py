@@ -34,8 +34,8 @@ class HintedEncoder(Encoder):
 
     def __init__(self, plain: Encoder, processes: Mapping[str, Sequence[GaussianProcess]]) -> None:
         vars(self).update(vars(plain))
-        self._processes = [process for own in processes.values() for process in own]
-        self._targets = np.repeat(list(processes), [len(own) for own in processes.values()])
+        self._processes = [process for fitted in processes.values() for process in fitted]
+        self._targets = np.repeat(list(processes), [len(fitted) for fitted in processes.values()])
         self.unlabelled = self._with_hints(plain.unlabelled)
 
     def hints_at(self, target: str) -> Array:

@@ -79,7 +79,7 @@ class Kernel:
 
     def mean_square_distances(self, x: Array, others: Array, dtype: DTypeLike) -> Array:
         """Shape (len(x), len(others)). The mean is over unscaled features, by their weights."""
-        a, b = (Kernel.scale(self, own, dtype) for own in (x, others))
+        a, b = (Kernel.scale(self, rows, dtype) for rows in (x, others))
         return _squared_distances(a @ b.T, a, b) / float(self.weights.sum())
 
     def variance(self, a: Array) -> Array:

@@ -124,10 +124,6 @@ def _is_spread(value: Any) -> bool:
 def check_overrides(command: Sequence[str], space: Space) -> None:
     """Refuse now, and not in the midst of a search, a value that Hydra cannot be given.
 
-    Args:
-        command: The arguments, with placeholders.
-        space: The space whose options are tried.
-
     Raises:
         InputError: An option cannot be written in Hydra's grammar.
     """
@@ -162,18 +158,10 @@ def _with_flag(flag: str, value: Any) -> list[str]:
 
 
 def names_in(argument: str) -> set[str]:
-    """The names of an argument's placeholders.
-
-    Args:
-        argument: One word of a command, such as "--size={width}x{height}".
-    """
+    """The names of an argument's placeholders."""
     return {match["name"] for match in _PLACEHOLDER.finditer(argument) if match["name"]}
 
 
 def as_text(value: Any) -> str:
-    """A value as a command gets it: text as it is, and anything else as compact JSON.
-
-    Args:
-        value: A choice's value.
-    """
+    """A value as a command gets it: text as it is, and anything else as compact JSON."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -25,9 +25,6 @@ _MISSING = "???"
 def override_value(value: Any) -> str:
     """What Hydra reads as `value`. Text has quotes only where Hydra needs them.
 
-    Args:
-        value: A choice's value: text, a number, a boolean, None, or a list or dict of those.
-
     Raises:
         InputError: Hydra has no way to write the value.
     """
@@ -38,12 +35,7 @@ def override_value(value: Any) -> str:
 
 
 def in_quotes(text: str, quote: str = '"') -> str:
-    """Text that neither Hydra nor OmegaConf's interpolation will alter.
-
-    Args:
-        text: What the script is to get.
-        quote: The quotation mark, single or double.
-    """
+    """Text that neither Hydra nor OmegaConf's interpolation will alter."""
     # Both take backslashes as they are, but for those just before what is escaped.
     text = _INTERPOLATION.sub(r"\1\1\\${", text)
 
@@ -58,7 +50,7 @@ def _element(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(_element, value)) + "]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_key(key)}:{_element(own)}" for key, own in value.items()) + "}"
+        return "{" + ",".join(f"{_key(key)}:{_element(item)}" for key, item in value.items()) + "}"
     if value == _MISSING:
         raise InputError(f"Hydra takes the text {_MISSING} for a missing value.")
     return in_quotes(value) if isinstance(value, str) else json.dumps(value)

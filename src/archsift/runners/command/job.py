@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from archsift.errors import InputError, suggest
-from archsift.runners.base import Assignment, Part
+from archsift.runners.base import Assignment, Fingerprint
 from archsift.runners.command.arguments import Blocks, as_text, check_overrides, fill, names_in
-from archsift.runners.fingerprints.files import Scripts
+from archsift.runners.fingerprints.files import FileFingerprints
 from archsift.runners.local.attempt_files import write_config
 from archsift.runners.local.job import Job, Launch
 from archsift.runners.trial import Trial, as_number
@@ -26,10 +26,6 @@ _log = logging.getLogger(__name__)
 
 class CommandJobs:
     """Makes a command's job for each trial.
-
-    Args:
-        command: The program and its arguments, with placeholders such as "{depth}".
-        space: Serves only to refuse a bad command before any trial.
 
     Raises:
         InputError: A placeholder is unknown, or two values would share an environment variable.
@@ -58,7 +54,7 @@ class CommandJobs:
                 f"For literal braces, write {{{{{name}}}}}."
             )
         check_overrides(self._command, space)
-        self._scripts = Scripts(_spellings(self._command, space), Path.cwd())
+        self._scripts = FileFingerprints(_spellings(self._command, space), Path.cwd())
         unused = _not_carried(space, used) if columns else ["arch"]
         if unused and not used & {"arch", "config"}:
             _log.warning(
@@ -68,9 +64,6 @@ class CommandJobs:
 
     def job_for(self, assignment: Assignment) -> Job:
         """The command with one trial's choices.
-
-        Args:
-            assignment: The trial, its space and its metric.
 
         Raises:
             InputError: The command has a placeholder for steps, and the study has none.
@@ -88,7 +81,7 @@ class CommandJobs:
         apart = {*_BUILT_IN, *_OF_STEPS, *fields} - plain_choices
         return _CommandJob(self._command, choices, apart, assignment.metric)
 
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         return self._scripts.parts(study)
 
 
@@ -124,7 +117,9 @@ def _spellings(command: Sequence[str], space: Space) -> list[str]:
             choice = fields[name].choice
             options = choice.options if isinstance(choice, Options) else ()
             words += [
-                argument.replace(f"{{{name}}}", own) for own in options if isinstance(own, str)
+                argument.replace(f"{{{name}}}", option)
+                for option in options
+                if isinstance(option, str)
             ]
     return words
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from archsift.runners.base import Part
+from archsift.runners.base import Fingerprint
 from archsift.runners.fingerprints.python_source import Import, read_python
 
 # Every file is looked at before every trial, so higher bounds would slow each one.
@@ -42,22 +42,17 @@ class _Content(NamedTuple):
     """Those of a shell script."""
 
 
-class Scripts:
-    """The files and folders that some words name, and the local files that those run or import.
-
-    Args:
-        words: A command's arguments, or other texts that may be paths.
-        workdir: The folder that the training runs in.
-    """
+class FileFingerprints:
+    """The files and folders that some words name, and the local files that those run or import."""
 
     def __init__(self, words: Sequence[str], workdir: Path) -> None:
         self._workdir = workdir
         # An argument is a path, a `key=path`, or a whole command line as after `sh -c`.
         self._words = [*words, *_SHELL_WORD.findall(" ".join(words))]
 
-    def parts(self, study: Path) -> dict[str, Part]:
+    def parts(self, study: Path) -> dict[str, Fingerprint]:
         """Each file as it is now, by a name that survives moving the project."""
-        parts: dict[str, Part] = {}
+        parts: dict[str, Fingerprint] = {}
         queue, seen = collections.deque(self._named_in(self._words)), set[Path]()
         looked_for: set[tuple[Path, Import]] = set()
         while queue and len(seen) < MAX_FILES:
@@ -67,8 +62,8 @@ class Scripts:
             seen.add(file.path)
             name = os.path.relpath(file.path, file.base)
             if file.path.is_dir():
-                if not any(own.is_relative_to(file.path) for own in (study, self._workdir)):
-                    parts[name] = Part("folder")
+                if not any(folder.is_relative_to(file.path) for folder in (study, self._workdir)):
+                    parts[name] = Fingerprint("folder")
                     queue += (file._replace(path=p, given_folder=name) for p in _listed(file.path))
                 continue
             with contextlib.suppress(OSError):
@@ -77,9 +72,9 @@ class Scripts:
                     file.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
                 )
                 # Two folders may share a name.
-                digest = parts.get(name, Part("")).digest + content.digest
+                digest = parts.get(name, Fingerprint("")).digest + content.digest
                 written_at = None if content.is_code else status.st_mtime_ns
-                parts[name] = Part(digest, written_at, file.given_folder)
+                parts[name] = Fingerprint(digest, written_at, file.given_folder)
                 queue += self._run_by(file, content.words)
                 for wanted in content.imports:
                     queue += self._imported(file, wanted, looked_for)

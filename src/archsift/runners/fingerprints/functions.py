@@ -18,8 +18,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from archsift.runners.base import Part
-from archsift.runners.fingerprints.files import Scripts, is_installed, modules
+from archsift.runners.base import Fingerprint
+from archsift.runners.fingerprints.files import FileFingerprints, is_installed, modules
 from archsift.runners.fingerprints.python_source import read_python
 
 # Each version of Python compiles the same text to other code, so each has a fingerprint of its own.
@@ -28,7 +28,7 @@ _PLAIN = (bool, int, float, str, bytes, type(None))
 _NOT_THE_USERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])
 
 
-class Reach:
+class FunctionFingerprints:
     """All that a function reaches.
 
     Attributes:
@@ -43,11 +43,11 @@ class Reach:
         self._home: str | None = None
         self._add_value(train)
         self._digest = hashlib.sha256(ascii(self._described).encode()).hexdigest()
-        self._files = Scripts(self._paths, Path.cwd())
+        self._files = FileFingerprints(self._paths, Path.cwd())
 
-    def parts(self, study: Path) -> dict[str, Part]:
+    def parts(self, study: Path) -> dict[str, Fingerprint]:
         files = self._files.parts(study)
-        return {_NAME: Part(self._digest), **files}
+        return {_NAME: Fingerprint(self._digest), **files}
 
     def _add_value(self, value: object) -> None:
         """Code counts as it is loaded. Data counts only as far as it names a file."""
@@ -140,7 +140,9 @@ def _members(value: Any) -> list[object]:
         return [value.fget]
     if isinstance(value, dict | list | tuple):
         return [
-            own for own in (value.values() if isinstance(value, dict) else value) if callable(own)
+            member
+            for member in (value.values() if isinstance(value, dict) else value)
+            if callable(member)
         ]
     if not isinstance(value, type):
         return [type(value), inspect.getattr_static(value, "__wrapped__", None)]
@@ -148,7 +150,10 @@ def _members(value: Any) -> list[object]:
     if value.__module__ != "__main__" and not _is_the_users(getattr(module, "__file__", None)):
         return []
     code = (FunctionType, staticmethod, classmethod, property)
-    return [*value.__bases__, *(own for own in vars(value).values() if isinstance(own, code))]
+    return [
+        *value.__bases__,
+        *(member for member in vars(value).values() if isinstance(member, code)),
+    ]
 
 
 def _is_the_users(file: str | None) -> bool:
@@ -182,7 +187,9 @@ def _assignments(function: FunctionType) -> dict[str, list[ast.stmt]] | None:
     for node in nodes:  # grows as it goes
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            names = {own.id for t in targets for own in ast.walk(t) if isinstance(own, ast.Name)}
+            names = {
+                member.id for t in targets for member in ast.walk(t) if isinstance(member, ast.Name)
+            }
             for name in names:
                 found.setdefault(name, []).append(node)
         elif not isinstance(node, ast.FunctionDef) or node.lineno < line <= (node.end_lineno or 0):

@@ -33,11 +33,7 @@ class PythonSource(NamedTuple):
 
 
 def read_python(content: bytes) -> PythonSource | None:
-    """A file's fingerprint and imports, or None if this Python cannot parse it.
-
-    Args:
-        content: The file's bytes.
-    """
+    """A file's fingerprint and imports, or None if this Python cannot parse it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             nodes: list[ast.AST] = [ast.parse(content)]

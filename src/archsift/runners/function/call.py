@@ -23,13 +23,7 @@ Train = Callable[[Trial], Any]
 
 
 def with_reporter(trial: Trial, metric: str | None, send: Callable[[bytes], None]) -> Trial:
-    """A copy of a trial whose `report` goes the way of `archsift.log`.
-
-    Args:
-        trial: The trial to hand to the function.
-        metric: The name of the score, which a bare number gets.
-        send: Takes each report as a line of JSON.
-    """
+    """A copy of a trial whose `report` goes the way of `archsift.log`."""
 
     def report(result: Any, step: int | None) -> None:
         if not (metrics := metrics_in(result)):
@@ -44,10 +38,6 @@ def with_reporter(trial: Trial, metric: str | None, send: Callable[[bytes], None
 
 def call(train: Train, trial: Trial) -> Outcome:
     """Train, and add any traceback to the trial's log.
-
-    Args:
-        train: The user's function.
-        trial: Its argument.
 
     Returns:
         The metrics that it returned, or the cause `PRUNED` or `EXCEPTION` if it raised.

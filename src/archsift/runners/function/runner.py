@@ -11,15 +11,15 @@ import cloudpickle
 
 from archsift import channel
 from archsift.errors import InputError, Stopped
-from archsift.runners.base import Assignment, Listener, Part, Runner, Training
-from archsift.runners.fingerprints.functions import Reach
+from archsift.runners.base import Assignment, Fingerprint, Listener, Runner, Training
+from archsift.runners.fingerprints.functions import FunctionFingerprints
 from archsift.runners.function.call import Train, call, with_reporter
-from archsift.runners.handles import explaining_os_errors
-from archsift.runners.local.adoption import STOPPED, take_over
+from archsift.runners.local.adoption import INTERRUPTED, take_over
 from archsift.runners.local.attempt_files import AttemptFolder
 from archsift.runners.local.job import Job, Launch
 from archsift.runners.metrics.readers import ChannelReader
-from archsift.runners.metrics.tracking import Scores
+from archsift.runners.metrics.tracking import MetricTracker
+from archsift.runners.trainings import explaining_os_errors
 from archsift.runners.trial import Outcome, Report, Trial
 
 
@@ -30,17 +30,17 @@ def _source_of(train: Train) -> str:
 
 
 class InlineRunner(Runner):
-    """Calls the function in the thread that follows it.
-
-    Args:
-        train: The user's function of a trial.
-    """
+    """Calls the function in the thread that follows it."""
 
     def __init__(self, train: Train) -> None:
-        self._train, self.source, self._reach = train, _source_of(train), Reach(train)
+        self._train, self.source, self._reach = (
+            train,
+            _source_of(train),
+            FunctionFingerprints(train),
+        )
         self.reads_until = "until" in self._reach.names
 
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         return self._reach.parts(study)
 
     def start(self, assignment: Assignment) -> Training:
@@ -59,9 +59,9 @@ class _InlineTraining(Training):
     def follow(self, listener: Listener) -> Outcome:
         if not self._outcome:
             # Should this call be interrupted, a later one must not train again.
-            self._outcome = STOPPED
+            self._outcome = INTERRUPTED
             if self._only_adopts:
-                self._outcome = self._adopt(listener) or STOPPED
+                self._outcome = self._adopt(listener) or INTERRUPTED
             elif not self._stopping.is_set():
                 self._outcome = self._run(listener)
         return self._outcome
@@ -80,7 +80,7 @@ class _InlineTraining(Training):
                 listener_errors.append(error)
                 raise
 
-        scores = Scores(self._metric, pass_on)
+        scores = MetricTracker(self._metric, pass_on)
         reader = ChannelReader(scores)
 
         def receive(line: bytes) -> None:
@@ -94,7 +94,7 @@ class _InlineTraining(Training):
         with channel.redirected(receive):
             ending = call(self._train, with_reporter(self._trial, self._metric, receive))
         # A function that caught `Stopped` and returned has still not run to its end.
-        ending = STOPPED if was_stopped else ending
+        ending = INTERRUPTED if was_stopped else ending
         # Such an error passes through the function, but it is the search's and not the trial's.
         if listener_errors:
             raise listener_errors[0]
@@ -111,15 +111,12 @@ class _InlineTraining(Training):
 class FunctionJobs:
     """Sends the function down a pipe, so that notebooks and unguarded scripts work.
 
-    Args:
-        train: The user's function of a trial. It is copied now, with all that it refers to.
-
     Raises:
         InputError: It refers to something that cannot be pickled, such as an open file.
     """
 
     def __init__(self, train: Train) -> None:
-        self.source, self._reach = _source_of(train), Reach(train)
+        self.source, self._reach = _source_of(train), FunctionFingerprints(train)
         self.reads_until = "until" in self._reach.names
         try:
             pickled = cloudpickle.dumps(train)
@@ -132,14 +129,10 @@ class FunctionJobs:
         self._pickled, self._import_path = pickled, import_path
 
     def job_for(self, assignment: Assignment) -> Job:
-        """A call of the function.
-
-        Args:
-            assignment: The attempt, whose metric names a bare score.
-        """
+        """A call of the function."""
         return _FunctionJob(self._pickled, self._import_path, assignment.metric)
 
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         return self._reach.parts(study)
 
 

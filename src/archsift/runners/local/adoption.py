@@ -14,7 +14,7 @@ from archsift.runners.trial import Cause, Outcome
 
 POLL_SECONDS = 0.02
 """How soon an adopted training's report or end is noticed. Sooner costs more CPU time."""
-STOPPED = Outcome(cause=Cause.STOPPED, message="It was stopped.")
+INTERRUPTED = Outcome(cause=Cause.INTERRUPTED, message="It was stopped.")
 LOST = Outcome(cause=Cause.LOST, message="Its supervisor was killed.")
 # A supervisor needs one grace period to ask its training to end, and one to see it killed.
 _PATIENCE_SECONDS = 3 * processes.GRACE_SECONDS
@@ -71,16 +71,16 @@ def take_over(
         if stopping.is_set() or (claim and claim.token != token):
             dismissal.press(supervisor)
         if stopping.is_set() and not supervisor and dismissal.is_overdue:
-            return STOPPED  # it runs on another machine, out of our reach
+            return INTERRUPTED  # it runs on another machine, out of our reach
         time.sleep(POLL_SECONDS)
     saved = folder.outcome(token)
     if not saved and (claim := folder.claim()):
         _end_orphans(claim)
     if saved or is_adopted:
         pass_on(tail, listener)
-        return saved or (STOPPED if stopping.is_set() else LOST)
+        return saved or (INTERRUPTED if stopping.is_set() else LOST)
     if stopping.is_set():
-        return STOPPED
+        return INTERRUPTED
     folder.reset()
     return None
 
@@ -115,12 +115,7 @@ def kill(path: Path) -> None:
 
 
 def pass_on(tail: ReportTail, listener: Listener) -> None:
-    """Hand over any reports that are new.
-
-    Args:
-        tail: Reads the folder's reports.
-        listener: Gets them, unless there are none.
-    """
+    """Hand over any reports that are new."""
     if reports := tail.news():
         listener(reports)
 

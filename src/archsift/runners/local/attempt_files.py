@@ -68,10 +68,6 @@ class AttemptFolder:
     """A trial's folder, held open so that it may be moved meanwhile.
 
     Whoever trains in it holds its lock. The system releases the lock when the holder dies.
-
-    Args:
-        descriptor: The open folder.
-        lock: Its open lock file.
     """
 
     def __init__(self, descriptor: int, lock: int) -> None:
@@ -81,9 +77,6 @@ class AttemptFolder:
     @classmethod
     def at(cls, path: Path) -> Self:
         """Open a folder, without locking it.
-
-        Args:
-            path: The trial's folder, which is made if need be.
 
         Raises:
             OSError: It cannot be made or written.
@@ -118,12 +111,7 @@ class AttemptFolder:
         return True
 
     def open(self, name: str, mode: str) -> BinaryIO:
-        """One of the folder's files, unbuffered.
-
-        Args:
-            name: The file's name.
-            mode: A binary mode of `open`, such as "ab".
-        """
+        """One of the folder's files, unbuffered."""
 
         def opener(name: str, flags: int) -> int:
             return os.open(name, flags, _FILE_MODE, dir_fd=self._descriptor)
@@ -143,39 +131,22 @@ class AttemptFolder:
         return claim if claim and claim.folder == self.identity else None
 
     def save_claim(self, claim: Claim) -> None:
-        """Note who runs the attempt. It is not synced, since a power cut ends the processes too.
-
-        Args:
-            claim: The attempt's processes.
-        """
+        """Note who runs the attempt. It is not synced, since a power cut ends the processes too."""
         self._save(CLAIM_FILE, claim, is_synced=False)
 
     def outcome(self, token: str) -> Outcome | None:
-        """The saved outcome, or None if it is missing, damaged or another attempt's.
-
-        Args:
-            token: The name of the attempt.
-        """
+        """The saved outcome, or None if it is missing, damaged or another attempt's."""
         saved = self._read(self._outcome_file())
         is_wanted = _decoded(saved, _Signature) == _Signature(token)
         return _decoded(saved, Outcome) if is_wanted else None
 
     def save_outcome(self, token: str, outcome: Outcome) -> None:
-        """Save how an attempt ended, unless it was cut short: the same token then trains again.
-
-        Args:
-            token: The name of the attempt.
-            outcome: How it ended.
-        """
-        if outcome.cause not in (Cause.STOPPED, Cause.LOST):
+        """Save how an attempt ended, unless it was cut short: the same token then trains again."""
+        if outcome.cause not in (Cause.INTERRUPTED, Cause.LOST):
             self._save(self._outcome_file(), {"token": token} | vars(outcome), is_synced=True)
 
     def add_reports(self, reports: Iterable[Report]) -> None:
-        """Append reports, as far as the disk has room.
-
-        Args:
-            reports: The new ones, oldest first.
-        """
+        """Append reports, as far as the disk has room."""
         with contextlib.suppress(OSError), self.open(REPORTS_FILE, "ab") as file:
             file.write(b"".join(map(json_line, reports)))
 
@@ -204,11 +175,7 @@ class AttemptFolder:
 
 
 class ReportTail:
-    """Reads a folder's reports from the first, as they are appended.
-
-    Args:
-        folder: The trial's folder.
-    """
+    """Reads a folder's reports from the first, as they are appended."""
 
     def __init__(self, folder: AttemptFolder) -> None:
         self._folder, self._offset = folder, 0
@@ -256,20 +223,13 @@ def is_in_use(folder: Path) -> bool:
 
 
 def outcome_in(output: bytes) -> Outcome | None:
-    """The outcome on the last line of what a process wrote, or None if it did not get that far.
-
-    Args:
-        output: All that a supervisor or a function's process wrote back.
-    """
+    """The outcome on the last line of what a process wrote, or None if it did not get that far."""
     last_line = output.rstrip().rpartition(b"\n")[2]
     return _decoded(last_line, Outcome)
 
 
 def outcome_from(fields: dict[str, Any]) -> Outcome:
     """The outcome that a file holds.
-
-    Args:
-        fields: The parsed content of `OUTCOME_FILE`.
 
     Raises:
         ValueError: A field has the wrong type.

@@ -49,11 +49,7 @@ class GpuPool:
             return gpu
 
     def give_back(self, gpu: str | None) -> None:
-        """Free a GPU for the next training.
-
-        Args:
-            gpu: What `take` returned.
-        """
+        """Free a GPU for the next training."""
         if gpu is not None:
             with self._lock:
                 self._room[gpu] += 1
@@ -61,9 +57,6 @@ class GpuPool:
 
 def threads_for_each(workers: int) -> int | None:
     """A worker's share of the cores that affinity and quota leave us.
-
-    Args:
-        workers: How many trainings run at once.
 
     Returns:
         The number of threads, or None for a lone worker, which is not limited.

@@ -63,9 +63,6 @@ class ForkServer:
     def reap(self, pid: int) -> int | None:
         """Collect a supervisor that has closed its connection. Until then, its pid stays taken.
 
-        Args:
-            pid: What `fork` returned.
-
         Returns:
             Its exit code, which is negative for a signal. It is 0 or None if its server has died.
         """
@@ -125,11 +122,7 @@ def _shut_down(process: subprocess.Popen[bytes], control: socket.socket) -> None
 
 
 def serve(supervise: Callable[..., None]) -> None:
-    """Be the server: answer the requests on standard input until the search is gone.
-
-    Args:
-        supervise: Runs in each child, with the descriptors that came with the request.
-    """
+    """Be the server: answer the requests on standard input until the search is gone."""
     control = socket.socket(fileno=os.dup(_STDIN))
     with open(os.devnull, "r+b") as nowhere:  # noqa: PTH123
         _become_standard_streams(nowhere.fileno())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from archsift.runners.base import Assignment, Part
+from archsift.runners.base import Assignment, Fingerprint
 from archsift.runners.trial import Metrics, Trial
 
 
@@ -34,14 +34,7 @@ class Job(Protocol):
     """One training, as data that can be sent to another machine."""
 
     def prepare(self, trial: Trial) -> Launch:
-        """Write the files that the training needs, on the machine that will run it.
-
-        Args:
-            trial: The trial, with its folder on that machine.
-
-        Returns:
-            The process to start.
-        """
+        """Write the files that the training needs, on the machine that will run it."""
 
 
 class Jobs(Protocol):
@@ -58,12 +51,9 @@ class Jobs(Protocol):
     def job_for(self, assignment: Assignment) -> Job:
         """The job of one attempt.
 
-        Args:
-            assignment: The trial, its space and its metric.
-
         Raises:
             InputError: The command needs something that the study lacks, such as steps.
         """
 
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         """As `Runner.task`."""

@@ -31,9 +31,6 @@ Identity = tuple[int, float]
 def identity_of(pid: int) -> Identity:
     """A process's pid and start time.
 
-    Args:
-        pid: A process that exists.
-
     Raises:
         psutil.NoSuchProcess: It does not.
     """
@@ -41,11 +38,7 @@ def identity_of(pid: int) -> Identity:
 
 
 def find(identity: Identity | None) -> psutil.Process | None:
-    """The process, or None if it no longer exists.
-
-    Args:
-        identity: What `identity_of` gave, or None.
-    """
+    """The process, or None if it no longer exists."""
     if identity is None:
         return None
     pid, started = identity

@@ -13,15 +13,15 @@ import psutil
 
 from archsift import channel
 from archsift.errors import ArchsiftError, InputError, check_count
-from archsift.runners.base import Assignment, Part, Runner, Training
-from archsift.runners.handles import Watched, explaining_os_errors
+from archsift.runners.base import Assignment, Fingerprint, Runner, Training
 from archsift.runners.local import processes
-from archsift.runners.local.adoption import LOST, STOPPED, Dismissal, kill, pass_on, take_over
+from archsift.runners.local.adoption import INTERRUPTED, LOST, Dismissal, kill, pass_on, take_over
 from archsift.runners.local.attempt_files import CHANNEL_FILE, AttemptFolder, ReportTail, outcome_in
 from archsift.runners.local.devices import GpuPool, threads_for_each
 from archsift.runners.local.fork_server import ForkServer, socket_pair
 from archsift.runners.local.job import Job, Jobs
 from archsift.runners.local.supervisor import Order
+from archsift.runners.trainings import BackgroundTraining, explaining_os_errors
 from archsift.runners.trial import Cause, Outcome, Trial
 
 _CHUNK_BYTES = 2**16
@@ -96,14 +96,14 @@ class LocalRunner(Runner):
         trial, token = assignment.trial, assignment.token
         return LocalTraining(job, trial, token, self._terms, self._gpus, self._server)
 
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         return self._jobs.task(study)
 
     def close(self) -> None:
         self._server.close()
 
 
-class LocalTraining(Watched):
+class LocalTraining(BackgroundTraining):
     """Adopts the training of `token`, or starts a supervisor for it.
 
     Args:
@@ -150,11 +150,13 @@ class LocalTraining(Watched):
         try:
             with explaining_os_errors(self._trial), contextlib.closing(self._folder):
                 adopted = take_over(self._folder, self._token, self._add, self._stopping)
-                outcome = adopted or (self._train(self._job) if self._job else STOPPED)
+                outcome = adopted or (self._train(self._job) if self._job else INTERRUPTED)
         finally:
             self._gpus.give_back(self._gpu)
         if outcome.cause is Cause.LOST and self._stopping.is_set():
-            return dataclasses.replace(outcome, cause=STOPPED.cause, message=STOPPED.message)
+            return dataclasses.replace(
+                outcome, cause=INTERRUPTED.cause, message=INTERRUPTED.message
+            )
         return outcome
 
     def _shared_environment(self) -> dict[str, str]:

@@ -28,7 +28,7 @@ from archsift.runners.local import fork_server, processes
 from archsift.runners.local.attempt_files import CHANNEL_FILE, AttemptFolder, Claim, outcome_in
 from archsift.runners.local.job import Launch
 from archsift.runners.metrics.readers import ChannelReader, OutputReader
-from archsift.runners.metrics.tracking import Scores
+from archsift.runners.metrics.tracking import MetricTracker
 from archsift.runners.trial import Cause, Outcome, Report
 
 _CHUNK_BYTES = 2**16  # what a pipe holds
@@ -92,7 +92,7 @@ class _Output:
     def __init__(self, order: Order, folder: AttemptFolder, search: socket.socket) -> None:
         self._launch, self._folder, self._search = order.launch, folder, search
         self._log = folder.open(order.log_name, "ab")
-        self._printed = Scores(self._launch.metric, self._pass_on, self._launch.given)
+        self._printed = MetricTracker(self._launch.metric, self._pass_on, self._launch.given)
         self._reader = OutputReader(self._printed)
         self._reading = threading.Lock()
         self.has_ended = threading.Event()
@@ -106,7 +106,7 @@ class _Output:
                     self._reader.feed(chunk)
 
     def tail_channel(self) -> None:
-        reader = ChannelReader(Scores(self._launch.metric, self._pass_on))
+        reader = ChannelReader(MetricTracker(self._launch.metric, self._pass_on))
         offset, last_news = 0, time.monotonic()
         while not self.has_ended.wait(_poll_seconds(time.monotonic() - last_news)):
             if (reached := self._read_channel(reader, offset)) > offset:

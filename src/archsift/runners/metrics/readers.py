@@ -10,7 +10,7 @@ from typing import Any
 from archsift.channel import STEP, as_step
 from archsift.errors import InputError, quoted
 from archsift.runners.metrics.grammar import Mention, bracketed, mentions_in, number_in
-from archsift.runners.metrics.tracking import Scores
+from archsift.runners.metrics.tracking import MetricTracker
 from archsift.runners.trial import UNNAMED, Form, Metrics, Outcome
 
 MAX_LINE_BYTES = 2**20
@@ -38,22 +38,14 @@ _PART_OF_BAR = re.compile(rf"{_BAR_TIMES}|[0-9]%\|[^|a-zA-Z=:]{{0,500}}+(?:\||$)
 
 
 class _LineReader(ABC):
-    """Fed with bytes as they come, however they are cut up.
+    """Fed with bytes as they come, however they are cut up."""
 
-    Args:
-        scores: Gets the mentions of each line.
-    """
-
-    def __init__(self, scores: Scores) -> None:
+    def __init__(self, scores: MetricTracker) -> None:
         self._scores = scores
         self._unfinished = bytearray()
 
     def feed(self, chunk: bytes) -> None:
-        """Read the lines that are now whole.
-
-        Args:
-            chunk: The next bytes.
-        """
+        """Read the lines that are now whole."""
         *lines, rest = chunk.split(b"\n")
         if lines:
             lines[0] = bytes(self._unfinished) + lines[0]
@@ -182,7 +174,7 @@ def _read_word(word: str) -> Metrics:
     word = _TERMINAL_CODE.sub("", word).strip()
     if (number := number_in(word)) is not None:
         return {UNNAMED: number}
-    scores = Scores()
+    scores = MetricTracker()
     reader = OutputReader(scores)
     reader.feed(word.encode(errors="replace") + b"\n")
     outcome = scores.outcome(Outcome())

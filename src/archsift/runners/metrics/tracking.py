@@ -86,7 +86,7 @@ class _Series:
         return len(self.counts) == 1 and (is_one_a_loop or self.label < label)
 
 
-class Scores:
+class MetricTracker:
     """Takes a run's mentions line by line. Memory stays bounded.
 
     Args:
@@ -110,13 +110,7 @@ class Scores:
         self._reports: Counter[Form] = Counter()
 
     def add_line(self, mentions: Iterable[Mention], line: str, step: int | None = None) -> None:
-        """Take in one line, and pass on its report if it gives the score a value.
-
-        Args:
-            mentions: The line's mentions, from left to right.
-            line: Its text, which is kept to show where a value cannot be read.
-            step: The step that it names, if any.
-        """
+        """Take in one line, and pass on its report if it gives the score a value."""
         on_line: dict[str, Mention] = {}
         for mention in mentions:
             key = self._key_of(mention)

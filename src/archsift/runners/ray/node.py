@@ -68,10 +68,6 @@ class NodeTraining:
     def news(self, seen: int, is_stopping: bool) -> tuple[list[Report], Outcome | None]:
         """Wait a moment for new reports, or for the outcome.
 
-        Args:
-            seen: How many reports the search has had.
-            is_stopping: Whether to end the training.
-
         Returns:
             The reports after those, and the outcome if the training has ended.
         """

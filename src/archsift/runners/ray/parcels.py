@@ -31,11 +31,7 @@ class Parcel:
 
 
 def pack(trial: Trial) -> Parcel:
-    """As many of the training's own files as fit, smallest first. The log is not among them.
-
-    Args:
-        trial: The trial whose folder and checkpoint are read.
-    """
+    """As many of the training's own files as fit, smallest first. The log is not among them."""
     found = {"checkpoint": [trial.checkpoint], "dir": files_of_training(trial.dir)}
     names = {
         file: f"{place}/{file.relative_to(getattr(trial, place))}"

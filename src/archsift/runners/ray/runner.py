@@ -9,14 +9,14 @@ from types import ModuleType
 from typing import Any
 
 from archsift.errors import ArchsiftError, InputError, check_count, import_extra
-from archsift.runners.base import Assignment, Part, Runner, Training
-from archsift.runners.handles import Watched, explaining_os_errors
-from archsift.runners.local.adoption import STOPPED, take_over
+from archsift.runners.base import Assignment, Fingerprint, Runner, Training
+from archsift.runners.local.adoption import INTERRUPTED, take_over
 from archsift.runners.local.attempt_files import AttemptFolder
 from archsift.runners.local.job import Job, Jobs
 from archsift.runners.local.runner import Terms
 from archsift.runners.ray.node import Files, NodeTraining
 from archsift.runners.ray.parcels import MAX_BYTES, Parcel, pack, unpack
+from archsift.runners.trainings import BackgroundTraining, explaining_os_errors
 from archsift.runners.trial import Cause, Outcome
 
 # How often a trial that waits for a place checks whether it was stopped. Each check is a call to
@@ -81,11 +81,11 @@ class RayRunner(Runner):
         job = self._jobs.job_for(assignment)
         return _RayTraining(self._ray, self._actors, job, assignment, self._terms)
 
-    def task(self, study: Path) -> dict[str, Part]:
+    def task(self, study: Path) -> dict[str, Fingerprint]:
         return self._jobs.task(study)
 
 
-class _RayTraining(Watched):
+class _RayTraining(BackgroundTraining):
     def __init__(
         self, ray: ModuleType, actors: Any, job: Job, assignment: Assignment, terms: Terms
     ) -> None:
@@ -101,7 +101,7 @@ class _RayTraining(Watched):
             contextlib.closing(AttemptFolder.at(self._trial.dir)) as folder,
         ):
             adopted = take_over(folder, self._token, self._add, self._stopping)
-            return adopted or (STOPPED if self._only_adopts else self._train(folder))
+            return adopted or (INTERRUPTED if self._only_adopts else self._train(folder))
 
     def kill(self) -> None:
         self._is_killed = True  # its supervisor ends it once the actor is gone
@@ -110,7 +110,7 @@ class _RayTraining(Watched):
         actor = self._actors.remote()
         try:
             if not self._wait_for_place(actor):
-                return STOPPED
+                return INTERRUPTED
             outcome = self._run_with_files(actor, folder)
         except self._ray.exceptions.RayError as error:
             outcome = self._outcome_of(error)
@@ -166,7 +166,7 @@ class _RayTraining(Watched):
                 seen += len(reports)
                 folder.add_reports(reports)
                 self._add(reports)
-        return outcome or STOPPED
+        return outcome or INTERRUPTED
 
     def _outcome_of(self, error: Exception) -> Outcome:
         """What befell one training is its outcome. What would befall every one stops the search."""

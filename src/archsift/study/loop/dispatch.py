@@ -14,12 +14,7 @@ from archsift.study.scheduling.budget import Request
 from archsift.study.scheduling.forecasts import Forecasts
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.events import (
-    Dropped,
-    Event,
-    Reported,
-    Started,
-)
+from archsift.study.storage.events import Dropped, Event, Reported, Started
 
 
 class Dispatcher:

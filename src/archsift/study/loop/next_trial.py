@@ -11,18 +11,12 @@ from archsift.errors import BudgetSpent, SpaceExhausted, quoted
 from archsift.runners import Cause, Outcome
 from archsift.runners.local.adoption import can_adopt
 from archsift.study import edits, owners, ranking
-from archsift.study.loop import outages
-from archsift.study.scheduling.budget import Allowance, Request
+from archsift.study.loop import failures
+from archsift.study.scheduling.budget import BudgetLeft, Request
 from archsift.study.scheduling.halving import Move
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.events import (
-    Created,
-    Dequeued,
-    Dropped,
-    Ended,
-    Event,
-)
+from archsift.study.storage.events import Created, Dequeued, Dropped, Ended, Event
 from archsift.study.storage.record import trial_seed
 
 End = BudgetSpent | SpaceExhausted
@@ -40,32 +34,32 @@ class Plan(NamedTuple):
 
 def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | None) -> Plan:
     """`move` or `end` is what the search made of a snapshot that was perhaps a little older."""
-    owner, allowance = request.owner, Allowance(snapshot, request)
+    owner, left = request.owner, BudgetLeft(snapshot, request)
     for trial in owners.interrupted(snapshot) if owner else ():
         if trial.ruled_out:
-            return Plan([Ended(trial.number, Outcome(cause=Cause.STOPPED))])
+            return Plan([Ended(trial.number, Outcome(cause=Cause.INTERRUPTED))])
         return _again(snapshot, trial.number, owner)
-    if owner and (control := _control(snapshot)) and allowance.fits(control.until or snapshot.full):
+    if owner and (control := _control(snapshot)) and left.fits(control.until or snapshot.full):
         return Plan(_make(snapshot, control, owner))
     for trial in snapshot.in_state("waiting"):
         stretch = snapshot.record.entries[trial.number].stretch
-        if not trial.ruled_out and allowance.fits((stretch.until or snapshot.full) - stretch.step):
+        if not trial.ruled_out and left.fits((stretch.until or snapshot.full) - stretch.step):
             return _again(snapshot, trial.number, owner)
     if remeasuring := _remeasuring(snapshot, request, isinstance(end, SpaceExhausted)):
         return Plan(_make(snapshot, remeasuring, owner))
     if end:
-        return Plan(_confirmation(snapshot, request, end) if allowance.fits(snapshot.full) else [])
-    allowance = Allowance(snapshot, request, kept=request.confirm)
-    if snapshot.record.queue and allowance.fits(snapshot.full):
+        return Plan(_confirmation(snapshot, request, end) if left.fits(snapshot.full) else [])
+    left = BudgetLeft(snapshot, request, kept=request.confirm)
+    if snapshot.record.queue and left.fits(snapshot.full):
         return Plan([Dequeued(), *_queued(snapshot, owner)])
-    if move and _is_still_possible(snapshot, move, allowance):
+    if move and _is_still_possible(snapshot, move, left):
         return Plan(_make(snapshot, move, owner))
     return Plan([], needs_move=True)
 
 
 def why_spent(snapshot: Snapshot, request: Request) -> BudgetSpent:
     """With what a user can do about it."""
-    if Allowance(snapshot, request).steps >= snapshot.full and request.deadline < float("inf"):
+    if BudgetLeft(snapshot, request).steps >= snapshot.full and request.deadline < float("inf"):
         return BudgetSpent("No further training would end in time.")
     message = f"The budget of {request.budget} is spent. Raise it to go on."
     if failed := [t.number for t in snapshot.in_state("failed") if t.origin != "added"]:
@@ -80,19 +74,19 @@ def why_spent(snapshot: Snapshot, request: Request) -> BudgetSpent:
 
 def has_nothing_to_confirm(snapshot: Snapshot, request: Request) -> bool:
     """Then the trainings that were kept for confirmations go to the search."""
-    has_gone_on = Allowance(snapshot, request, kept=request.confirm).steps < 0
+    has_gone_on = BudgetLeft(snapshot, request, kept=request.confirm).steps < 0
     is_known = request.is_idle or has_gone_on
     return bool(request.confirm) and is_known and not ranking.leaders(snapshot)
 
 
-def _is_still_possible(snapshot: Snapshot, move: Move, allowance: Allowance) -> bool:
+def _is_still_possible(snapshot: Snapshot, move: Move, left: BudgetLeft) -> bool:
     """Another process may have made the same move meanwhile, or spent the steps."""
     if move.genes is None:
         trial = snapshot.trials[move.number]
         steps = (move.until or snapshot.full) - trial.step
-        return trial.state == "paused" and 0 < steps <= allowance.steps
+        return trial.state == "paused" and 0 < steps <= left.steps
     is_free = move.origin != "proposed" or snapshot.key_of(move.genes) not in snapshot.taken
-    return is_free and (move.until or snapshot.full) <= allowance.steps
+    return is_free and (move.until or snapshot.full) <= left.steps
 
 
 def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
@@ -135,9 +129,9 @@ def _again(snapshot: Snapshot, number: int, owner: str | None) -> Plan:
 
 def _control(snapshot: Snapshot) -> Move | None:
     """It runs only until it has passed the steps at which the others failed."""
-    if (trial := outages.control(snapshot)) is None:
+    if (trial := failures.control(snapshot)) is None:
         return None
-    enough = max(failure.step for failure in outages.streak(snapshot)) + 1
+    enough = max(failure.step for failure in failures.streak(snapshot)) + 1
     until = enough if snapshot.settings.pauses and enough < snapshot.full else None
     stop_at = snapshot.settings.steps and enough
     return Move(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
@@ -146,11 +140,11 @@ def _control(snapshot: Snapshot) -> Move | None:
 def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Move | None:
     if not snapshot.goal.has_measured_limits or not request.may_vary:
         return None
-    allowance = Allowance(snapshot, request, kept=request.confirm)
-    is_due = is_exhausted or allowance.share_spent >= 1 - _REMEASURING_SHARE
-    if not is_due or not allowance.fits(snapshot.full):
+    left = BudgetLeft(snapshot, request, kept=request.confirm)
+    is_due = is_exhausted or left.share_spent >= 1 - _REMEASURING_SHARE
+    if not is_due or not left.fits(snapshot.full):
         return None
-    leader = ranking.next_to_remeasure(snapshot, int(min(allowance.steps / snapshot.full, 1e9)))
+    leader = ranking.next_to_remeasure(snapshot, int(min(left.steps / snapshot.full, 1e9)))
     if leader is None:
         return None
     return Move(

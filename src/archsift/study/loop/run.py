@@ -12,24 +12,20 @@ from typing import NamedTuple
 
 from archsift.errors import ArchsiftError, BudgetSpent, InputError, SpaceExhausted, TrialsFailing
 from archsift.runners import Assignment, Cause, Outcome, Runner, Training, Trial
-from archsift.runners.handles import Watched
-from archsift.runners.local.adoption import STOPPED, disown
+from archsift.runners.local.adoption import INTERRUPTED, disown
 from archsift.runners.local.attempt_files import files_of_training
 from archsift.runners.local.processes import GRACE_SECONDS, SIGNAL_LAG_SECONDS
+from archsift.runners.trainings import BackgroundTraining
 from archsift.runners.trial import Report
 from archsift.spaces.flat import columns_of
-from archsift.study import edits, owners, progress, task, units
-from archsift.study.loop import failures, outages
+from archsift.study import edits, owners, task, trial_steps, units
+from archsift.study.loop import failures
 from archsift.study.loop.dispatch import Dispatcher
 from archsift.study.loop.interrupts import noting_termination, raising_on_signals
 from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
-from archsift.study.storage.events import (
-    Ended,
-    Event,
-    Reported,
-)
+from archsift.study.storage.events import Ended, Event, Reported
 
 # How often the search catches up with its trainings' reports, and with other processes.
 _CATCH_UP_SECONDS = 1.0
@@ -43,7 +39,7 @@ class _Call(NamedTuple):
 
     assignment: Assignment
     training: Training
-    task: task.Parts
+    task: task.Fingerprints
     """As it was when the call began."""
 
     @property
@@ -73,7 +69,7 @@ class Loop:
         self._stopping = stopping
         self._is_ending_all = self._has_cautioned = False
         self._columns = columns_of(self._handle.read().goal.space)
-        self._task: task.Parts | None = None
+        self._task: task.Fingerprints | None = None
         self._running: dict[futures.Future[Trial], _Call] = {}
         self._ended: list[Trial] = []
         self._refusal: InputError | TrialsFailing | None = None
@@ -98,8 +94,8 @@ class Loop:
                 self._leave()
                 raise
         if self._refusal:
-            if outages.failed_control(self._handle.read()):
-                self._handle.write(outages.refund)
+            if failures.failed_control(self._handle.read()):
+                self._handle.write(failures.refund)
             raise self._refusal
         if self._why_done and not self._ended:
             _log.warning("There is nothing to train. %s", self._why_done)
@@ -172,7 +168,7 @@ class Loop:
                     elif not future.done():
                         self._follow(call)
 
-    def _check(self, snapshot: Snapshot) -> task.Parts:
+    def _check(self, snapshot: Snapshot) -> task.Fingerprints:
         """Raise if a further training would be wasted, or would not compare with the others."""
         parts = self._runner.task(snapshot.folder)
         if parts != self._task:
@@ -191,7 +187,9 @@ class Loop:
         failures.check(snapshot, self._ended, self._request)
         return parts
 
-    def _launch(self, pool: futures.Executor, assignment: Assignment, parts: task.Parts) -> None:
+    def _launch(
+        self, pool: futures.Executor, assignment: Assignment, parts: task.Fingerprints
+    ) -> None:
         call = _Call(assignment, self._runner.start(assignment), parts)
         # One worker runs in this thread, where a user's function expects to be.
         is_here = self._runner.workers == 1
@@ -222,7 +220,7 @@ class Loop:
                 call.training.stop()
 
         outcome = call.training.follow(listen)
-        if is_pruned and outcome.cause in (Cause.STOPPED, Cause.PRUNED):
+        if is_pruned and outcome.cause in (Cause.INTERRUPTED, Cause.PRUNED):
             # A function may also raise `Stopped` of its own accord.
             outcome = dataclasses.replace(outcome, cause=Cause.PRUNED, message=None)
         elif self._was_interrupted(call, outcome):
@@ -237,7 +235,7 @@ class Loop:
 
     def _was_interrupted(self, call: _Call, outcome: Outcome) -> bool:
         """A training that caught the SIGTERM which we got too may well have exited with 0."""
-        if outcome.cause in (Cause.STOPPED, Cause.PRUNED):
+        if outcome.cause in (Cause.INTERRUPTED, Cause.PRUNED):
             return self._is_ending_all
         if outcome.cause:
             return False
@@ -246,7 +244,7 @@ class Loop:
             return False
         reached = edits.end_of(snapshot, call.number, outcome).step
         is_short = until and reached is not None and reached < until
-        is_another_process = isinstance(call.training, Watched)
+        is_another_process = isinstance(call.training, BackgroundTraining)
         return self._is_terminated(SIGNAL_LAG_SECONDS if is_short and is_another_process else 0)
 
     def _record(self, call: _Call, outcome: Outcome) -> Trial:
@@ -257,7 +255,7 @@ class Loop:
             if not call.is_wanted(snapshot):
                 return []
             if not self._same_task and task.was_of_another_task(snapshot, call.task):
-                return [Ended(number, STOPPED), edits.retried(snapshot, began, is_spoiled=True)]
+                return [Ended(number, INTERRUPTED), edits.retried(snapshot, began, is_spoiled=True)]
             if not outcome.cause and not self._has_paused_as_asked(snapshot, began):
                 _log.warning(failures.NO_SIGN_OF_PAUSING, number, began.until)
                 never_again = edits.configure(snapshot.record.settings, {"ignores_until": True})
@@ -274,7 +272,7 @@ class Loop:
         if began.until == began.steps or began.step:
             return True
         stretch = snapshot.record.entries[began.number].stretch
-        if progress.shows_its_steps(stretch) or folders.has_checkpoint(began):
+        if trial_steps.shows_its_steps(stretch) or folders.has_checkpoint(began):
             return True
         reads_until = self._runner.reads_until
         return bool(files_of_training(began.dir)) if reads_until is None else reads_until

@@ -50,7 +50,7 @@ class Pace(NamedTuple):
         return self.start_up + self.per_step * steps
 
 
-class Allowance:
+class BudgetLeft:
     """With `kept`, that many full trainings are set aside for confirmations."""
 
     def __init__(self, snapshot: Snapshot, request: Request, kept: int = 0) -> None:
@@ -90,7 +90,9 @@ class Allowance:
     @functools.cached_property
     def pace(self) -> Pace:
         """Fitted by least squares of the relative errors, so that short stretches count too."""
-        timed = [own for trial in self._snapshot.trained for own in self._timings(trial.number)]
+        timed = [
+            timing for trial in self._snapshot.trained for timing in self._timings(trial.number)
+        ]
         if not timed or not self.is_timed:
             return Pace()
         steps, seconds = np.transpose(timed[-_LATEST:])
@@ -105,18 +107,27 @@ class Allowance:
     def _seconds(self, steps: int, number: int | None = None) -> float:
         if not self.is_timed:
             return 0
-        own = [] if number is None else self._timings(number)
-        expected = sum(self.pace.seconds(count) for count, _ in own)
-        slowness = sum(seconds for _, seconds in own) / expected if expected else 1
+        timings = [] if number is None else self._timings(number)
+        expected = sum(self.pace.seconds(count) for count, _ in timings)
+        slowness = sum(seconds for _, seconds in timings) / expected if expected else 1
         return slowness * self.pace.seconds(steps)
 
     def _timings(self, number: int) -> list[tuple[int, float]]:
         """The steps and seconds of each of a trial's stretches that ended as it was meant to."""
         entry, timings = self._snapshot.record.entries[number], []
-        for own in (*entry.earlier, entry.stretch):
-            end = (own.reached or own.until or self._snapshot.full) if own.has_ended_well else 0
-            if own.outcome and own.outcome.cause == Cause.PRUNED:
+        for stretch in (*entry.earlier, entry.stretch):
+            end = (
+                (stretch.reached or stretch.until or self._snapshot.full)
+                if stretch.has_ended_well
+                else 0
+            )
+            if stretch.outcome and stretch.outcome.cause == Cause.PRUNED:
                 end = self._snapshot.trials[number].step
-            if own.started and own.finished and own.finished > own.started and end > own.step:
-                timings.append((end - own.step, own.finished - own.started))
+            if (
+                stretch.started
+                and stretch.finished
+                and stretch.finished > stretch.started
+                and end > stretch.step
+            ):
+                timings.append((end - stretch.step, stretch.finished - stretch.started))
         return timings

@@ -44,8 +44,8 @@ class Forecasts:
     def goes_on(self, snapshot: Snapshot, trial: Trial) -> bool:
         """`snapshot` may be later than ours, and `trial` newer."""
         losses = _losses(snapshot, trial, self.outlook.rungs)
-        own = history_of(snapshot, [trial])
-        return self.outlook.goes_on(own, losses, self._rows.get(trial.number))
+        candidate = history_of(snapshot, [trial])
+        return self.outlook.goes_on(candidate, losses, self._rows.get(trial.number))
 
 
 def _losses(snapshot: Snapshot, trial: Trial, rungs: Array) -> Array:

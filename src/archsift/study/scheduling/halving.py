@@ -16,11 +16,11 @@ from archsift.search import History, Strategy
 from archsift.search.base import DEFAULT_BUDGET
 from archsift.spaces import Genes
 from archsift.study.history import history_of, teachers
-from archsift.study.progress import is_counted, reports_each_step
-from archsift.study.scheduling.budget import Allowance, Request
+from archsift.study.scheduling.budget import BudgetLeft, Request
 from archsift.study.scheduling.forecasts import Forecasts
 from archsift.study.scheduling.stopping import rungs_for
 from archsift.study.snapshot import Snapshot
+from archsift.study.trial_steps import is_counted, reports_each_step
 
 # So many trials reach the first rung before any goes on, within this share of the budget.
 _FIRST_FIELD, _FIRST_FIELD_SHARE = 12, 0.3
@@ -53,21 +53,21 @@ def next_move(
     snapshot: Snapshot, strategy: Strategy, request: Request
 ) -> tuple[Move, Forecasts | None]:
     """Raises `BudgetSpent` or `SpaceExhausted` when the search is over, but for confirmations."""
-    allowance = Allowance(snapshot, request, kept=request.confirm)
+    left = BudgetLeft(snapshot, request, kept=request.confirm)
     budget = (request.budget or snapshot.settings.budget or DEFAULT_BUDGET) - request.confirm
     if not snapshot.settings.pauses:
-        _check_fits(snapshot, allowance)
+        _check_fits(snapshot, left)
     if not snapshot.settings.steps:
         trials = teachers(snapshot)
         history = history_of(snapshot, trials, len(trials) + budget - snapshot.spent_steps)
-        return _proposed(snapshot, strategy, allowance, history), None
+        return _proposed(snapshot, strategy, left, history), None
     forecasts = Forecasts(snapshot, planned=_TRIALS_A_TRAINING * budget)
     if snapshot.settings.pauses:
-        return _with_pauses(snapshot, strategy, allowance, forecasts), forecasts
+        return _with_pauses(snapshot, strategy, left, forecasts), forecasts
     try:
-        return _proposed(snapshot, strategy, allowance, forecasts.outlook.history), forecasts
+        return _proposed(snapshot, strategy, left, forecasts.outlook.history), forecasts
     except SpaceExhausted as exhaustion:
-        return _revived(snapshot, allowance, forecasts, exhaustion), forecasts
+        return _revived(snapshot, left, forecasts, exhaustion), forecasts
 
 
 def next_look(snapshot: Snapshot, number: int) -> float:
@@ -105,27 +105,27 @@ def should_stop(
         return False
     if forecasts.goal is not snapshot.goal or forecasts.goes_on(snapshot, trial):
         return False
-    allowance = Allowance(snapshot, request, kept=request.confirm)
-    pace, steps_saved = allowance.pace, snapshot.full - trial.step
+    left = BudgetLeft(snapshot, request, kept=request.confirm)
+    pace, steps_saved = left.pace, snapshot.full - trial.step
     # Stopping must save more than the next start costs, and leave room for that next training.
     is_worth_it = trial.step * pace.per_step >= pace.start_up / 2
-    return is_worth_it and allowance.steps + steps_saved >= snapshot.full
+    return is_worth_it and left.steps + steps_saved >= snapshot.full
 
 
 def _with_pauses(
-    snapshot: Snapshot, strategy: Strategy, allowance: Allowance, forecasts: Forecasts
+    snapshot: Snapshot, strategy: Strategy, left: BudgetLeft, forecasts: Forecasts
 ) -> Move:
     outlook, numbers = forecasts.outlook, forecasts.numbers
     paused = forecasts.rows([t for t in snapshot.in_state("paused") if not t.ruled_out])
-    first_stretch = _next_pause(snapshot, allowance, 0) or snapshot.full
-    leaders = numbers[outlook.best_first(paused)[:_LEADERS]].tolist() if allowance.is_timed else []
-    is_early = allowance.steps >= snapshot.full + first_stretch
-    if not is_early or not allowance.has_time_to_hedge(leaders, first_stretch):
-        if move := _finishing(snapshot, allowance, forecasts):
+    first_stretch = _next_pause(snapshot, left, 0) or snapshot.full
+    leaders = numbers[outlook.best_first(paused)[:_LEADERS]].tolist() if left.is_timed else []
+    is_early = left.steps >= snapshot.full + first_stretch
+    if not is_early or not left.has_time_to_hedge(leaders, first_stretch):
+        if move := _finishing(snapshot, left, forecasts):
             return move
-        _check_fits(snapshot, allowance)
+        _check_fits(snapshot, left)
         first_stretch = snapshot.full
-    elif allowance.share_spent >= _SECURING_SHARE and _lacks_winner(snapshot):
+    elif left.share_spent >= _SECURING_SHARE and _lacks_winner(snapshot):
         # Failures and limits may show only at the end, so train in full until there is a winner.
         for row in outlook.best_first(paused)[:1].tolist():
             if outlook.seems_allowed(row):
@@ -133,7 +133,7 @@ def _with_pauses(
         first_stretch = snapshot.full
 
     field = min(
-        _FIRST_FIELD, _FIRST_FIELD_SHARE * (allowance.steps + snapshot.spent_steps) / first_stretch
+        _FIRST_FIELD, _FIRST_FIELD_SHARE * (left.steps + snapshot.spent_steps) / first_stretch
     )
     has_field = sum(trial.origin != "added" for trial in snapshot.trials) >= field
     deserving = outlook.to_resume(
@@ -141,16 +141,16 @@ def _with_pauses(
     )
     if not len(deserving):
         try:
-            move = _proposed(snapshot, strategy, allowance, outlook.history)
+            move = _proposed(snapshot, strategy, left, outlook.history)
         except SpaceExhausted as exhaustion:
             if not len(deserving := outlook.best_first(paused)):
-                return _revived(snapshot, allowance, forecasts, exhaustion)
+                return _revived(snapshot, left, forecasts, exhaustion)
         else:
-            until = _first_pause(snapshot, allowance, first_stretch)
+            until = _first_pause(snapshot, left, first_stretch)
             hopeless = outlook.best_first(paused)[MOST_PAUSED - 1 :]
             return move._replace(until=until, dropped=tuple(numbers[hopeless].tolist()))
     trial = snapshot.trials[numbers[deserving[0]]]
-    return Move(number=trial.number, until=_next_pause(snapshot, allowance, trial.step))
+    return Move(number=trial.number, until=_next_pause(snapshot, left, trial.step))
 
 
 def _lacks_winner(snapshot: Snapshot) -> bool:
@@ -159,25 +159,25 @@ def _lacks_winner(snapshot: Snapshot) -> bool:
     return not is_coming and all(map(snapshot.goal.shortfall, snapshot.in_state("complete")))
 
 
-def _finishing(snapshot: Snapshot, allowance: Allowance, forecasts: Forecasts) -> Move | None:
+def _finishing(snapshot: Snapshot, left: BudgetLeft, forecasts: Forecasts) -> Move | None:
     """The best paused trial that can still end. A better one that is running keeps its steps."""
     states = ("paused", "running")
     unfinished = [t for t in snapshot.trials if t.state in states and t.curve and not t.ruled_out]
     for row in forecasts.outlook.best_first(forecasts.rows(unfinished)).tolist():
         trial = snapshot.trials[forecasts.numbers[row]]
         needed = snapshot.full - (trial.until or 0)
-        if allowance.fits(needed, trial.number):
+        if left.fits(needed, trial.number):
             if trial.state == "paused":
                 return Move(number=trial.number)
-            allowance.steps -= needed
+            left.steps -= needed
     return None
 
 
 def _revived(
-    snapshot: Snapshot, allowance: Allowance, forecasts: Forecasts, exhaustion: SpaceExhausted
+    snapshot: Snapshot, left: BudgetLeft, forecasts: Forecasts, exhaustion: SpaceExhausted
 ) -> Move:
     """Once every architecture has been tried, the best that were stopped train again in full."""
-    _check_fits(snapshot, allowance)
+    _check_fits(snapshot, left)
     keys = snapshot.keys
     settled = {keys[t.number] for t in snapshot.trials if t.state not in ("stopped", "forgotten")}
     stopped = [t for t in snapshot.in_state("stopped") if t.curve and not t.ruled_out]
@@ -188,41 +188,39 @@ def _revived(
     return Move(snapshot.genes[[number]], stop_at=snapshot.full, origin="revived")
 
 
-def _proposed(
-    snapshot: Snapshot, strategy: Strategy, allowance: Allowance, history: History
-) -> Move:
+def _proposed(snapshot: Snapshot, strategy: Strategy, left: BudgetLeft, history: History) -> Move:
     # Timings differ from run to run, so they count only where time is what runs out.
-    if allowance.ends_by_time:
-        seconds = allowance.full_seconds(teachers(snapshot))
-        history = dataclasses.replace(history, seconds=seconds, seconds_left=allowance.seconds)
+    if left.ends_by_time:
+        seconds = left.full_seconds(teachers(snapshot))
+        history = dataclasses.replace(history, seconds=seconds, seconds_left=left.seconds)
     rng = np.random.default_rng([snapshot.settings.seed, len(snapshot.trials)])
     proposal = strategy.propose(history, rng)
     return Move(proposal.genes, loss=proposal.predicted)
 
 
-def _first_pause(snapshot: Snapshot, allowance: Allowance, usual: int) -> int | None:
+def _first_pause(snapshot: Snapshot, left: BudgetLeft, usual: int) -> int | None:
     """Where a new trial pauses. The study's first may have more to tell."""
     if all(trial.origin == "added" for trial in snapshot.trials):
         # Only a whole training shows how forecasts compare with added results, and what it costs.
         if snapshot.trials or snapshot.goal.measured:
             return None
-        if allowance.is_timed:
+        if left.is_timed:
             usual = usual * _TIMING_FACTOR
         # One report after one step would not tell a pause from a whole training.
-        if usual == 1 and not allowance.request.reads_until:
-            usual = _next_pause(snapshot, allowance, 1) or snapshot.full
+        if usual == 1 and not left.request.reads_until:
+            usual = _next_pause(snapshot, left, 1) or snapshot.full
     return usual if usual < snapshot.full else None
 
 
-def _next_pause(snapshot: Snapshot, allowance: Allowance, step: int) -> int | None:
+def _next_pause(snapshot: Snapshot, left: BudgetLeft, step: int) -> int | None:
     """The next rung whose steps take longer than starting up does. None is the end."""
-    pace = allowance.pace
+    pace = left.pace
     for rung in rungs_for(snapshot.full)[:-1].tolist():
         if rung > step and (rung - step) * pace.per_step >= pace.start_up:
             return rung
     return None
 
 
-def _check_fits(snapshot: Snapshot, allowance: Allowance) -> None:
-    if not allowance.fits(snapshot.full):
+def _check_fits(snapshot: Snapshot, left: BudgetLeft) -> None:
+    if not left.fits(snapshot.full):
         raise BudgetSpent

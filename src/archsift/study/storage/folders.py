@@ -12,9 +12,9 @@ from pathlib import Path
 
 from archsift.errors import InputError
 from archsift.runners import Trial
-from archsift.runners.handles import explaining_os_errors
 from archsift.runners.local.adoption import evict
 from archsift.runners.local.attempt_files import files_of_training, is_in_use
+from archsift.runners.trainings import explaining_os_errors
 
 # What archsift writes in a study's folder unasked, beside the database.
 _OWN_NAMES = ("trials", "checkpoints", "events.jsonl", "report.html")

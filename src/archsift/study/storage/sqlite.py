@@ -13,11 +13,7 @@ from typing import Any
 
 from archsift.errors import StoreError
 from archsift.study.storage import folders, migration, recovery
-from archsift.study.storage.events import (
-    Event,
-    decode,
-    encode,
-)
+from archsift.study.storage.events import Event, decode, encode
 
 FORMAT_VERSION = 3
 FILE_NAME = "study.sqlite"

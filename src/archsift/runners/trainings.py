@@ -11,11 +11,7 @@ from archsift.runners.trial import Outcome, Report, Trial
 
 
 class Finished(Training):
-    """A training whose outcome is known at once.
-
-    Args:
-        outcome: What `follow` returns.
-    """
+    """A training whose outcome is known at once."""
 
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
@@ -27,7 +23,7 @@ class Finished(Training):
         """There is nothing left to stop."""
 
 
-class Watched(Training):
+class BackgroundTraining(Training):
     """A training that a thread of its own sees through, whether or not anyone follows it.
 
     So a slow listener holds nothing up, and a `follow` that was interrupted can be called again.
@@ -91,9 +87,6 @@ class Watched(Training):
 @contextlib.contextmanager
 def explaining_os_errors(trial: Trial) -> Iterator[None]:
     """Meanwhile, say which trial an `OSError` befell, and what to check.
-
-    Args:
-        trial: The trial whose folder is being used.
 
     Raises:
         StoreError: In place of the `OSError`.

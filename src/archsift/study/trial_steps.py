@@ -15,7 +15,7 @@ _SPARE_REPORTS = 2
 Point = tuple[int, Metrics]
 
 
-class Progress(NamedTuple):
+class TrialSteps(NamedTuple):
     points: tuple[Point, ...] = ()
     """Each step that has a score, in rising order, with its metrics."""
     step: int = 0
@@ -26,34 +26,34 @@ class Progress(NamedTuple):
     """Whether it has no more to train: it reached the last step, or ended itself."""
 
 
-NO_PROGRESS = Progress()
+NO_PROGRESS = TrialSteps()
 
 
-def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> Progress:
+def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> TrialSteps:
     """A full training has `steps`. `names` are the goal's metrics, with the score first."""
     points: dict[int, Metrics] = {}
     fault, step, is_finished = None, 0, False
     for stretch in (*entry.earlier, entry.stretch):
-        until, own = stretch.until or steps, _numbered(stretch, steps, names)
+        until, scored = stretch.until or steps, _numbered(stretch, steps, names)
         last = _last_word(stretch.outcome, names) if stretch.has_ended_well else {}
         reached, is_finished = stretch.reached, False
         if stretch.has_ended_well:
             if reached is None:  # format 2 did not record it
-                reached = until if own or last or not stretch.step else stretch.step
-            fault = fault or _fault(stretch, until, steps, own, names[0])
+                reached = until if scored or last or not stretch.step else stretch.step
+            fault = fault or _fault(stretch, until, steps, scored, names[0])
             is_finished = not until <= reached < steps
         end = until if is_counted(stretch) else steps
-        if reached is not None and is_counted(stretch) and len(own) < reached - stretch.step:
-            own = []  # too few to be one a step
-        points |= {at: metrics for at, metrics in own if stretch.step < at <= (reached or end)}
+        if reached is not None and is_counted(stretch) and len(scored) < reached - stretch.step:
+            scored = []  # too few to be one a step
+        points |= {at: metrics for at, metrics in scored if stretch.step < at <= (reached or end)}
         # A last word that only repeats an earlier step's report is no score of a later step.
-        is_new = last and not (own and own[-1][1][names[0]] == last[names[0]])
-        if reached and (is_new or (own and own[-1][0] > reached)):
+        is_new = last and not (scored and scored[-1][1][names[0]] == last[names[0]])
+        if reached and (is_new or (scored and scored[-1][0] > reached)):
             points.setdefault(reached, last)
         if reached in points:
             points[reached] = last | points[reached]
         step = max(points, default=stretch.step) if reached is None else reached
-    return Progress(
+    return TrialSteps(
         tuple(sorted(points.items())), max(step, entry.stretch.step), fault, is_finished
     )
 
@@ -68,24 +68,24 @@ def step_reached(
     entry = entries[number]
     stretch = entry.stretch._replace(outcome=outcome)
     start, until = stretch.step, stretch.until or steps
-    own, last = _numbered(stretch, steps, names), _last_word(outcome, names)
+    scored, last = _numbered(stretch, steps, names), _last_word(outcome, names)
     before = progress_of(entry._replace(stretch=Stretch(start)), steps, names).points
-    scores = [metrics[names[0]] for _, metrics in own]
-    is_new = last and last[names[0]] not in (metrics[names[0]] for _, metrics in (*before, *own))
-    if (not own and (is_new or not start)) or (is_new and not entry.owner):
+    scores = [metrics[names[0]] for _, metrics in scored]
+    is_new = last and last[names[0]] not in (metrics[names[0]] for _, metrics in (*before, *scored))
+    if (not scored and (is_new or not start)) or (is_new and not entry.owner):
         return until  # a result that comes alone, or is told, is that of the end
-    if not own and not any(earlier.reports for earlier in entry.earlier):
+    if not scored and not any(earlier.reports for earlier in entry.earlier):
         return until
-    if not own or not is_counted(stretch):
+    if not scored or not is_counted(stretch):
         if _counts_from_zero([*entry.earlier, stretch], steps):
             return until
-        return _by_own_steps([step for step, _ in (*before, *own)], start, until, bool(own))
-    if len(own) >= until - start or not reports_each_step(entries, steps):
+        return _by_own_steps([step for step, _ in (*before, *scored)], start, until, bool(scored))
+    if len(scored) >= until - start or not reports_each_step(entries, steps):
         return until
     if before and scores == [before[-1][1][names[0]]] and not is_new:
         return start  # it had ended itself, and only said so again
     spare = max(_spare_reports(earlier, steps) for earlier in _stretches(entries))
-    return max(start + len(own) - spare, start, 1)
+    return max(start + len(scored) - spare, start, 1)
 
 
 def reports_each_step(entries: Sequence[Entry], steps: int) -> bool:
@@ -129,12 +129,12 @@ def _by_own_steps(reported: list[int], start: int, until: int, has_reported: boo
 
 def _numbered(stretch: Stretch, steps: int, names: Sequence[str]) -> list[Point]:
     """Its scored reports, each with its own step or else with its count."""
-    own = _scored(stretch.reports, names)
-    if with_steps := [(step, metrics) for step, metrics in own if step is not None]:
+    scored = _scored(stretch.reports, names)
+    if with_steps := [(step, metrics) for step, metrics in scored if step is not None]:
         earlier = (point for reports in stretch.attempts for point in _scored(reports, names))
         first = with_steps[0][0]
         return [(at, metrics) for at, metrics in earlier if at and at < first] + with_steps
-    counted = [metrics for _, metrics in own]
+    counted = [metrics for _, metrics in scored]
     before: list[Metrics] = []
     for reports in stretch.attempts:
         attempt = [metrics for _, metrics in _scored(reports, names)]
@@ -167,7 +167,7 @@ def _last_word(outcome: Outcome | None, names: Sequence[str]) -> Metrics:
 
 
 def _stretches(entries: Sequence[Entry]) -> Iterable[Stretch]:
-    return (own for entry in reversed(entries) for own in (entry.stretch, *entry.earlier))
+    return (stretch for entry in reversed(entries) for stretch in (entry.stretch, *entry.earlier))
 
 
 def _spare_reports(stretch: Stretch, steps: int) -> int:
@@ -180,7 +180,7 @@ def _fault(
     stretch: Stretch,
     until: int,
     steps: int,
-    own: list[Point],
+    scored: list[Point],
     score: str,
 ) -> str | None:
     asked = f"It was asked for steps {stretch.step + 1} to {until}"
@@ -190,10 +190,10 @@ def _fault(
         else "Set steps to its number of epochs, and report once an epoch."
     )
     if is_counted(stretch):
-        is_too_often = len(own) > until - stretch.step + _SPARE_REPORTS
-        times = f"{asked}, and reported {score or 'its score'} {len(own)} times. {remedy}"
+        is_too_often = len(scored) > until - stretch.step + _SPARE_REPORTS
+        times = f"{asked}, and reported {score or 'its score'} {len(scored)} times. {remedy}"
         return times if is_too_often else None
     # It may pause at its first report from `until` on, as one that seldom validates must.
-    pause = min((step for step, _ in own if until <= step <= steps), default=until)
-    strays = [step for step, _ in own if not stretch.step <= step <= pause]
+    pause = min((step for step, _ in scored if until <= step <= steps), default=until)
+    strays = [step for step, _ in scored if not stretch.step <= step <= pause]
     return f"{asked}, and reported step {strays[0]}. {remedy}" if strays else None
