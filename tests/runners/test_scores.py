@@ -180,6 +180,10 @@ def test_labels_that_contradict_each_other_are_both_shown(output):
     assert score(f"{output}\nacc=0.8") == 0.8
 
 
+def test_an_early_line_does_not_overrule_a_loop_in_a_less_explicit_form():
+    assert score("acc=0.1\n" + loop("epoch {n} acc: {acc}")) == FAIL
+
+
 @pytest.mark.parametrize("between", ["\n", " "])
 def test_the_metrics_name_may_pick_a_label(between):
     output = loop(f"epoch {{n}} train acc=0.99{between}Val acc={{acc}}")

@@ -58,7 +58,7 @@ class Study:
         steps: How many steps, such as epochs, a full training has. With it, trainings that cannot
             win are stopped, and the budget counts full trainings' worth of steps.
         resumable: Whether a training can end at `trial.until`, and later go on from its checkpoint
-            in `trial.checkpoint`. Pausing saves more than stopping does.
+            in `trial.checkpoint`.
         prior: Earlier studies, or their folders, that guide the search. Their results never win
             and cost no budget. They are copied into this study once. `[]` drops them.
 

@@ -1,4 +1,4 @@
-"""The mentions of metrics in one printed line. docs/scores.md gives this grammar in words.
+"""The mentions of metrics in one printed line.
 
 Every pattern is bounded or possessive, so that the time for a line is linear in its length.
 """

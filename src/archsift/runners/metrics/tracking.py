@@ -33,6 +33,8 @@ class _Series:
         """That of the last line that could be read."""
         self.source: Label | None = None
         """The label that gave the last value. Lines that only repeat the value leave it."""
+        self._overruled = 0
+        """How many other values have come since the last, in a less explicit form."""
         self.counts: Counter[Label] = Counter()
         self.extremes: dict[Label | None, tuple[float, float]] = {}
 
@@ -46,8 +48,11 @@ class _Series:
         if mention.form < self.form:
             # The more explicit form wins, but `target acc=1` does not speak for a later `acc: 0.9`.
             has_own_words = not all(word.endswith(COUNTER) for word in self.label - label)
-            if value is not None and not repeats and has_own_words:
-                self.last, self.line = None, _after(line, self.line)
+            if value is not None and not repeats:
+                # Nor does one line speak for a whole loop that follows it.
+                self._overruled += 1
+                if has_own_words or self._overruled > 1:
+                    self.last, self.line = None, _after(line, self.line)
             return
         if repeats and not mention.is_sure:
             return
@@ -55,7 +60,7 @@ class _Series:
             self.form, self.source, self.extremes = mention.form, None, {}
         if value is not None:
             self._take(value, label, repeats)
-        self.last, self.line = value, line
+        self.last, self.line, self._overruled = value, line, 0
 
     def _take(self, value: float, label: Label, repeats: bool) -> None:
         if not self.counts or self._gives_way_to(label) or (repeats and label == self.rival):
