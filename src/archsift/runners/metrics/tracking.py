@@ -34,7 +34,7 @@ class _Series:
         self.source: Label | None = None
         """The label that gave the last value. Lines that only repeat the value leave it."""
         self._overruled = 0
-        """How many other values have come since the last, in a less explicit form."""
+        """How many lines of a loop have come since the last value, in a less explicit form."""
         self.counts: Counter[Label] = Counter()
         self.extremes: dict[Label | None, tuple[float, float]] = {}
 
@@ -50,7 +50,7 @@ class _Series:
             has_own_words = not all(word.endswith(COUNTER) for word in self.label - label)
             if value is not None and not repeats:
                 # Nor does one line speak for a whole loop that follows it.
-                self._overruled += 1
+                self._overruled += _has_counter(label)
                 if has_own_words or self._overruled > 1:
                     self.last, self.line = None, _after(line, self.line)
             return
