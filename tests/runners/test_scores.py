@@ -14,10 +14,9 @@ import numpy as np
 import pytest
 
 import archsift
-from archsift.cli.recording import read_result
 from archsift.runners import Assignment, Form, Outcome, Report, Trial
 from archsift.runners.factory import runner_for
-from archsift.runners.metrics.readers import OutputReader
+from archsift.runners.metrics.readers import OutputReader, read_words
 from archsift.runners.metrics.tracking import MAX_METRICS, MetricTracker
 
 CASES = Path(__file__).parents[3] / "shared" / "cases" / "outputs.jsonl"
@@ -371,7 +370,7 @@ def test_outside_a_search_log_does_nothing(tmp_path):
 
 
 def test_a_told_result_is_a_number_or_a_line_of_pairs():
-    assert read_result(["-9", "epoch 3: acc=0.9 act=relu", "loss: 2", '{"a": 1}']) == {
+    assert read_words(["-9", "epoch 3: acc=0.9 act=relu", "loss: 2", '{"a": 1}']) == {
         "": -9,
         "acc": 0.9,
         "loss": 2,
@@ -385,7 +384,7 @@ def test_a_told_result_is_a_number_or_a_line_of_pairs():
 )
 def test_a_told_result_that_could_mislead_is_refused(words):
     with pytest.raises(archsift.InputError):
-        read_result(words.split("|"))
+        read_words(words.split("|"))
 
 
 def test_the_running_means_in_a_keras_bar_are_no_reports():

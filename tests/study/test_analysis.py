@@ -149,16 +149,16 @@ def test_the_advice_follows_the_search_to_its_end():
     study, answers = Study(space), []
     for budget in (5, 50, 64):
         study.optimize(lambda trial: trial.config["depth"] + trial.config["odd"] / 2, budget)
-        answers.append(Analysis(study).outlook.answer)
+        answers.append(Analysis(study).budget_advice.answer)
     assert answers == ["Yes", "Probably not", "No"]
 
 
 def test_a_lucky_confirmation_is_no_improvement():
     study = Study(SPACE, strategy="random")
     study.optimize(lambda t: 2 if t.origin == "confirming" else 1 / (t.number + 1), 33, confirm=3)
-    outlook = Analysis(study).outlook
-    assert outlook.answer == "Probably not"
-    assert "at trial 0. New architectures tried since then: 29." in outlook.reason
+    advice = Analysis(study).budget_advice
+    assert advice.answer == "Probably not"
+    assert "at trial 0. New architectures tried since then: 29." in advice.reason
 
 
 def test_more_budget_is_no_advice_for_crashes_or_a_limit_out_of_reach():
@@ -168,10 +168,10 @@ def test_more_budget_is_no_advice_for_crashes_or_a_limit_out_of_reach():
     slow = Study(SPACE, metric="score", limits=["ms<=1"])
     slow.optimize(lambda trial: {"score": accuracy(trial.config), "ms": 50}, 12)
     for study, remedy in ((crashed, "archsift retry"), (slow, "loosen")):
-        outlook = Analysis(study).outlook
-        assert outlook.answer.startswith("Not ")
-        assert remedy in outlook.reason
-        assert "larger budget" not in outlook.reason
+        advice = Analysis(study).budget_advice
+        assert advice.answer.startswith("Not ")
+        assert remedy in advice.reason
+        assert "larger budget" not in advice.reason
 
 
 def test_of_two_choices_that_matter_alike_neither_is_said_to_matter_most():
@@ -237,13 +237,13 @@ def test_a_changed_space_makes_more_budget_worthwhile(depths, answer, tmp_path):
         return ChoiceSpace({"depth": depths, "x": Range(0.0, 1.0)})
 
     before = analysed(lambda c: c["depth"], 50, space([2, 4, 8]), path=tmp_path, strategy="random")
-    assert before.outlook.answer == "Probably not"
-    assert Analysis(Study(space(depths), path=tmp_path)).outlook.answer == answer
+    assert before.budget_advice.answer == "Probably not"
+    assert Analysis(Study(space(depths), path=tmp_path)).budget_advice.answer == answer
 
 
 def test_a_space_too_large_for_a_predictor_has_an_analysis_without_one():
     analysis = analysed(lambda c: sum(c["x"]), 12, BitSpace(10_001), strategy="random")
-    assert (analysis.candidates, analysis.outlook.answer[:8]) == (None, "Probably")
+    assert (analysis.candidates, analysis.budget_advice.answer[:8]) == (None, "Probably")
     assert "too large" in analysis.effects_verdict
 
 

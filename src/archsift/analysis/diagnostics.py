@@ -38,7 +38,9 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outlook:
+class BudgetAdvice:
+    """Whether more budget is likely to help."""
+
     answer: str
     reason: str
 
@@ -128,7 +130,7 @@ class Analysis:
             best_untrained(self.model, goal.allowed, 3, tried=self.snapshot.genes)
         )
         numbers = np.column_stack([self.model.predict(archs), *self.model.interval(archs)]).tolist()
-        return [Candidate(arch, *own) for arch, own in zip(archs, numbers, strict=True)]
+        return [Candidate(arch, *scores) for arch, scores in zip(archs, numbers, strict=True)]
 
     @functools.cached_property
     def prediction_caution(self) -> str | None:
@@ -173,8 +175,7 @@ class Analysis:
         return self._effects.verdict
 
     @functools.cached_property
-    def outlook(self) -> Outlook:
-        """Whether more budget is likely to help."""
+    def budget_advice(self) -> BudgetAdvice:
         return self._obstacle() or self._prospect()
 
     @functools.cached_property
@@ -191,14 +192,14 @@ class Analysis:
                 first[key] = trial
         return sorted(first.values(), key=lambda trial: trial.number)
 
-    def _obstacle(self) -> Outlook | None:
+    def _obstacle(self) -> BudgetAdvice | None:
         """What more budget would not get past."""
         ended = [t for t in self.trials if t.state in _ENDED and t.origin != "added"]
         if ended and all(trial.state == "failed" for trial in ended[-BROKEN_AFTER:]):
             is_all = all(trial.state == "failed" for trial in ended)
             which = "Every training has" if is_all else f"The last {BROKEN_AFTER} trainings have"
             remedy = "Mend the cause, and `archsift retry` gives their budget back."
-            return Outlook("Not as things are", f"{which} failed. {remedy}")
+            return BudgetAdvice("Not as things are", f"{which} failed. {remedy}")
         if self.ranked and not self.leaders:
             if self.study.unmeasured:
                 reason = "Results lack a metric for the limits. Supply it with `archsift amend`."
@@ -207,21 +208,23 @@ class Analysis:
                     "No result meets the limits, and it may be that none can. "
                     "Compare the nearest with the limits, and loosen them if it is far off."
                 )
-            return Outlook("Not known", reason)
+            return BudgetAdvice("Not known", reason)
         tried = [t for t in self._first_runs if not t.ruled_out and t.state in _DECIDED]
         listing = self.snapshot.goal.allowed.list_all(max(len(tried), 1))
         if listing is not None and len(tried) >= len(listing):
-            return Outlook("No", "Every architecture of the space has been tried. Widen the space.")
+            return BudgetAdvice(
+                "No", "Every architecture of the space has been tried. Widen the space."
+            )
         return None
 
-    def _prospect(self) -> Outlook:
+    def _prospect(self) -> BudgetAdvice:
         searched = [trial.number for trial in self._first_runs if trial.origin != "added"]
         # What was tried before the space changed says little about its new parts.
         searched = [number for number in searched if number >= self.snapshot.record.space_since]
         if len(searched) < ENOUGH_RESULTS or not self.records:
             has_older = bool(self.records) and len(self.complete) > len(searched)
             reason = "The search has tried too little of this space to have found the best."
-            return Outlook("Probably" if has_older else "Yes", f"{reason} {_GO_ON}")
+            return BudgetAdvice("Probably" if has_older else "Yes", f"{reason} {_GO_ON}")
         last = max(trial.number for trial in self.front or self.records)
         idle = sum(number > last for number in searched)
         since = (
@@ -229,10 +232,10 @@ class Analysis:
             f"New architectures tried since then: {idle}."
         )
         if idle < max(len(searched) / 4, ENOUGH_RESULTS):
-            return Outlook("Probably", f"{since} {_GO_ON}")
+            return BudgetAdvice("Probably", f"{since} {_GO_ON}")
         if not self.candidates or self.prediction_caution:
-            return Outlook("Probably not", since)
+            return BudgetAdvice("Probably not", since)
         hope = max(self.sign * end for c in self.candidates for end in (c.low, c.high))
         if idle < 0.6 * len(searched) and hope > self.sign * (self.records[-1].value or 0):
-            return Outlook("Perhaps", f"{since} An untried one may still pass it. {_GO_ON}")
-        return Outlook("Probably not", f"{since} No untried one is a clear improvement.")
+            return BudgetAdvice("Perhaps", f"{since} An untried one may still pass it. {_GO_ON}")
+        return BudgetAdvice("Probably not", f"{since} No untried one is a clear improvement.")

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from archsift.formatting import number
 from archsift.runners import Trial
 from archsift.search.beliefs import Beliefs
 from archsift.spaces import Array, Genes
@@ -181,26 +182,22 @@ def _levels(values: list[Any], sampled: int) -> tuple[list[str], Array]:
     numbers = np.array([v if type(v) in (int, float) else np.nan for v in values], float)
     is_number = ~np.isnan(numbers)
     distinct, indices = np.unique(numbers[is_number], return_inverse=True)
-    labels = [_number_label(number) for number in distinct.tolist()]
+    labels = [number(value, 5) for value in distinct.tolist()]
     if len(distinct) > _MOST_NUMBERS:
         typical = numbers[:sampled][is_number[:sampled]] if is_number[:sampled].any() else distinct
         starts = np.quantile(typical, np.arange(1, _RANGES) / _RANGES, method="nearest")
         _, ranges = np.unique(np.searchsorted(starts, distinct, "right"), return_inverse=True)
         members = np.split(distinct, np.flatnonzero(np.diff(ranges)) + 1)
-        labels, indices = [_range_label(own[0], own[-1]) for own in members], ranges[indices]
+        labels, indices = [_range_label(group[0], group[-1]) for group in members], ranges[indices]
     others = [_label(values[row]) for row in np.flatnonzero(~is_number).tolist()]
     places = {label: place for place, label in enumerate(sorted(set(others)), len(labels))}
     all_indices = np.empty(len(values), int)
-    all_indices[is_number], all_indices[~is_number] = indices, [places[own] for own in others]
+    all_indices[is_number], all_indices[~is_number] = indices, [places[label] for label in others]
     return [*labels, *places], all_indices
 
 
 def _range_label(low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys(_number_label(end, digits=3) for end in (low, high)))
-
-
-def _number_label(number: float, digits: int = 5) -> str:
-    return f"{number:.0f}" if abs(number) >= 10**digits else f"{number:.{digits}g}"
+    return " to ".join(dict.fromkeys(number(end, 3) for end in (low, high)))
 
 
 def _label(value: Any) -> str:
@@ -219,7 +216,9 @@ def _counted_levels(factor: _Factor, trials: Sequence[Trial]) -> list[Level]:
             failed[index] += 1
         else:
             unfinished[index] += 1
-    return [Level(*own) for own in zip(factor.labels, scores, failed, unfinished, strict=True)]
+    return [
+        Level(*fields) for fields in zip(factor.labels, scores, failed, unfinished, strict=True)
+    ]
 
 
 def _level_means(factor: _Factor, draws: Array, weights: Array) -> Array:
@@ -239,9 +238,9 @@ def _shares(factors: list[_Factor], draws: Array, weights: Array) -> Array:
     for factor in factors:
         # That a choice exists at all is the effect of the choices in its condition.
         is_active = factor.is_active[factor.of_sample, None]
-        own_centres = np.average(draws, 0, weights * is_active + 1e-300)
+        active_centres = np.average(draws, 0, weights * is_active + 1e-300)
         means = _level_means(factor, draws, weights)[factor.of_sample]
-        deviations = (means - own_centres) * is_active
+        deviations = (means - active_centres) * is_active
         explained = np.average(deviations**2, 0, weights) / variances
         # Any split into many levels explains something of a sample, and more once it is reweighed.
         chance = min(2 * (len(np.unique(factor.of_sample)) - 1) / len(draws), 0.9)
@@ -259,7 +258,7 @@ def _predicted_levels(effect: Effect, factor: _Factor, means: Array, sign: int) 
     merits = np.where((is_sampled & factor.is_active)[:, None], sign * means, -np.inf)
     wins = np.bincount(merits.argmax(0), minlength=len(means)) / _DRAWS
     # What was never tried may be better than the model can know.
-    are_all_tried = all(own.scores or own.failed or own.unfinished for own in effect.levels)
+    are_all_tried = all(level.scores or level.failed or level.unfinished for level in effect.levels)
     levels, has_rivals = list(effect.levels), (is_sampled & factor.is_active).sum() > 1
     for index in np.flatnonzero(is_sampled).tolist():
         level = levels[index]

@@ -1,4 +1,7 @@
-"""The command line. Commands import the library when they run, so that `--help` starts at once."""
+"""The command line, with a file for each command.
+
+Commands import the library when they run, so that `--help` starts at once.
+"""
 
 import contextlib
 import logging
@@ -7,33 +10,40 @@ import sys
 import click
 
 from archsift.cli import (
+    amend,
+    ask,
     bench,
+    clean,
     data,
     export,
-    importing,
-    mending,
+    forget,
+    import_,
     predict,
-    recording,
+    report,
+    retry,
     search,
-    studies,
+    select,
+    status,
+    tell,
+    trials,
 )
 from archsift.errors import ArchsiftError
 
 app = click.Group(
     commands=[
         search.search,
-        predict.select,
+        select.select,
         predict.predict,
-        recording.ask,
-        recording.tell,
-        importing.import_,
-        mending.retry,
-        mending.forget,
-        mending.amend,
-        mending.clean,
-        studies.status,
-        studies.trials,
-        studies.report,
+        ask.ask,
+        tell.tell,
+        import_.import_,
+        retry.retry,
+        forget.forget,
+        amend.amend,
+        clean.clean,
+        status.status,
+        trials.trials,
+        report.report,
         export.export,
         data.data,
         bench.bench,

@@ -13,6 +13,8 @@ from click import option
 import archsift
 from archsift.errors import InputError, given
 
+NOTHING_LEFT = 3
+"""The exit code of `ask` and `report` when there is no more to train."""
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 _OBJECTIVE = re.compile(r"(min|max)(?:imi[sz]e)?\s*:\s*([^,]+)", re.IGNORECASE)
@@ -66,6 +68,18 @@ priors = option(
 strategy = option(
     "--strategy", help="guided (default), published, evolution, genetic, annealing or random."
 )
+part_name = option(
+    "--study",
+    "--sheet",
+    "name",
+    metavar="NAME",
+    help="Which study of an Optuna storage, or which sheet of a workbook.",
+)
+finished = option(
+    "--finished",
+    metavar="all|none|ROWS",
+    help="Which runs finished, of those that the source leaves in doubt.",
+)
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")
 run = click.argument("run", type=PATH)
 
@@ -113,7 +127,7 @@ def goal_options(
             )
         options["objectives"][match[2]] = f"{match[1].lower()}imize"
     lists = {"limits": limits, "prior": priors}
-    return options | {name: list(filter(None, own)) for name, own in lists.items() if own}
+    return options | {name: list(filter(None, texts)) for name, texts in lists.items() if texts}
 
 
 def stored_settings(run: Path | None) -> dict[str, Any]:

@@ -13,18 +13,17 @@ from click import argument, option
 
 import archsift
 from archsift.cli import options
-from archsift.cli.options import COUNT, PATH, goal_options
-from archsift.cli.output import show
-from archsift.cli.rows import (
-    beside,
+from archsift.cli.notes import (
     certainty_fields,
-    leader_row,
     nothing_within_limits,
     tell_how_sure,
     tell_of_unmeasured,
     tell_of_untold,
 )
+from archsift.cli.options import COUNT, PATH, goal_options
+from archsift.cli.output import show
 from archsift.errors import ArchsiftError, InputError, given
+from archsift.formatting import share_of
 
 _LEAST_SECONDS = 0.001
 _log = logging.getLogger(__name__)
@@ -113,9 +112,8 @@ def search(
     prints one after each step, and also gets {step}, {until}, {steps} and {checkpoint}.
     """
     from archsift.cli import sources
-    from archsift.cli.live import announce
     from archsift.runners.factory import runner_for, worker_device
-    from archsift.study.display.wording import share_of
+    from archsift.study.display.rows import beside
     from archsift.study.loop.interrupts import raising_on_signals
 
     if sum(map(bool, (command, table, train))) != 1:
@@ -173,7 +171,7 @@ def search(
                 max_time=left,
                 confirm=confirm,
                 same_task=same_task,
-                callback=None if table else functools.partial(announce, study),
+                callback=None if table else functools.partial(_announce, study),
             )
     except KeyboardInterrupt as stop:
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
@@ -186,12 +184,21 @@ def search(
         _log.info("The results are in %s.", out)
 
 
+def _announce(study: "archsift.Study", trial: "archsift.Trial") -> None:
+    from archsift.study.display.rows import result_line
+
+    if trial.state != "failed":  # the loop tells of failures itself
+        metrics = [study.settings.score_name, *study.required_metrics]
+        _log.info("%s", result_line(trial, metrics, study.meets_limits))
+
+
 def _outcome(
     study: "archsift.Study",
     budget: int | None,
     verdict: Callable[["archsift.Trial"], dict[str, Any]],
 ) -> list[dict[str, Any]]:
-    from archsift.study.display.wording import what_stopping_saved
+    from archsift.study.display.advice import what_stopping_saved
+    from archsift.study.display.rows import leader_cells
     from archsift.study.loop.failures import explain
 
     if budget and study.spent <= budget - 1:
@@ -213,8 +220,9 @@ def _outcome(
         )
     front = study.front if study.settings.other_objectives else []
     best, *others = front or leaders[:1]
+    snapshot = study.snapshot()
     rows = [
-        leader_row(study, best) | verdict(best),
-        *(leader_row(study, trial) for trial in others),
+        leader_cells(snapshot, best) | verdict(best),
+        *(leader_cells(snapshot, trial) for trial in others),
     ]
     return [row | {"trainings": round(study.spent, 2)} for row in rows]

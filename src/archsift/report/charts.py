@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from archsift.analysis.diagnostics import Analysis
+from archsift.formatting import number, shortened
 from archsift.report.plot import Axis, Plot, Point
-from archsift.report.templates import number, shortened
 from archsift.runners import Trial
 
 _MOST_CURVES, _MOST_STEPS = 100, 80
@@ -20,6 +20,8 @@ _FEWEST_PREDICTIONS = 3
 _NEAR_LIMIT = 3
 """A limit widens an axis if it is within this many times the range of the data. A further one
 would squeeze the data."""
+_DIGITS = 5
+"""Of a score in a hint. `page.js` shows as many in the table."""
 _ROW_HEIGHT = 24
 _Item = TypeVar("_Item")
 _Curve = tuple[Trial, list[tuple[int, float]]]
@@ -125,8 +127,8 @@ def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
         by_kind["best" if is_best else trial.state].append((trial, curve))
     drawn = [
         (kind, trial, _thinned(curve, _MOST_STEPS))
-        for kind, own in by_kind.items()
-        for trial, curve in _thinned(own, _MOST_CURVES)
+        for kind, of_kind in by_kind.items()
+        for trial, curve in _thinned(of_kind, _MOST_CURVES)
     ]
     scores = [score for _, _, curve in drawn for _, score in curve]
     first = min(curve[0][0] for _, _, curve in drawn)
@@ -138,10 +140,10 @@ def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
     ends = collections.defaultdict(list)
     for kind, trial, curve in drawn:
         step, score = curve[-1]
-        hint = f"trial {trial.number}, {trial.state}: {number(score)} at step {step}"
+        hint = f"trial {trial.number}, {trial.state}: {number(score, _DIGITS)} at step {step}"
         end = Point(step, score, hint, trial.number)
         label = f"the winner, trial {trial.number}" if kind == "best" else kind
-        plot.add_line(kind, label, [*(Point(*own) for own in curve[:-1]), end])
+        plot.add_line(kind, label, [*(Point(*report) for report in curve[:-1]), end])
         ends[kind, label].append(end)
     for (kind, label), points in ends.items():
         plot.add_dots(kind, label, points, 3)
@@ -207,7 +209,9 @@ def _near_bounds(analysis: Analysis, name: str | None, values: list[float]) -> l
 
 def _point(trial: Trial, x: float) -> Point:
     mean = f", the mean of {trial.runs} runs" if trial.runs > 1 else ""
-    hint = f"trial {trial.number}: {number(trial.value)}{mean}\n{shortened(trial.arch, 100)}"
+    hint = (
+        f"trial {trial.number}: {number(trial.value, _DIGITS)}{mean}\n{shortened(trial.arch, 100)}"
+    )
     return Point(x, trial.value or 0, hint, trial.number)
 
 

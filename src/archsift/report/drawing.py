@@ -6,7 +6,7 @@ import statistics
 import textwrap
 from typing import Any, NamedTuple
 
-from archsift.report.templates import value_text
+from archsift.formatting import choice_text
 from archsift.spaces import Config, Space
 from archsift.spaces.cells.operations import Graph, cells_and_chains
 from archsift.spaces.choices.layout import Field
@@ -53,8 +53,8 @@ def drawings(space: Space, config: Config) -> list[Drawing]:
     """A graph for each cell or chain, and a stack for each repeat that is not inside another."""
     genes = space.parse([config])
     found = [
-        _graph(name, part.ops, part.graph(part.configs(own)[0]))
-        for name, part, own in cells_and_chains(space, genes)
+        _graph(name, part.ops, part.graph(part.configs(part_genes)[0]))
+        for name, part, part_genes in cells_and_chains(space, genes)
     ]
     (row,) = flatten(space, genes)
     repeats: dict[Field, dict[str, Field]] = collections.defaultdict(dict)
@@ -73,9 +73,9 @@ def _block_lines(repeat: Field, fields: dict[str, Field], row: dict[str, Any]) -
         inner_name = ".".join(field.path[len(repeat.path) :])
         for place, value in enumerate(row[name]):
             is_inactive = value is None and field.dimension and field.dimension.when
-            text = f"{inner_name}={value_text(value)}" if inner_name else value_text(value)
+            text = f"{inner_name}={choice_text(value)}" if inner_name else choice_text(value)
             blocks[place] += [] if is_inactive else [text]
-    return [textwrap.wrap("  ".join(own), _BLOCK_LETTERS) or [""] for own in blocks.values()]
+    return [textwrap.wrap("  ".join(texts), _BLOCK_LETTERS) or [""] for texts in blocks.values()]
 
 
 def _stack(title: str, blocks: list[list[str]]) -> Drawing:
@@ -146,7 +146,9 @@ def _vertical_places(
     height = _ROW_HEIGHT * max(map(len, columns.values()))
     ys: dict[_Stop, float] = {}
     for _, stops in sorted(columns.items()):
-        stops.sort(key=lambda stop: statistics.fmean([ys[own] for own in sources[stop]] or [0]))
+        stops.sort(
+            key=lambda stop: statistics.fmean([ys[source] for source in sources[stop]] or [0])
+        )
         for row, stop in enumerate(stops):
             ys[stop] = (height + _ROW_HEIGHT * (2 * row + 1 - len(stops))) / 2
     return ys, height

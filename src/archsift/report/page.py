@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from archsift.analysis.diagnostics import Analysis
+from archsift.formatting import number
 from archsift.report import charts, failures, table
 from archsift.report.drawing import drawings
 from archsift.report.plot import Axis
-from archsift.report.templates import ENVIRONMENT, number
+from archsift.report.templates import ENVIRONMENT
 from archsift.runners import Trial
 from archsift.spaces import Space
 from archsift.spaces.flat import fields_of, flatten
+from archsift.study.display.rows import other_metrics
 from archsift.surrogates.warping import HUGE
 
 
@@ -39,7 +41,7 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
         name=study.path.name if study.path else "search",
         run=shlex.quote(os.path.relpath(study.path)) if study.path else None,
         metric=study.settings.score_name,
-        others=table.other_metrics(analysis),
+        others=other_metrics(analysis.snapshot, trials),
         states=collections.Counter(trial.state for trial in trials),
         best=best,
         score=best and _score(best, analysis.winner_decimals),

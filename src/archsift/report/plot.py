@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from archsift.report.templates import counted
+from archsift.formatting import counted
 
 _MARGIN = 0.04
 """The share of an axis's range that is added at each end, so that no dot is cut."""

@@ -6,24 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from archsift.analysis.diagnostics import Analysis
+from archsift.formatting import choice_text
 from archsift.report import failures
-from archsift.report.templates import value_text
 from archsift.runners import Trial
-from archsift.spaces.flat import fields_of, flatten
+from archsift.spaces.flat import fields_of
+from archsift.study.display.rows import Row, choices_of, other_metrics, rows_of, states_of
 
 Column = dict[str, Any]
 """Its `name`, its `kind`, which says how a cell is shown, and its `values`: one for each row."""
 _EXACT_IN_JAVASCRIPT = 2**53
-
-
-def other_metrics(analysis: Analysis) -> list[str]:
-    """The metrics beside the score, those of the goal first. A limit's choice is not one."""
-    study, goal = analysis.study, analysis.snapshot.goal
-    reported = (name for trial in analysis.trials for name in trial.metrics)
-    limited = (limit.name for limit in goal.limits)
-    names = dict.fromkeys([*study.settings.other_objectives, *limited, *reported])
-    shown = {study.settings.score_name, *(fields_of(goal.cover).keys() & goal.known_names)}
-    return [name for name in names if name not in shown]
 
 
 def front_columns(analysis: Analysis, front: Sequence[Trial]) -> list[Column]:
@@ -40,8 +31,11 @@ def front_columns(analysis: Analysis, front: Sequence[Trial]) -> list[Column]:
 def trial_columns(analysis: Analysis, folder: Path, logs: bool) -> list[Column]:
     """For a page in `folder`. With `logs`, a failure has its message and the end of its log."""
     study, trials = analysis.study, analysis.trials
-    interrupted = {trial.number for trial in study.interrupted}
-    states = ["interrupted" if t.number in interrupted else _state(analysis, t) for t in trials]
+    rows = rows_of(analysis.snapshot, study.meets_limits)
+    states = [
+        _kind_of_result(row) if state == "complete" else state
+        for row, state in zip(rows, states_of(analysis.snapshot), strict=True)
+    ]
     failed = [trial if trial.state == "failed" else None for trial in trials]
     failure = _column("failure", "failure", [t and failures.cause_of(t) for t in failed])
     # The folder of a study in memory goes when the study does.
@@ -53,29 +47,20 @@ def trial_columns(analysis: Analysis, folder: Path, logs: bool) -> list[Column]:
         _column("state", "value", states),
         score,
         _column("predicted", "guess", [trial.predicted for trial in trials]),
-        _column("steps done", "value", [t.step if t.curve else None for t in trials]),
-        _column("repeat of", "link", _repeated_trials(analysis)),
+        _column("steps done", "value", [row.steps_done for row in rows]),
+        _column("repeat of", "link", [row.repeat_of for row in rows]),
         *_choice_columns(analysis, trials),
         *others,
         failure,
     )
 
 
-def _repeated_trials(analysis: Analysis) -> list[int | None]:
-    """For each trial: the first one of the same architecture, or None if it is the first."""
-    first_runs: dict[bytes, int] = {}
-    firsts = [first_runs.setdefault(key, row) for row, key in enumerate(analysis.snapshot.keys)]
-    return [None if first == row else first for row, first in enumerate(firsts)]
-
-
-def _state(analysis: Analysis, trial: Trial) -> str:
-    if trial.state != "complete":
-        return trial.state
-    if not analysis.snapshot.known[trial.number].inside:
+def _kind_of_result(row: Row) -> str:
+    if not row.in_space:
         return "outside the space"
-    within = trial.origin if trial.origin in ("added", "confirming", "remeasuring") else "complete"
-    verdict = analysis.study.meets_limits(trial)
-    return {True: within, False: "past a limit", None: "not measured"}[verdict]
+    origin = row.trial.origin
+    within = origin if origin in ("added", "confirming", "remeasuring") else "complete"
+    return {True: within, False: "past a limit", None: "not measured"}[row.meets_limits]
 
 
 def _metric_columns(analysis: Analysis, trials: Sequence[Trial]) -> list[Column]:
@@ -84,14 +69,14 @@ def _metric_columns(analysis: Analysis, trials: Sequence[Trial]) -> list[Column]
         _column(score, "metric", [trial.value for trial in trials]),
         *(
             _column(name, "metric", [trial.metrics.get(name) for trial in trials])
-            for name in other_metrics(analysis)
+            for name in other_metrics(analysis.snapshot, analysis.trials)
         ),
     ]
 
 
 def _choice_columns(analysis: Analysis, trials: Sequence[Trial]) -> list[Column]:
     snapshot = analysis.snapshot
-    rows = flatten(snapshot.goal.cover, snapshot.genes[[trial.number for trial in trials]])
+    rows = choices_of(snapshot, trials)
     fields = fields_of(snapshot.goal.cover)
     names = dict.fromkeys(fields)
     if not names:
@@ -112,7 +97,7 @@ def _cell(value: Any) -> float | str:
     """A number if JavaScript reads it back as it is, and else text."""
     is_whole = type(value) is int and abs(value) <= _EXACT_IN_JAVASCRIPT
     is_finite = isinstance(value, float) and math.isfinite(value)
-    return value if is_whole or is_finite else value_text(value)
+    return value if is_whole or is_finite else choice_text(value)
 
 
 def _column(name: str, kind: str, values: Sequence[Any]) -> Column:
@@ -123,4 +108,4 @@ def _column(name: str, kind: str, values: Sequence[Any]) -> Column:
 
 def _filled(*columns: Column) -> list[Column]:
     """The columns that have any value."""
-    return [own for own in columns if any(value is not None for value in own["values"])]
+    return [column for column in columns if any(value is not None for value in column["values"])]

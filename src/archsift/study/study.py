@@ -18,7 +18,7 @@ from archsift.spaces import Config, Space
 from archsift.spaces.constraints.limits import Predicate, split_limits
 from archsift.study import edits, inheritance, owners, ranking
 from archsift.study.display import frame, summary
-from archsift.study.display.watching import showing_progress
+from archsift.study.display.progress_bar import showing_progress
 from archsift.study.handle import Handle
 from archsift.study.loop.dispatch import Dispatcher
 from archsift.study.loop.run import Loop

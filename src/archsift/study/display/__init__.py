@@ -1,1 +1,1 @@
-"""A study as a Python user sees it: its progress, its summary and its data frame."""
+"""A study as people see it: its trials as rows, its progress bar, its summary and its frame."""

@@ -1,10 +1,11 @@
-"""What a reader should know before acting on a winner, in sentences."""
+"""What a reader should know of a search and its winner, in sentences."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from archsift.formatting import counted
 from archsift.runners import Trial
 from archsift.spaces.flat import fields_of
 from archsift.study import ranking
@@ -33,6 +34,12 @@ def how_sure(snapshot: Snapshot) -> str | None:
         f"luck. To repeat the leaders, search again with `--budget "
         f"{math.ceil(snapshot.spent) + _CONFIRMATIONS} --confirm {_CONFIRMATIONS}`."
     )
+
+
+def what_stopping_saved(snapshot: Snapshot) -> str | None:
+    short = len(snapshot.in_state("stopped")) + len(snapshot.in_state("paused"))
+    message = f"Stopping or pausing {short} trials saved {snapshot.saved:.1f} full trainings"
+    return message if short else None
 
 
 def passed_over(snapshot: Snapshot, leaders: Sequence[Trial]) -> str | None:
@@ -101,7 +108,7 @@ def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
 
 
 def _describe(sure: ranking.Certainty, metric: str) -> str:
-    winner = f"Trial {sure.best} ({sure.runs} run{'s' * (sure.runs > 1)})"
+    winner = f"Trial {sure.best} ({counted(sure.runs, 'run')})"
     relation = "is tied with" if sure.is_tie else "leads" if sure.lead > 0 else "trails"
     verdict = f"{winner} {relation} trial {sure.runner_up} in {metric}"
     if not sure.noise:

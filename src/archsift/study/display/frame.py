@@ -1,19 +1,17 @@
 """A study as a pandas data frame."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from archsift.errors import MissingExtra
-from archsift.runners import Trial
-from archsift.spaces.flat import columns_of, flatten, numeric_columns
-from archsift.study import ranking
+from archsift.spaces.flat import columns_of, numeric_columns
+from archsift.study.display.rows import MeetsLimits, beside, choices_of, metric_names, rows_of
 from archsift.study.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_Judge = Callable[[Trial], bool | None]
 _TIME = "datetime64[us, UTC]"
 
 
@@ -24,8 +22,7 @@ class _Column(NamedTuple):
     """None leaves it to pandas."""
 
 
-def as_dataframe(snapshot: Snapshot, meets_limits: _Judge) -> "pd.DataFrame":
-    """Where columns share a name, the first keeps it, and later ones gain underscores."""
+def as_dataframe(snapshot: Snapshot, meets_limits: MeetsLimits) -> "pd.DataFrame":
     try:
         import pandas as pd
     except ImportError as error:
@@ -36,11 +33,8 @@ def as_dataframe(snapshot: Snapshot, meets_limits: _Judge) -> "pd.DataFrame":
 
     leading = [*_basics(snapshot), *_choices(snapshot)]
     columns = [*leading, *_metrics(snapshot, leading), *_notes(snapshot, meets_limits)]
-    plain_names, series = {column.name for column in columns}, {}
-    for name, values, dtype in columns:
-        if name in series:
-            while name in series or name in plain_names:
-                name += "_"
+    series = {}
+    for name, (_, values, dtype) in beside(*({column.name: column} for column in columns)).items():
         if dtype == _TIME:
             seconds = pd.Series(values, dtype="float64")
             series[name] = pd.to_datetime(seconds, unit="s", utc=True).astype(_TIME)
@@ -56,7 +50,7 @@ def _basics(snapshot: Snapshot) -> Iterator[_Column]:
 
 def _choices(snapshot: Snapshot) -> Iterator[_Column]:
     space = snapshot.goal.space
-    rows = flatten(snapshot.goal.cover, snapshot.genes) if snapshot.trials else []
+    rows = choices_of(snapshot, snapshot.trials)
     numeric = numeric_columns(space)
     for name in dict.fromkeys([*columns_of(space), *(name for row in rows for name in row)]):
         values = [row.get(name) for row in rows]
@@ -71,28 +65,24 @@ def _choices(snapshot: Snapshot) -> Iterator[_Column]:
 
 
 def _metrics(snapshot: Snapshot, leading: list[_Column]) -> Iterator[_Column]:
-    goal, trials = snapshot.goal, snapshot.trials
-    reported = (name for trial in trials for name in trial.metrics)
-    names = [snapshot.settings.metric, *goal.measured, *goal.known_names, *reported]
+    trials = snapshot.trials
     earlier = {column.name: column.values for column in leading}
-    for name in filter(None, dict.fromkeys(names)):
+    for name in metric_names(snapshot, trials):
         values = [trial.metrics.get(name) for trial in trials]
         # A choice is among the metrics too if a limit names it, or if the training echoes it.
         is_echo = name in earlier and all(
-            own in (None, other) for own, other in zip(values, earlier[name], strict=True)
+            metric in (None, choice) for metric, choice in zip(values, earlier[name], strict=True)
         )
         if not is_echo:
             yield _Column(name, values, "float64")
 
 
-def _notes(snapshot: Snapshot, meets_limits: _Judge) -> Iterator[_Column]:
-    goal, trials = snapshot.goal, snapshot.trials
-    meets = [meets_limits(t) if t.state == "complete" else None for t in trials]
-    yield _Column("meets_limits", meets, "boolean")
-    yield _Column("in_space", [known.inside for known in snapshot.known], "bool")
+def _notes(snapshot: Snapshot, meets_limits: MeetsLimits) -> Iterator[_Column]:
+    trials, rows = snapshot.trials, rows_of(snapshot, meets_limits)
+    yield _Column("meets_limits", [row.meets_limits for row in rows], "boolean")
+    yield _Column("in_space", [row.in_space for row in rows], "bool")
     if snapshot.settings.other_objectives:
-        front = {trial.number for trial in ranking.front(ranking.leaders(snapshot), goal)}
-        yield _Column("on_front", [trial.number in front for trial in trials], "bool")
+        yield _Column("on_front", [row.on_front for row in rows], "bool")
     if snapshot.settings.steps:
         yield _Column("steps_done", [trial.step for trial in trials], "int64")
     dtypes = {"predicted": "float64", "origin": None, "seed": "int64"}

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from archsift.errors import quoted
+from archsift.formatting import cell_text, counted, number, share_of, shortened
 from archsift.runners import Trial
-from archsift.study import owners, ranking
-from archsift.study.display.advice import how_sure
+from archsift.study import ranking
+from archsift.study.display.advice import how_sure, what_stopping_saved
+from archsift.study.display.rows import other_metrics, states_of
 from archsift.study.display.screens import as_output
-from archsift.study.display.wording import share_of, what_stopping_saved
 from archsift.study.snapshot import Snapshot
 
 _MOST_LEADERS, _MOST_OF_FRONT, _MOST_METRICS = 5, 20, 6
@@ -21,7 +22,7 @@ def as_line(snapshot: Snapshot, path: Path | None) -> str:
     parts = [_goal(snapshot), _counts(snapshot)]
     if leaders := ranking.leaders(snapshot):
         best = leaders[0]
-        parts.append(f"best {best.value:.6g} (trial {best.number}, {quoted(best.arch, 80)})")
+        parts.append(f"best {number(best.value)} (trial {best.number}, {quoted(best.arch, 80)})")
     if leaders and snapshot.settings.other_objectives:
         parts.append(f"{len(ranking.front(leaders, snapshot.goal))} on the front")
     if path:
@@ -55,13 +56,9 @@ def _goal(snapshot: Snapshot) -> str:
 
 
 def _counts(snapshot: Snapshot) -> str:
-    cut_short = {trial.number for trial in owners.interrupted(snapshot)}
-    states = collections.Counter(
-        "interrupted" if trial.number in cut_short else trial.state for trial in snapshot.trials
-    )
+    states = collections.Counter(states_of(snapshot))
     each = ", ".join(f"{count} {state}" for state, count in states.most_common())
-    total = len(snapshot.trials)
-    return f"{total} trial{'s' * (total != 1)}" + (f" ({each})" if each else "")
+    return counted(len(snapshot.trials), "trial") + (f" ({each})" if each else "")
 
 
 def _standings(snapshot: Snapshot) -> list[str]:
@@ -83,14 +80,11 @@ def _standings(snapshot: Snapshot) -> list[str]:
 
 
 def _table(title: str, trials: Sequence[Trial], snapshot: Snapshot) -> str:
-    score, goal = snapshot.settings.metric, snapshot.goal
-    reported = (name for trial in trials for name in trial.metrics)
-    names = [*snapshot.settings.other_objectives, *goal.measured, *goal.known_names, *reported]
-    others = [name for name in dict.fromkeys(names) if name != score][:_MOST_METRICS]
-    head = _row("th", ["trial", score or "value", *others, "runs", "architecture"])
+    others = other_metrics(snapshot, trials)[:_MOST_METRICS]
+    head = _row("th", ["trial", snapshot.settings.score_name, *others, "runs", "architecture"])
     body = []
     for trial in trials:
-        numbers = map(_number, [trial.value, *map(trial.metrics.get, others)])
+        numbers = map(number, [trial.value, *map(trial.metrics.get, others)])
         body.append(_row("td", [trial.number, *numbers, trial.runs, trial.arch]))
     return f"{_paragraph(title)}<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>"
 
@@ -100,17 +94,9 @@ def _row(tag: str, cells: Iterable[object]) -> str:
     return f"<tr>{inner}</tr>"
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return ""
-    is_count = value == int(value) and abs(value) < 1e15  # such as parameters
-    return f"{value:,.0f}" if is_count else f"{value:.6g}"
-
-
 def _paragraph(text: str) -> str:
     return f"<p>{_text(text)}</p>"
 
 
 def _text(value: object) -> str:
-    text = str(value)
-    return html.escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...")
+    return html.escape(shortened(cell_text(value), _LONGEST_TEXT))

@@ -1,11 +1,10 @@
-"""Trials as rows of output."""
+"""What several commands say of a study, beside their results."""
 
 import dataclasses
 import logging
 from typing import Any
 
 import archsift
-from archsift.cli.output import readable
 from archsift.errors import quoted
 
 _log = logging.getLogger(__name__)
@@ -44,23 +43,11 @@ def certainty_fields(study: "archsift.Study") -> dict[str, Any]:
 
 
 def nothing_within_limits(study: "archsift.Study") -> str:
-    nearest = leader_row(study, study.nearest) if study.nearest else {}
-    shown = ", ".join(f"{name} {readable(value)}" for name, value in nearest.items())
+    from archsift.study.display.rows import as_phrase, leader_cells
+
+    nearest = study.nearest
+    shown = as_phrase(leader_cells(study.snapshot(), nearest)) if nearest else ""
     return (
         f"No trial meets the limits {' and '.join(study.settings.limits)}. The nearest: {shown}. "
         "Raise the budget or loosen a limit; the results are kept."
     )
-
-
-def leader_row(study: "archsift.Study", leader: "archsift.Trial") -> dict[str, Any]:
-    row = beside({"number": leader.number, "arch": leader.arch}, scores(study, leader))
-    return beside(row, {"runs": leader.runs} if leader.runs > 1 else {})
-
-
-def scores(study: "archsift.Study", trial: "archsift.Trial") -> dict[str, Any]:
-    return {study.settings.score_name: trial.value} | trial.metrics
-
-
-def beside(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
-    """Both sets of columns. A name that is taken gains an underscore."""
-    return row | {name + "_" * (name in row): value for name, value in more.items()}

@@ -13,20 +13,6 @@ from archsift.cli.output import progress
 
 _log = logging.getLogger(__name__)
 
-part_name = option(
-    "--study",
-    "--sheet",
-    "name",
-    metavar="NAME",
-    help="Which study of an Optuna storage, or which sheet of a workbook.",
-)
-finished = option(
-    "--finished",
-    metavar="all|none|ROWS",
-    help="Which runs finished, of those that the source leaves in doubt.",
-)
-column = option("--column", metavar="NAME", help="The score's column, if not the metric's name.")
-
 
 @click.command("import")
 @options.run
@@ -34,9 +20,9 @@ column = option("--column", metavar="NAME", help="The score's column, if not the
 @options.space()
 @options.metric()
 @options.minimize
-@column
-@part_name
-@finished
+@option("--column", metavar="NAME", help="The score's column, if not the metric's name.")
+@options.part_name
+@options.finished
 def import_(
     run: Path,
     source: str,

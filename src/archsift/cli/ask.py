@@ -1,22 +1,17 @@
-"""`archsift ask` and `tell`: trials that are trained elsewhere."""
+"""`archsift ask`."""
 
 import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
-from click import argument, option
 
-import archsift
 from archsift.cli import options
-from archsift.cli.options import goal_options, open_study
+from archsift.cli.options import NOTHING_LEFT, goal_options, open_study
 from archsift.cli.output import show
-from archsift.cli.rows import beside
-from archsift.errors import BudgetSpent, InputError, SpaceExhausted, Stopped, given
+from archsift.errors import BudgetSpent, SpaceExhausted, given
 
-NOTHING_LEFT = 3
 _log = logging.getLogger(__name__)
 
 
@@ -50,6 +45,7 @@ def ask(
     With --space, the study in the folder RUN is created if need be. It remembers the options.
     """
     from archsift.spaces.flat import flatten
+    from archsift.study.display.rows import beside
 
     settings = given(strategy=strategy, seed=seed, steps=steps, resumable=resumable)
     study = open_study(run, space, **settings, **goal_options(run, **goal))
@@ -65,33 +61,3 @@ def ask(
         print(json.dumps(row | {"config": trial.config}))
     else:
         show([beside(row, flatten(study.space, study.space.parse([trial.config]))[0])])
-
-
-# A negative score looks like an option.
-@click.command(context_settings={"ignore_unknown_options": True})
-@options.run
-@argument("number", type=int)
-@argument("result", nargs=-1)
-@option("--failed", metavar="REASON", help="Record a failure.")
-def tell(run: Path, number: int, result: Sequence[str], failed: str | None) -> None:
-    """Record a trial's result: its score, or metrics as NAME=VALUE or a JSON object."""
-    if bool(result) == (failed is not None):
-        raise InputError("Give the result, such as 0.93 or accuracy=0.93, or else --failed REASON.")
-    trial = archsift.Study.load(run).tell(number, read_result(result), failed=failed)
-    _log.info("Trial %d is %s. %s", number, trial.state, trial.reason or "")
-
-
-def report_step(run: Path, number: int, result: Sequence[str], step: int | None) -> None:
-    try:
-        archsift.Study.load(run).report(number, read_result(result), step)
-    except Stopped:
-        print("stop")
-        raise SystemExit(NOTHING_LEFT) from None
-    print("continue")
-
-
-def read_result(words: Sequence[str]) -> dict[str, float]:
-    """Metrics from the command line: a bare score, NAME=VALUE pairs or a JSON object."""
-    from archsift.runners.metrics.readers import read_words
-
-    return read_words(words)

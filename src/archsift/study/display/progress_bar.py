@@ -2,17 +2,17 @@
 
 import contextlib
 import contextvars
-import datetime
 import logging
 import math
 import threading
 import time
 from collections.abc import Iterator
 
-from archsift.runners import Trial
+from archsift.formatting import clock, share_of
 from archsift.study import ranking
+from archsift.study.display.advice import what_stopping_saved
+from archsift.study.display.rows import best_line, running_line
 from archsift.study.display.screens import Screen, View, watched_screen
-from archsift.study.display.wording import share_of, what_stopping_saved
 from archsift.study.handle import Handle
 from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
@@ -61,15 +61,15 @@ class _Meter:
     def view(self) -> View:
         snapshot = self._catch_up()
         left = self._seconds_left()
-        timing = f"{_clock(time.time() - self._started)} so far"
-        timing += f", {_clock(left)} left" if left < math.inf else ""
+        timing = f"{clock(time.time() - self._started)} so far"
+        timing += f", {clock(left)} left" if left < math.inf else ""
         running = snapshot.in_state("running")[:_MOST_RUNNING_SHOWN]
-        details = [*_results(snapshot), *map(_running_line, running)]
+        details = [*_results(snapshot), *(running_line(trial, time.time()) for trial in running)]
         return View(self._share(), self._heading(snapshot, timing), details)
 
     def last_view(self, ending: str) -> View:
         snapshot = self._catch_up()
-        timing = f"{ending} {_clock(time.time() - self._started)}"
+        timing = f"{ending} {clock(time.time() - self._started)}"
         return View(self._share(), self._heading(snapshot, timing), _best_line(snapshot))
 
     def _catch_up(self) -> Snapshot:
@@ -112,29 +112,10 @@ def _results(snapshot: Snapshot) -> list[str]:
 
 def _best_line(snapshot: Snapshot) -> list[str]:
     metric = snapshot.settings.score_name
-    return [
-        f"Best: {metric} {best.value:.6g} (trial {best.number})  {best.arch}"
-        for best in ranking.leaders(snapshot)[:1]
-    ]
-
-
-def _running_line(trial: Trial) -> str:
-    notes = [_clock(time.time() - (trial.started or 0))]
-    if trial.steps:
-        notes = [
-            f"step {trial.step} of {trial.steps}",
-            *(f"now {value:.4g}" for _, value in trial.curve[-1:]),
-        ]
-    if trial.predicted is not None:
-        notes.append(f"predicted {trial.predicted:.4g}")
-    return f"Running {trial.number} ({', '.join(notes)})  {trial.arch}"
+    return [best_line(best, metric) for best in ranking.leaders(snapshot)[:1]]
 
 
 def _trained(snapshot: Snapshot) -> float:
     """What is spent, less the steps that running trials only hold."""
     held = sum((trial.until or 1) - trial.step for trial in snapshot.in_state("running"))
     return (snapshot.spent_steps - held) / snapshot.full
-
-
-def _clock(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(max(seconds, 0))))
