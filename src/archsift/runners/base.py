@@ -83,12 +83,14 @@ class Runner(ABC):
         may_vary: Whether a second run of an architecture may measure something else.
         reads_until: Whether the training's code reads `trial.until`. None if it is given that
             step, and what it does with it cannot be seen.
+        shares_terminal: Whether a training may write to this process's terminal, and not to a log.
         source: Where the scores come from, in words. A study refuses to mix sources.
     """
 
     workers = 1
     may_vary = True
     reads_until: bool | None = True
+    shares_terminal = True
     source: str | None = None
 
     @abstractmethod

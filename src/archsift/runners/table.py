@@ -21,6 +21,7 @@ class TableRunner(Runner):
     """
 
     may_vary = False
+    shares_terminal = False
 
     def __init__(self, table: Results, required: Iterable[str]) -> None:
         self.source = f"the table {table.sheet.path.name}"

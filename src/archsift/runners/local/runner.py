@@ -66,6 +66,8 @@ class LocalRunner(Runner):
         InputError: A number is out of range, there are too few GPUs, or this is Windows.
     """
 
+    shares_terminal = False
+
     def __init__(
         self,
         jobs: Jobs,

@@ -58,6 +58,8 @@ class RayRunner(Runner):
         ArchsiftError: The cluster cannot be reached.
     """
 
+    shares_terminal = False
+
     def __init__(
         self, jobs: Jobs, cluster: Ray, workers: int | None = None, timeout: float | None = None
     ) -> None:
