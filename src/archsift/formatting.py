@@ -43,5 +43,10 @@ def clock(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(max(seconds, 0))))
 
 
+def printable(text: str) -> str:
+    """On one line, and without the control codes that a terminal would obey."""
+    return "".join(sign if sign.isprintable() else " " for sign in text)
+
+
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"

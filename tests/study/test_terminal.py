@@ -13,7 +13,7 @@ import pyte
 import pytest
 from scripts import search_command, wait_until
 
-ROWS, COLUMNS = 12, 70
+ROWS, COLUMNS = 12, 80
 PRELUDE = """
 import logging, os, subprocess, sys, time, archsift
 study = archsift.Study(archsift.ChoiceSpace({"depth": list(range(9))}), strategy="random")
@@ -25,13 +25,14 @@ SECOND_WAITS = "study.optimize(lambda t: (t.number and wait_for('go')) or 0.5, b
 
 
 class Terminal:
-    def __init__(self, command, folder, term="xterm", **streams):
+    def __init__(self, command, folder, term="xterm", encoding="utf-8", **streams):
         self.ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
         self.screen, self.raw = pyte.HistoryScreen(COLUMNS, ROWS, history=1000), b""
         self._stream = pyte.ByteStream(self.screen)
         streams = {"stdin": subprocess.DEVNULL, "stdout": theirs, "stderr": theirs} | streams
-        environment = os.environ | {"TERM": term, "PYTHONIOENCODING": "utf-8"}
+        environment = os.environ | {"TERM": term, "PYTHONIOENCODING": encoding}
+        environment |= {"COLUMNS": str(COLUMNS), "LINES": str(ROWS)}
         self.process = subprocess.Popen(command, cwd=folder, env=environment, **streams)
         os.close(theirs)
 
@@ -74,43 +75,101 @@ def terminal(tmp_path):
         return started[-1]
 
     yield start
-    for own in started:
-        own.process.kill()
-        own.process.wait()
-        os.close(own.ours)
+    for shown in started:
+        shown.process.kill()
+        shown.process.wait()
+        os.close(shown.ours)
 
 
-def test_whatever_a_training_writes_stays_whole_above_the_bar(terminal, tmp_path):
+def is_bar(line):
+    return line.startswith(("█", "░"))
+
+
+def test_what_a_training_prints_stays_whole_above_the_bar(terminal, tmp_path):
     shown = terminal("""
-from tqdm import tqdm
 logging.basicConfig(format="%(message)s")
 def train(trial):
     n = trial.number
-    for epoch in tqdm(range(2), bar_format=f"tqdm {n}: {{n}}/{{total}}", mininterval=0):
-        if (n, epoch) == (3, 1):
-            wait_for("go")
-    print("print", n, end="", flush=True)
-    if n == 4:
-        wait_for("on")
+    print(f"[/b] print [red]{n}", end="", flush=True)
     print(" ended")
     logging.warning(f"logging {n}")
-    os.write(1, b"native %d\\n" % n)
-    subprocess.run(["echo", "child", str(n)])
+    if n == 3:
+        wait_for("go")
     return n / 10
 study.optimize(train, budget=5)
 """)
-    shown.wait_for("Running 3")
-    shown.wait_for("tqdm 3: 1/2")
-    assert "3 of 5 trained" in shown.lines[-3]
-    assert shown.lines[-2].startswith("Best: value 0.2 (trial 2)")
+    shown.wait_for("best 0.2")
+    assert "3 of 5 trained" in shown.lines[-1]
     (tmp_path / "go").touch()
-    shown.wait_for("Running 4")
-    (tmp_path / "on").touch()
     *printed, bar, best = shown.finish()
-    forms = ["tqdm {}: 2/2", "print {} ended", "logging {}", "native {}", "child {}"]
-    assert printed == [form.format(n) for n in range(5) for form in forms]
+    forms = ["[/b] print [red]{} ended", "logging {}"]
+    assert [line for line in printed if not is_bar(line)] == [
+        form.format(n) for n in range(5) for form in forms
+    ]
     assert bar.startswith("█" * 20 + " 5 of 5 trained, done in")
     assert best.startswith("Best: value 0.4 (trial 4)")
+
+
+def test_lines_of_c_libraries_and_subprocesses_stay_whole(terminal, tmp_path):
+    shown = terminal("""
+def train(trial):
+    wait_for(f"go{trial.number}")
+    os.write(1, b"native %d\\n" % trial.number)
+    subprocess.run(["echo", "child", str(trial.number)])
+    return trial.number
+study.optimize(train, budget=3)
+""")
+    for n in range(3):
+        shown.wait_for(f"{n} of 3 trained")
+        (tmp_path / f"go{n}").touch()
+    *printed, _ = [line for line in shown.finish() if not is_bar(line)]
+    assert printed == [f"{writer} {n}" for n in range(3) for writer in ("native", "child")]
+
+
+def test_the_bar_waits_for_a_tqdm_bar_and_is_printed_after_it(terminal, tmp_path):
+    shown = terminal("""
+from tqdm import tqdm
+def train(trial):
+    while not os.path.exists("go"):
+        for epoch in tqdm(range(2), bar_format="tqdm: {n}/{total}", mininterval=0):
+            time.sleep(0.1)
+    return 1
+study.optimize(train, budget=1)
+""")
+
+    def is_printed():
+        shown.read()
+        return any(map(is_bar, shown.lines[:-1]))
+
+    wait_until(is_printed)
+    (tmp_path / "go").touch()
+    *printed, _, _ = shown.finish()
+    assert {line for line in printed if not is_bar(line)} == {"tqdm: 2/2"}
+    assert sum(map(is_bar, printed)) == 1
+
+
+def test_trainings_in_other_processes_get_a_line_each_and_erase_no_log(terminal, tmp_path):
+    shown = terminal("""
+logging.basicConfig(format="%(message)s")
+def train(trial, folder=os.getcwd()):
+    wait_for(f"{folder}/go{trial.number}")
+    return 0.5
+study.optimize(train, 3, workers=2, callback=lambda t: logging.warning(f"logging {t.number}"))
+""")
+    for n in range(2):
+        shown.wait_for(f"Running {n + 1}")
+        assert [line[:9] for line in shown.lines[-2:]] == [f"Running {n}", f"Running {n + 1}"]
+        (tmp_path / f"go{n}").touch()
+        shown.wait_for(f"logging {n}")
+    shown.wait_for("Best: value 0.5")
+    (tmp_path / "go2").touch()
+    *printed, _, _ = shown.finish()
+    assert [line for line in printed if not is_bar(line)] == [f"logging {n}" for n in range(3)]
+
+
+def test_a_terminal_without_unicode_gets_a_plain_bar(terminal):
+    shown = terminal("study.optimize(lambda t: 1, budget=1)", encoding="ascii")
+    assert shown.finish()[0].startswith("#" * 20 + " 1 of 1 trained")
 
 
 def test_redirected_output_gets_the_prints_and_no_bar(terminal, tmp_path):
@@ -141,9 +200,9 @@ def test_an_interrupt_leaves_the_bar_once_and_the_search_can_go_on(terminal):
 try:
     {SECOND_WAITS}
 except KeyboardInterrupt:
-    study.optimize(lambda t: 0.7, budget=2)
+    study.optimize(lambda t: 0.7, budget=2, same_task=True)
 """)
-    shown.wait_for("Running 1")
+    shown.wait_for("1 of 2 trained")
     shown.process.send_signal(signal.SIGINT)
     stopped, _, done, best = shown.finish()
     assert "1 of 2 trained, stopped after" in stopped
@@ -151,11 +210,12 @@ except KeyboardInterrupt:
     assert "0.7" in best
 
 
-def test_a_killed_search_gives_the_terminal_its_rows_back(terminal):
+def test_a_killed_search_leaves_the_cursor_shown_and_every_row_scrolling(terminal):
     shown = terminal(SECOND_WAITS)
-    shown.wait_for("Running 1")
+    shown.wait_for("1 of 2 trained")
     shown.process.kill()
-    assert shown.finish() == []
+    (bar,) = shown.finish()
+    assert "1 of 2 trained" in bar
 
 
 def test_a_search_within_a_search_draws_nothing_and_names_stay_text(terminal):

@@ -475,7 +475,8 @@ class Study:
         request = request._replace(may_vary=runner.may_vary, reads_until=bool(runner.reads_until))
         self._stopping.clear()
         announce = callback or (lambda _: None)
-        with showing_progress(self._handle, request) if progress else contextlib.nullcontext():
+        bar = showing_progress(self._handle, request, runner)
+        with bar if progress else contextlib.nullcontext():
             Loop(self._dispatcher, runner, request, same_task, announce, self._stopping).run()
 
     def stop(self) -> None:

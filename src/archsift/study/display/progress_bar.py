@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-from archsift.formatting import clock, share_of
+from archsift.formatting import clock, number, share_of
+from archsift.runners import Runner
 from archsift.study import ranking
 from archsift.study.display.advice import what_stopping_saved
 from archsift.study.display.rows import best_line, running_line
@@ -25,10 +26,12 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def showing_progress(handle: Handle, request: Request) -> Iterator[None]:
+def showing_progress(handle: Handle, request: Request, runner: Runner) -> Iterator[None]:
     """Nothing shows if nobody is watching, or if archsift's warnings have been silenced."""
     is_wanted = _log.isEnabledFor(logging.WARNING)
-    with watched_screen() if is_wanted else contextlib.nullcontext() as screen:
+    with (
+        watched_screen(runner.shares_terminal) if is_wanted else contextlib.nullcontext() as screen
+    ):
         if screen is None:
             yield
             return
@@ -64,13 +67,20 @@ class _Meter:
         timing = f"{clock(time.time() - self._started)} so far"
         timing += f", {clock(left)} left" if left < math.inf else ""
         running = snapshot.in_state("running")[:_MOST_RUNNING_SHOWN]
-        details = [*_results(snapshot), *(running_line(trial, time.time()) for trial in running)]
-        return View(self._share(), self._heading(snapshot, timing), details)
+        leaders, saving = ranking.leaders(snapshot)[:1], what_stopping_saved(snapshot)
+        details = [best_line(best, snapshot.settings.score_name) for best in leaders]
+        details += [saving] if saving else []
+        details += [running_line(trial, time.time()) for trial in running]
+        gist = [f"best {number(best.value, 4)}" for best in leaders]
+        gist += [f"step {trial.step} of {trial.steps}" for trial in running[:1] if trial.steps]
+        return View(self._share(), self._heading(snapshot, timing), details, gist)
 
     def last_view(self, ending: str) -> View:
         snapshot = self._catch_up()
         timing = f"{ending} {clock(time.time() - self._started)}"
-        return View(self._share(), self._heading(snapshot, timing), _best_line(snapshot))
+        leaders = ranking.leaders(snapshot)[:1]
+        details = [best_line(best, snapshot.settings.score_name) for best in leaders]
+        return View(self._share(), self._heading(snapshot, timing), details)
 
     def _catch_up(self) -> Snapshot:
         snapshot = self._handle.last
@@ -103,16 +113,6 @@ def _redraw(screen: Screen, meter: _Meter, done: threading.Event) -> None:
         before = time.thread_time()
         screen.show(meter.view())
         pause = max(_REDRAW_SECONDS, (time.thread_time() - before) / _MOST_LOAD)
-
-
-def _results(snapshot: Snapshot) -> list[str]:
-    saving = what_stopping_saved(snapshot)
-    return _best_line(snapshot) + ([saving] if saving else [])
-
-
-def _best_line(snapshot: Snapshot) -> list[str]:
-    metric = snapshot.settings.score_name
-    return [best_line(best, metric) for best in ranking.leaders(snapshot)[:1]]
 
 
 def _trained(snapshot: Snapshot) -> float:
