@@ -56,13 +56,21 @@ def test_a_trial_without_a_result_is_refused_and_nothing_is_written(study, cli):
     assert not Path("run/export").exists()
 
 
-def test_an_export_of_another_trial_is_replaced_aloud_and_the_users_files_stay(study, cli):
+def test_an_export_of_another_trial_is_replaced_whole_and_not_silently(study, cli):
     cli("export run")
     assert cli("export run --trial 0").err == ""
-    Path("run/export/weights.safetensors").write_text("the user's")
+    with_weights = exported() | {"network": {"trained": True}}
+    Path("run/export/winner.json").write_text(json.dumps(with_weights))
+    Path("run/export/weights.safetensors").write_text("trial 0's")
     assert "replaced the export of trial 0" in cli("export run --trial 1").err
-    assert exported()["number"] == 1
-    assert Path("run/export/weights.safetensors").read_text() == "the user's"
+    assert (list(contents()), exported()["number"]) == (["winner.json"], 1)
+
+
+def test_a_file_that_the_earlier_export_did_not_write_is_kept(study, cli):
+    cli("export run")
+    Path("run/export/weights.safetensors").write_text("mine")
+    assert cli("export run --trial 1").code == 0
+    assert contents()["weights.safetensors"] == b"mine"
 
 
 def test_an_export_that_fails_leaves_the_earlier_one_whole(study, cli):
