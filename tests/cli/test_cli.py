@@ -123,3 +123,20 @@ def test_the_top_of_a_range_is_not_one_point_many_times(cli):
     top = cli("predict --space s.toml --labels r.csv --metric score --top 3").rows
     rates = sorted(float(row["arch"][3:]) for row in top)
     assert rates[2] - rates[1] > 0.1 < rates[1] - rates[0]
+
+
+def test_a_table_on_a_terminal_shows_users_text_as_text(cli, monkeypatch):
+    study = archsift.Study(archsift.ChoiceSpace({"depth": [1, 2]}), path="run", metric="[/b]")
+    study.add({"depth": 1}, 1234567.0)
+    study.tell(study.ask(), failed="[red]\x1b[2J")
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    table = cli("trials run").out
+    assert all(text in table for text in ("[/b]", "1,234,567", "[red] [2J"))
+
+
+def test_metrics_named_like_columns_are_all_listed(cli):
+    study = archsift.Study(archsift.ChoiceSpace({"depth": [1, 2]}), path="run", metric="score")
+    study.add({"depth": 1}, {"score": 0.5, "state": 1, "state_": 2})
+    (row,) = json.loads(cli("trials run --json").out)
+    assert (row["state"], row["state__"], row["state_"]) == ("complete", 1, 2)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,6 +38,8 @@ def export(
     run: Path, number: int | None, out: Path | None, optuna: str | None, **sizes: int | None
 ) -> None:
     """Write the winner, or any trial, as JSON and, for a cell or a chain, as Python and ONNX."""
+    import tempfile
+
     if optuna and number is not None:
         raise InputError("--optuna copies all trials. Leave out either it or --trial.")
     study = archsift.Study.load(run)

@@ -1,6 +1,5 @@
 """What several commands say of a study, beside their results."""
 
-import dataclasses
 import logging
 from typing import Any
 
@@ -39,7 +38,7 @@ def tell_how_sure(study: "archsift.Study") -> None:
 
 def certainty_fields(study: "archsift.Study") -> dict[str, Any]:
     sure = study.certainty
-    return {"certainty": sure and dataclasses.asdict(sure)}
+    return {"certainty": sure and vars(sure)}
 
 
 def nothing_within_limits(study: "archsift.Study") -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from archsift.formatting import cell_text
+from archsift.formatting import cell_text, printable
 
 Rows = Sequence[Mapping[str, Any]]
 _LONG_TEXT = 28
@@ -46,13 +46,13 @@ def _show_table(names: Sequence[str], rows: Rows) -> None:
         width = max(len(text) for text in [name, *(cell_text(row.get(name)) for row in rows)])
         is_long = width > _LONG_TEXT
         if (need := min(width, _LONG_TEXT) + 3) <= room:
-            table.add_column(Text(name), overflow="fold", no_wrap=not is_long)
+            table.add_column(Text(printable(name)), overflow="fold", no_wrap=not is_long)
             room -= need
             shown.append(name)
     for row in rows:
-        table.add_row(*(Text(cell_text(row.get(name))) for name in shown))
+        table.add_row(*(Text(printable(cell_text(row.get(name)))) for name in shown))
     console.print(table)
-    if hidden := [name for name in names if name not in shown]:
+    if hidden := [printable(name) for name in names if name not in shown]:
         print(f"No room for: {', '.join(hidden)}. A pipe or --json shows all.", file=sys.stderr)
 
 
