@@ -8,9 +8,7 @@ import pytest
 import archsift
 import archsift.optuna
 from archsift import ChoiceSpace, InputError, Options, Range, Repeat, Study
-from archsift.spaces import Space, space_from_description
-from archsift.spaces.constraints.rules import Rule
-from archsift.spaces.wrapper import Wrapper
+from archsift.spaces import space_from_description
 
 SPACE = ChoiceSpace(
     {
@@ -115,15 +113,24 @@ def both(form, left, right):
     return text, python.replace("0 * a", "0")
 
 
+def assert_means(text, as_condition, as_rule, n):
+    """`text` gives these answers as the `when` of a choice, and as a rule of the space."""
+    # A `when` takes the length of an inner repeat only by that repeat's name.
+    when = text.replace("len(stages.blocks)", "stages.blocks")
+    space = ChoiceSpace(SPACE.choices | {"probe": Options([0, 1], when=when)})
+    _, configs = drawn(space, n)
+    assert ["probe" in config for config in configs] == list(map(as_condition, configs)), text
+    ruled = space_from_description(SPACE.describe() | {"rules": [text]})
+    genes, configs = drawn(SPACE, n)
+    assert ruled.is_valid(genes).tolist() == list(map(as_rule, configs)), text
+
+
 def test_random_rules_agree_with_python():
-    rng, (genes, configs) = np.random.default_rng(0), drawn(SPACE, 60)
-    variables = SPACE.variables(genes)
+    rng = np.random.default_rng(0)
     for _ in range(300):
         text, python = random_condition(rng, 2)
-        expected = list(map(eval(f"lambda c: bool({python})"), configs))
-        rule = Rule.parse(text)
-        assert rule.holds(variables).tolist() == expected, text
-        assert (rule.excess(variables) == 0).tolist() == expected, text
+        in_python = eval(f"lambda c: bool({python})")
+        assert_means(text, in_python, in_python, 60)
 
 
 @pytest.mark.parametrize(
@@ -141,10 +148,7 @@ def test_random_rules_agree_with_python():
     ],
 )
 def test_absent_choices_and_division_by_zero(text, as_condition, as_limit):
-    genes, configs = drawn(SPACE)
-    rule, variables = Rule.parse(text), SPACE.variables(genes)
-    assert rule.holds(variables).tolist() == list(map(as_condition, configs))
-    assert (rule.excess(variables) == 0).tolist() == list(map(as_limit, configs))
+    assert_means(text, as_condition, as_limit, 300)
 
 
 @pytest.mark.parametrize(
@@ -211,10 +215,12 @@ def test_rules_do_not_favour_short_repeats():
     assert np.mean([len(config["heads"]) for config in drawn(space)[1]]) > 9
 
 
-@pytest.mark.parametrize("rule", ["sum(layers.ffn) <= 6272", "sum(layers.heads) == 100"])
-def test_a_total_at_the_edge_is_reached(rule):
-    genes, _ = drawn(DEEP.with_rules([rule]), 20)
-    assert Rule.parse(rule).holds(DEEP.variables(genes)).all()
+@pytest.mark.parametrize(
+    ("name", "bound", "totals"), [("ffn", "<= 6272", {6144, 6272}), ("heads", "== 100", {100})]
+)
+def test_a_total_at_the_edge_is_reached(name, bound, totals):
+    _, configs = drawn(DEEP.with_rules([f"sum(layers.{name}) {bound}"]), 20)
+    assert {sum(column(config, name)) for config in configs} <= totals
 
 
 def test_a_rule_that_nothing_meets_is_named():
@@ -238,11 +244,19 @@ def test_all_that_draws_from_a_space_obeys_its_rules():
     assert all(trial.value for trial in sampled.trials)
 
 
-def test_a_wrapper_forwards_all_that_a_space_may_redefine():
-    derived = {"parse", "keys", "key", "distinct", "mutate", "mutate_each_gene", "cross"}
-    derived |= {"with_rules", "without_rules", "with_model", "slow_sources", "confirmed", "kind"}
-    public = {name for name in vars(Space) if not name.startswith("_")}
-    assert public - derived <= {*vars(Wrapper), *vars(Wrapper(FLAT))}
+def test_rules_leave_the_first_space_and_its_kind_as_they_are():
+    ruled = FLAT.with_rules(["d % heads == 0"]).with_facts(size).with_rules(["d > 24"])
+    assert isinstance(ruled, ChoiceSpace)
+    assert ruled.fact_names == ["params"]
+    assert sorted(archsift.select(ruled, 9)) == ["d=32|heads=2", "d=48|heads=2", "d=48|heads=3"]
+    assert len(archsift.select(FLAT, 9)) == 9
+
+
+@pytest.mark.parametrize("space", [archsift.BitSpace(12), archsift.RealSpace(0, 1, size=3)])
+def test_the_mutants_of_a_vector_meet_a_predicate(space):
+    allowed = Study(space, limits=[lambda config: config["x"][0] < 0.5]).allowed_space
+    children = allowed.mutate(drawn(allowed)[0], np.random.default_rng(0))
+    assert max(config["x"][0] for config in space.configs(children)) < 0.5
 
 
 def test_the_rules_of_a_space_file_narrow_and_widen_a_study(cli):

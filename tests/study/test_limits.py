@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import zlib
@@ -10,7 +11,6 @@ import archsift
 from archsift.optuna import to_optuna
 from archsift.search import STRATEGIES
 from archsift.search.pareto import front, hypervolume
-from archsift.spaces.constraints.limits import Limit
 
 NASBENCH101 = archsift.load_space("nasbench101")
 CHAIN = archsift.ChainSpace(["0", "1", "2", "3"], 6)
@@ -33,23 +33,33 @@ def train(trial):
         (" a.b < 2.5M ", 2_499_999, 2.5e6),
         ("x>0", 1e-9, 0),
         ("x>=-1_000", -1000, -1001),
+        ("p<=4.1M", 4_100_000, 4_100_000.001),
+        ("p <= 4100 k", 4_100_000, 4_100_000.001),
     ],
 )
 def test_a_limit_is_parsed(text, meets, breaks):
-    assert (Limit.parse(text).excess([meets, breaks]) > 0).tolist() == [False, True]
+    study = archsift.Study(CHAIN, metric="accuracy", limits=[text])
+    (name,) = study.required_metrics
+    results = [{"accuracy": 1, name: value} for value in (meets, breaks)]
+    study.add_all(["0|0|0|0|0|0", "1|1|1|1|1|1"], results)
+    assert [study.meets_limits(trial) for trial in study.trials] == [True, False]
 
 
-def test_anything_else_is_refused_and_never_run():
-    rng, letters = np.random.default_rng(0), list("ab_<<>==15e.-+ M(,")
-    for text in ["params", "params==1", "p<=2*3", "p<=1e999", "p<=nan", "exit()<=1", "p<=1,5", 5]:
-        with pytest.raises(archsift.InputError, match="Cannot read the limit"):
-            Limit.parse(text)
-    for text in ("a<" + "".join(rng.choice(letters, rng.integers(5))) for _ in range(3000)):
-        try:
-            limit = Limit.parse(text)
-        except archsift.InputError:
-            continue
-        assert Limit.parse(limit.text) == limit
+@pytest.mark.parametrize(
+    "text", ["params", "params==1", "p<=2*3", "p<=1e999", "p<=nan", "exit()<=1", "p<=1,5", 5]
+)
+def test_anything_else_is_refused_and_never_run(text):
+    with pytest.raises(archsift.InputError, match=r"Cannot read the|stands only in a limit"):
+        archsift.Study(CHAIN, limits=[text])
+
+
+def test_a_limit_is_stored_in_a_form_that_reads_back():
+    rng, letters, stored = np.random.default_rng(0), list("ab_<<>==15e.-+ M(,"), set()
+    for text in {"a<" + "".join(rng.choice(letters, rng.integers(5))) for _ in range(3000)}:
+        with contextlib.suppress(archsift.InputError):
+            stored.update(archsift.Study(CHAIN, limits=[text]).settings.limits)
+    assert len(stored) > 20
+    assert set(archsift.Study(CHAIN, limits=stored).settings.limits) == stored
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -167,10 +177,6 @@ def test_the_front_and_its_volume_match_counting(objectives):
         assert sorted(front(points)) == np.flatnonzero(~beaten).tolist()
         covered = (points[:, None] <= grid).all(2).any(0).sum()
         assert hypervolume(points, np.full(objectives, 6.0)) == covered
-
-
-def test_a_suffix_means_what_its_exponent_does():
-    assert Limit.parse("p<=4.1M").bound == Limit.parse("p <= 4100 k").bound == 4_100_000
 
 
 @pytest.fixture

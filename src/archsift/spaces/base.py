@@ -2,19 +2,27 @@
 
 import copy
 import numbers
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, final
 
 import numpy as np
+from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError, import_extra, quoted
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.constraints.rules import Rule
-from archsift.spaces.facts.sources import FactSource, PerArchFacts, is_built
+from archsift.spaces.constraints.constraint import (
+    Constraint,
+    NotKnown,
+    Predicate,
+    Stage,
+    check_constraints,
+    on_choices,
+)
+from archsift.spaces.constraints.sampling import ConstraintSampler
+from archsift.spaces.facts.sources import PerArchFacts, is_built
 from archsift.spaces.genome import Genome
 from archsift.spaces.parsing import read_rows
-from archsift.spaces.variables import Variable
 
 Config = dict[str, Any]
 Configs = Sequence[Mapping[str, Any]]
@@ -26,8 +34,8 @@ OF_A_CHOICE = "#"
 """A group that describes one choice is named by its kind, this sign and the choice's gene."""
 
 MAX_TEXT_LENGTH = 100_000
-# The most architectures that are listed whole. A listing is exact, and costs time and memory.
-LISTABLE = 1_000_000
+MAX_RULES = 100
+_Space = TypeVar("_Space", bound="Space")
 _Row = TypeVar("_Row")
 
 
@@ -42,7 +50,7 @@ class Carried(NamedTuple):
     """Which configs lie in the changed space."""
 
 
-class Space(Genome, ABC):
+class Space(Genome):
     """A set of architectures: the base of every kind of space.
 
     Make one with `load_space`, or with a class such as `ChoiceSpace`. An architecture has three
@@ -50,39 +58,18 @@ class Space(Genome, ABC):
     Its genes are a row of integers, in which the search handles many architectures at once.
     """
 
-    fact_sources: tuple[FactSource, ...] = ()
     built_in: str | None = None
     """The name under which `load_space` gives it, if there is one."""
-    rules: tuple[Rule, ...] = ()
-    """The space's own rules. See `with_rules`."""
+    rules: tuple[Constraint, ...] = ()
+    """The constraints that are stored with the space. See `with_rules`."""
+    sampler: "ConstraintSampler[Self] | None" = None
+    """Keeps the space within its constraints, if it has any."""
 
-    # What a new kind of space must define.
+    # What a new kind of space must define, beside the methods of `Genome`.
 
     @abstractmethod
     def _describe(self) -> dict[str, Any]:
         """The space's kind and its arguments."""
-
-    @abstractmethod
-    def format(self, genes: Genes) -> list[str]:
-        """Write architectures in their text form.
-
-        Args:
-            genes: One row for each architecture, as `parse` and `sample` give them.
-
-        Returns:
-            One text for each row.
-        """
-
-    @abstractmethod
-    def configs(self, genes: Genes) -> list[Config]:
-        """Write architectures as dicts. `parse` reads them back, also after a trip through JSON.
-
-        Args:
-            genes: One row for each architecture, as `parse` and `sample` give them.
-
-        Returns:
-            One config for each row, like the `config` of a trial.
-        """
 
     @abstractmethod
     def features(self, genes: Genes) -> Features:
@@ -121,10 +108,6 @@ class Space(Genome, ABC):
         """
         yield "", self, genes
 
-    def variables(self, genes: Genes) -> Mapping[str, Variable]:
-        """The values of each choice, by its flat name. Each is computed when it is asked for."""
-        return {}
-
     # What differs where a space also holds results from outside it. See `revision`.
 
     @property
@@ -148,7 +131,8 @@ class Space(Genome, ABC):
             >>> archsift.ChainSpace(["conv", "pool"], length=3).describe()
             {'chain': {'ops': ['conv', 'pool'], 'length': 3}}
         """
-        return {"built_in": self.built_in} if self.built_in else self._describe()
+        kind = {"built_in": self.built_in} if self.built_in else self._describe()
+        return kind | ({"rules": [rule.text for rule in self.rules]} if self.rules else {})
 
     @property
     def kind(self) -> str:
@@ -224,9 +208,66 @@ class Space(Genome, ABC):
             genes[configs] = read_rows(archs, configs, self._parse_configs)
         return genes
 
-    # Rules and facts.
+    # What constraints change. Under any, the sampler answers.
 
-    def with_rules(self, rules: Sequence[str]) -> "Space":
+    @final
+    def sample(self, n: int, rng: Generator) -> Genes:
+        """Draw valid architectures at random, with replacement.
+
+        Args:
+            n: How many to draw.
+            rng: A NumPy generator, such as `numpy.random.default_rng(0)`.
+
+        Returns:
+            Their genes, as an integer array with `n` rows.
+
+        Example:
+            import numpy as np
+
+            texts = space.format(space.sample(3, np.random.default_rng(0)))
+        """
+        return self.sampler.sample(n, rng) if self.sampler else self._sample(n, rng)
+
+    @final
+    def is_valid(self, genes: Genes) -> Array:
+        return self.sampler.is_valid(genes) if self.sampler else self._is_valid(genes)
+
+    @final
+    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        step = self.sampler.step if self.sampler else self._step
+        return step(genes, rng, columns)
+
+    @final
+    def list_all(self, limit: int) -> Genes | None:
+        return self.sampler.list_all(limit) if self.sampler else self._list_all(limit)
+
+    @final
+    def nearest(self, genes: Genes) -> Genes:
+        return self.sampler.nearest(genes) if self.sampler else self._nearest(genes)
+
+    @final
+    def facts(self, genes: Genes) -> dict[str, Array]:
+        return self.sampler.facts(genes) if self.sampler else self._facts(genes)
+
+    @property
+    def fact_names(self) -> list[str]:
+        """The names of its facts, such as `params`."""
+        if self.sampler:
+            return self.sampler.fact_names
+        return list(self.facts(self.canonical(self.sample(1, np.random.default_rng(0)))))
+
+    def confirmed(self, genes: Genes) -> Array:
+        """Which valid architectures may really be trained. It computes facts, so ask for few."""
+        if not self.slow_sources:
+            return np.ones(len(genes), bool)
+        canonical = self.canonical(genes)
+        return (
+            self.sampler.confirmed(canonical) if self.sampler else is_built(self.facts(canonical))
+        )
+
+    # Adding constraints and facts.
+
+    def with_rules(self, rules: Sequence[str]) -> Self:
         """Keep only the architectures that meet some rules on their choices.
 
         Args:
@@ -243,15 +284,57 @@ class Space(Genome, ABC):
             space = archsift.ChoiceSpace({"d": [30, 32, 48], "heads": [2, 3, 4]})
             space = space.with_rules(["d % heads == 0"])
         """
-        # A space that obeys rules derives from this class, so its module is imported late.
-        from archsift.spaces.constraints.limited import checked, ruled
+        return checked(self.with_unchecked_rules(rules))
 
-        return checked(ruled(self, rules))
+    def with_unchecked_rules(self, texts: Sequence[str]) -> Self:
+        """Like `with_rules`, but whether anything meets them is not yet asked."""
+        listed = list(texts) if isinstance(texts, list | tuple) else [texts]
+        choices = self.choice_names
+        try:
+            added = [Constraint.from_rule(text, choices) for text in listed]
+        except NotKnown as error:
+            raise InputError(
+                f"{error} A space's own rules name only its choices: give a rule on facts as a "
+                "limit."
+            ) from None
+        rules = tuple(dict.fromkeys([*self.rules, *added]))
+        if not rules:
+            return self
+        if len(rules) > MAX_RULES:
+            raise InputError(f"A space has {MAX_RULES} rules at most, not {len(rules):,}.")
+        check_constraints(rules, self.without_rules)
+        ruled = self.with_sampler(ConstraintSampler(self.without_rules, rules))
+        ruled.rules = rules
+        return ruled
 
     @property
-    def without_rules(self) -> "Space":
-        """The space as it was before `with_rules`."""
+    def without_rules(self) -> Self:
+        """The space as it was before `with_rules`. One that is under limits too stays as it is."""
+        if self.rules and self.sampler and self.sampler.constraints == self.rules:
+            return self.sampler.whole
         return self
+
+    def under(self, constraints: Iterable[Constraint]) -> Self:
+        """The space under its rules and those of the constraints that need no training.
+
+        Those on facts get a sampler around that of the others, so that no fact is computed for
+        what a rule on choices or a predicate rejects.
+        """
+        added = [constraint for constraint in constraints if constraint not in self.rules]
+        space = self
+        if from_choices := [c for c in added if c.stage is Stage.CHOICES]:
+            # The space's rules join these, so that all are repaired together.
+            together = [*self.rules, *from_choices]
+            space = space.with_sampler(ConstraintSampler(self.without_rules, together))
+        if from_facts := [c for c in added if c.stage is Stage.FACTS]:
+            space = space.with_sampler(ConstraintSampler(space, from_facts))
+        return space
+
+    def with_sampler(self, sampler: ConstraintSampler[Self]) -> Self:
+        """A copy of the space that `sampler` answers for."""
+        constrained = copy.copy(self)
+        constrained.sampler = sampler
+        return constrained
 
     def with_facts(self, facts: Callable[[Any], Mapping[str, Any]], *, batch: bool = False) -> Self:
         """Add facts that are known without training, such as a parameter count.
@@ -276,6 +359,9 @@ class Space(Genome, ABC):
         extended = copy.copy(self)
         source = facts if batch else PerArchFacts(facts, self.configs)
         extended.fact_sources = (*self.fact_sources, source)
+        if self.sampler:
+            extended.sampler = copy.copy(self.sampler)
+            extended.sampler.whole = self.sampler.whole.with_facts(source, batch=True)
         return extended
 
     def with_model(self, build: Callable[[Config], Any], example_input: Any) -> Self:
@@ -309,40 +395,27 @@ class Space(Genome, ABC):
         source = PerArchFacts(ModelCounter(build, example_input), self.configs, ("params", "flops"))
         return self.with_facts(source, batch=True)
 
-    def facts(self, genes: Genes) -> dict[str, Array]:
-        """The cheap facts of canonical genes, by name."""
-        return {
-            name: np.asarray(values, float)
-            for source in self.fact_sources
-            for name, values in source(genes).items()
-        }
-
-    @property
-    def slow_sources(self) -> list[PerArchFacts]:
-        """The sources of facts that are called for each architecture, those of parts included."""
-        return [source for source in self.all_fact_sources if isinstance(source, PerArchFacts)]
-
-    @property
-    def all_fact_sources(self) -> list[FactSource]:
-        """Its own sources of facts, and those of its parts."""
-        return list(self.fact_sources)
-
-    def confirmed(self, genes: Genes) -> Array:
-        """Which valid architectures may really be trained. It computes facts, so ask for few."""
-        if not self.slow_sources:
-            return np.ones(len(genes), bool)
-        return is_built(self.facts(self.canonical(genes)))
-
-    @property
-    def fact_names(self) -> list[str]:
-        """The names of its facts, such as `params`."""
-        return list(self.facts(self.canonical(self.sample(1, np.random.default_rng(0)))))
-
 
 def check_space(space: object) -> None:
     """Refuse an argument that is no space."""
     if not isinstance(space, Space):
         raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
+
+
+def checked(space: _Space) -> _Space:
+    """Raises now, before any training, if nothing meets the space's constraints."""
+    space.sample(1, np.random.default_rng(0))
+    return space
+
+
+def under_limits_on_choices(
+    space: Space, texts: Sequence[str], predicates: Sequence[Predicate]
+) -> Space:
+    """`space` under those limits that need no facts. It is safe to ask for its facts."""
+    constraints = on_choices(texts, predicates, space.choice_names)
+    if space.all_fact_sources:
+        check_constraints(constraints, space.without_rules)
+    return space.under(constraints)
 
 
 def carry_from(space: Space, configs: Configs, earlier: Sequence[Space]) -> Carried:

@@ -1,6 +1,7 @@
-"""The genes of a space: how they are drawn, compared, mutated and crossed."""
+"""The genes of a space: what they stand for, and how they are drawn, mutated and crossed."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,11 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from archsift.spaces.arrays import Array, Genes, all_combinations, spellings, uniform_masks
+from archsift.spaces.facts.sources import FactSource, PerArchFacts
+from archsift.spaces.variables import Variables
 
+# The most architectures that are listed whole. A listing is exact, and costs time and memory.
+LISTABLE = 1_000_000
 # The tries at a valid child before its parent is returned. More tries find more children under
 # tight rules, and cost time where there is none to find.
 _MOST_ATTEMPTS = 12
@@ -18,39 +23,47 @@ _MOST_ATTEMPTS = 12
 _RESTART_CHANCE = 0.5
 
 
-class Genome:
-    """The part of a `Space` that needs nothing but genes. Every method works on a batch."""
+class Genome(ABC):
+    """The part of a `Space` that works on batches of genes. It is all that constraints need."""
 
     sizes: Array
     """How many values each gene takes."""
     dtype: type[np.integer[Any]] = np.uint8
+    fact_sources: tuple[FactSource, ...] = ()
 
-    # What a new kind of space may redefine.
+    # What a new kind of space must define.
+
+    @abstractmethod
+    def format(self, genes: Genes) -> list[str]:
+        """Write architectures in their text form.
+
+        Args:
+            genes: One row for each architecture, as `parse` and `sample` give them.
+
+        Returns:
+            One text for each row.
+        """
+
+    @abstractmethod
+    def configs(self, genes: Genes) -> list[dict[str, Any]]:
+        """Write architectures as dicts. `parse` reads them back, also after a trip through JSON.
+
+        Args:
+            genes: One row for each architecture, as `parse` and `sample` give them.
+
+        Returns:
+            One config for each row, like the `config` of a trial.
+        """
+
+    # What it may redefine.
 
     def canonical(self, genes: Genes) -> Genes:
         """The one spelling that stands for all equivalent ones."""
         return genes
 
-    def is_valid(self, genes: Genes) -> Array:
-        """Which architectures may be proposed."""
-        return np.ones(len(genes), bool)
-
-    def sample(self, n: int, rng: Generator) -> Genes:
-        """Draw valid architectures at random, with replacement.
-
-        Args:
-            n: How many to draw.
-            rng: A NumPy generator, such as `numpy.random.default_rng(0)`.
-
-        Returns:
-            Their genes, as an integer array with `n` rows.
-
-        Example:
-            import numpy as np
-
-            texts = space.format(space.sample(3, np.random.default_rng(0)))
-        """
-        return rng.integers(self.sizes, size=(n, len(self.sizes))).astype(self.dtype)
+    def variables(self, genes: Genes) -> Variables:
+        """The values of each choice, by its flat name. Each is computed when it is asked for."""
+        return {}
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
         """Another value for each of the given genes."""
@@ -58,11 +71,54 @@ class Genome:
         shifts = 1 + (rng.random(len(values)) * (sizes - 1)).astype(int)
         return (values + shifts) % sizes
 
+    @property
+    def all_fact_sources(self) -> list[FactSource]:
+        """Its own sources of facts, and those of its parts."""
+        return list(self.fact_sources)
+
+    # What constraints change. `Space` defines these, and a kind of space leaves them alone.
+
+    @abstractmethod
+    def is_valid(self, genes: Genes) -> Array:
+        """Which architectures may be proposed."""
+
+    @abstractmethod
+    def sample(self, n: int, rng: Generator) -> Genes:
+        """Valid architectures, drawn with replacement."""
+
+    @abstractmethod
     def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
         """One small change to each architecture, at the gene in `columns` or at a drawn one.
 
         The result may be invalid, or the same architecture. `mutate` steps until it is neither.
         """
+
+    @abstractmethod
+    def list_all(self, limit: int) -> Genes | None:
+        """Every distinct valid architecture, or None if there are too many to list."""
+
+    @abstractmethod
+    def nearest(self, genes: Genes) -> Genes:
+        """`genes`, with a like architecture in the place of each that cannot be a parent."""
+
+    @abstractmethod
+    def facts(self, genes: Genes) -> dict[str, Array]:
+        """The cheap facts of canonical genes, by name."""
+
+    @property
+    @abstractmethod
+    def fact_names(self) -> list[str]:
+        """The keys that `facts` gives."""
+
+    # The same without constraints. These are the ones that a kind of space redefines.
+
+    def _is_valid(self, genes: Genes) -> Array:
+        return np.ones(len(genes), bool)
+
+    def _sample(self, n: int, rng: Generator) -> Genes:
+        return rng.integers(self.sizes, size=(n, len(self.sizes))).astype(self.dtype)
+
+    def _step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
         if columns is None:
             columns = (rng.random(len(genes)) * len(self.sizes)).astype(int)
         children = genes.copy()
@@ -70,11 +126,17 @@ class Genome:
         children.put(places, self.redraw(children.take(places), columns, rng))
         return children
 
-    def list_all(self, limit: int) -> Genes | None:
-        """Every distinct valid architecture, or None if there are too many to list."""
+    def _list_all(self, limit: int) -> Genes | None:
         if math.prod(self.sizes.tolist()) > limit:
             return None
         return all_combinations(self.sizes).astype(self.dtype)
+
+    def _facts(self, genes: Genes) -> dict[str, Array]:
+        return {
+            name: np.asarray(values, float)
+            for source in self.fact_sources
+            for name, values in source(genes).items()
+        }
 
     # For the local search over numbers that are as good as continuous.
 
@@ -98,15 +160,25 @@ class Genome:
         """The architectures that have genes and features here, but are no part of the space."""
         return np.zeros((0, len(self.sizes)), self.dtype)
 
-    def nearest(self, genes: Genes) -> Genes:
+    def _nearest(self, genes: Genes) -> Genes:
         """`genes`, with each architecture from outside replaced by one inside that is like it."""
         return genes
 
     def is_inside(self, genes: Genes) -> Array:
         """Which architectures are not among `outside`."""
-        return (self.nearest(genes) == genes).all(1)
+        return (self._nearest(genes) == genes).all(1)
 
     # What all spaces share.
+
+    @property
+    def choice_names(self) -> list[str]:
+        """The flat names of the choices and repeats, which a rule may use."""
+        return list(self.variables(np.zeros((0, len(self.sizes)), self.dtype)))
+
+    @property
+    def slow_sources(self) -> list[PerArchFacts]:
+        """The sources of facts that are called for each architecture, those of parts included."""
+        return [source for source in self.all_fact_sources if isinstance(source, PerArchFacts)]
 
     def keys(self, genes: Genes) -> NDArray[np.bytes_]:
         """Byte strings that are equal exactly for equivalent architectures."""

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from archsift.errors import InputError, call_with, check_option, located, quoted, suggest
-from archsift.spaces.base import Space
+from archsift.spaces.base import Space, checked
 from archsift.spaces.cells.chain import ChainSpace
 from archsift.spaces.cells.edge import EdgeCellSpace
 from archsift.spaces.cells.nasbench import nasbench101, nasbench201
@@ -22,7 +22,6 @@ from archsift.spaces.cells.node import NodeCellSpace
 from archsift.spaces.choices.product import ProductSpace
 from archsift.spaces.choices.schema import MAX_DEPTH, read_group
 from archsift.spaces.choices.space import ChoiceSpace
-from archsift.spaces.constraints.limited import checked, ruled
 from archsift.spaces.vectors import BitSpace, RealSpace
 
 MAX_FILE_BYTES = 2**20
@@ -119,11 +118,7 @@ def load_space(source: str | os.PathLike[str]) -> Space:
 
 
 def has_own_facts(space: Space) -> bool:
-    """Whether a space has facts from the user's code, which its description lacks.
-
-    Args:
-        space: Any space.
-    """
+    """Whether a space has facts from the user's code, which its description lacks."""
     sources = space.all_fact_sources
     return bool(sources) and sources != space_from_description(space.describe()).all_fact_sources
 
@@ -131,15 +126,14 @@ def has_own_facts(space: Space) -> bool:
 def redefined_facts(space: Space) -> list[str]:
     """The names of the built-in facts to which the user's code gives other values.
 
-    Args:
-        space: Any space. One of its architectures is drawn, and its facts are compared.
+    One architecture is drawn, and its facts are compared.
     """
     plain = space_from_description(space.describe()) if has_own_facts(space) else space
     if plain is space or not plain.all_fact_sources:
         return []
     genes = space.canonical(space.sample(1, np.random.default_rng(0)))
-    own = space.facts(genes)
-    return [name for name, values in plain.facts(genes).items() if own[name] != values]
+    given = space.facts(genes)
+    return [name for name, values in plain.facts(genes).items() if given[name] != values]
 
 
 def _from_python(file: Path, name: str) -> Space:
@@ -162,7 +156,7 @@ def _from_python(file: Path, name: str) -> Space:
         ) from error
     finally:
         sys.argv = arguments
-    spaces = {own: value for own, value in names.items() if isinstance(value, Space)}
+    spaces = {key: value for key, value in names.items() if isinstance(value, Space)}
     if name not in spaces:
         hint = suggest(name, spaces) if spaces else "Define one at its top level."
         raise InputError(f"{file} has no space called {name!r}. {hint}")
@@ -186,7 +180,7 @@ def space_from_description(description: Any) -> Space:
         raise InputError(f"expected one of these tables: {', '.join(KINDS)}.")
     if "rules" in description:
         tables = {kind: table for kind, table in description.items() if kind != "rules"}
-        return ruled(space_from_description(tables), description["rules"])
+        return space_from_description(tables).with_unchecked_rules(description["rules"])
     spaces = {}
     for kind, table in description.items():
         check_option("key", kind, [*KINDS, "rules"])

@@ -1,7 +1,11 @@
 """A batch of architectures as named arrays, which is what rules are evaluated on."""
 
+import collections
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from archsift.spaces.arrays import Array
 
@@ -18,6 +22,9 @@ class Variable(NamedTuple):
     """The names of the repeats around it, outermost first."""
     columns: Array | None = None
     """Shape (*places): the gene behind each value. None for a fact."""
+
+
+Variables = Mapping[str, Variable]
 
 
 class LazyVariables(Mapping[str, Variable]):
@@ -41,3 +48,13 @@ class LazyVariables(Mapping[str, Variable]):
 
     def __len__(self) -> int:
         return len(self._known)
+
+
+def with_fact_values(choices: Variables, facts: Mapping[str, ArrayLike]) -> Variables:
+    """Both as variables. A fact that is NaN is undefined, and breaks any rule on it."""
+    variables = {}
+    for name in facts:
+        if name not in choices:
+            values = np.asarray(facts[name], float)
+            variables[name] = Variable(values, np.ones(len(values), bool))
+    return collections.ChainMap(variables, choices)  # type: ignore[arg-type]

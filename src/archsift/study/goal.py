@@ -1,9 +1,9 @@
-"""What a study wants: its objectives, and the limits that a result must meet."""
+"""What a study wants: its objectives, and the constraints that a result must meet."""
 
 import functools
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,19 +14,17 @@ from archsift.runners import Trial
 from archsift.runners.trial import Metrics
 from archsift.search.base import Prior, check_some_confirmed
 from archsift.spaces import Array, Config, Genes, Space
-from archsift.spaces.constraints.limited import checked, limited
-from archsift.spaces.constraints.limits import (
-    Limit,
+from archsift.spaces.base import checked, is_number
+from archsift.spaces.constraints.constraint import (
+    Constraint,
     Predicate,
-    check_rules,
-    choice_names,
-    known_values,
-    rules_among,
-    with_fact_values,
+    Stage,
+    check_constraints,
+    on_choices,
 )
-from archsift.spaces.constraints.rules import Rule
-from archsift.spaces.flat import columns_of, numeric_columns
+from archsift.spaces.flat import columns_of, flatten, numeric_columns
 from archsift.spaces.loading import has_own_facts
+from archsift.spaces.variables import with_fact_values
 from archsift.study.priors import in_space
 from archsift.study.settings import Settings
 from archsift.surrogates.model import DIRECTIONS
@@ -52,7 +50,17 @@ class Known(NamedTuple):
 
 
 class Goal:
-    """`cover` holds `space`, and whatever was tried before that was narrowed."""
+    """A study's objectives and constraints, in its present space.
+
+    A study may be opened without the user's Python code. Its facts and the answers of its
+    predicates are then taken from the record, and the goal can judge results but not search.
+
+    Attributes:
+        cover: Holds `space`, and whatever was tried before that was narrowed.
+        sign: 1 if the score is maximized, and else -1.
+        constraints: The space's rules, then the study's limits, then its predicates.
+        allowed: What a strategy may propose.
+    """
 
     def __init__(
         self,
@@ -62,74 +70,115 @@ class Goal:
         predicates: Sequence[Predicate],
         facts_file: Path | None = None,
     ) -> None:
-        self.space, self.cover, self._stored_facts = space, cover, settings.facts
-        self._redefined, self._stored_priors = settings.redefined_facts, settings.priors
+        self.space, self.cover, self._settings = space, cover, settings
+        self.sign = DIRECTIONS[settings.direction]
+        self._other_signs = {n: DIRECTIONS[way] for n, way in settings.other_objectives.items()}
         self.predicates = predicates if settings.has_predicates else ()
         self.lacks_predicates = settings.has_predicates and not predicates
-        self._metric, self.sign = settings.metric, DIRECTIONS[settings.direction]
-        self._others = {name: DIRECTIONS[way] for name, way in settings.other_objectives.items()}
-        choices = choice_names(space) if settings.limits else []
-        self._on_choices = [*space.rules, *rules_among(settings.limits, choices).values()]
-        self._by_choices = limited(cover, self._on_choices, self.predicates)
-        """It computes no fact for a result that a rule on choices or a predicate rejects."""
-        facts = self.fact_names if settings.limits or self._others else []
-        known = [*choices, *facts, *settings.facts]
-        rules = rules_among(settings.limits, known)
-        self.limits = _simple_limits(settings.limits, rules, space, known)
-        """Those that are a name and a bound. Only they may be on measured metrics."""
-        simple = {limit.text for limit in self.limits}
-        self._rules = [rule for text, rule in rules.items() if text not in simple]
-        """The other limits."""
-        self._on_facts = [rule for rule in self._rules if not set(choices).issuperset(rule.names)]
 
-        self._named = list(dict.fromkeys([*self._others, *(limit.name for limit in self.limits)]))
-        in_rules = (name for rule in self._on_facts for name in rule.names if name not in choices)
-        self._facts_in_rules = list(dict.fromkeys(in_rules))
-        self._named += [name for name in self._facts_in_rules if name not in self._named]
-        self._numbers = [*facts, *numeric_columns(space)] if self._named else []
-        self._at_hand = [name for name in self._named if name in self._numbers]
-        self.known_names = [n for n in self._named if n in self._at_hand or n in settings.facts]
-        """What the goal names that is known before training."""
-        self.measured = [name for name in self._named if name not in self.known_names]
-        """The metrics that every training must report, beside its score."""
-        self.is_whole = not self.lacks_predicates and self._at_hand == self.known_names
-        """False when the study was opened without the Python code that its limits need."""
-        self._measured_limits = [limit for limit in self.limits if limit.name in self.measured]
-        self._enforced = list(rules_among(settings.limits, [*choices, *facts]).values())
-        on_facts = [rule for rule in self._enforced if rule not in self._on_choices]
-        self.allowed = screened(self._by_choices, on_facts, facts_file)
-        """What a strategy may propose."""
+        choices = space.choice_names
+        from_choices = [*space.rules, *on_choices(settings.limits, self.predicates, choices)]
+        self._by_choices = cover.under(from_choices)
+        """It computes no fact for a result that a rule on choices or a predicate rejects."""
+        facts = [*self.fact_names, *settings.facts] if settings.limits else []
+        self.constraints = (
+            *space.rules,
+            *(Constraint.from_limit(text, choices, facts) for text in settings.limits),
+            *map(Constraint.from_predicate, self.predicates),
+        )
+        self.allowed = screened(self._by_choices, self._enforced(), facts_file)
+
+    # The constraints.
 
     @functools.cached_property
-    def priors(self) -> tuple[Prior, ...]:
-        """Raises `InputError` if one has nothing in common with the space."""
-        space, score = self.space.without_rules, (self._metric, self.sign)
-        return tuple(
-            in_space(stored, space, self.cover, score, self._others, self._measured_limits)
-            for stored in self._stored_priors
-        )
+    def limits(self) -> list[Constraint]:
+        """Those that bound one number of a trial: a metric, a fact or a numeric choice."""
+        return [
+            c
+            for c in self.constraints
+            if c.is_bound and (c.stage is not Stage.CHOICES or c.name in self._numeric_choices)
+        ]
 
     @property
     def has_measured_limits(self) -> bool:
-        return bool(self._measured_limits)
+        return bool(self._at(Stage.TRAINING))
 
     def limited(self, space: Space) -> Space:
-        """`space` under the limits that are known before training."""
-        return limited(space, [*self.space.rules, *self._enforced], self.predicates)
+        """`space` under the constraints that need no training."""
+        return space.under(self._enforced())
+
+    def _at(self, stage: Stage) -> list[Constraint]:
+        return [constraint for constraint in self.constraints if constraint.stage is stage]
+
+    def _enforced(self) -> list[Constraint]:
+        """Those that can be checked before training, with the Python code that was given."""
+        computable = [
+            constraint
+            for constraint in self._at(Stage.FACTS)
+            if {*self.space.choice_names, *self.fact_names}.issuperset(constraint.names)
+        ]
+        return [*self._at(Stage.CHOICES), *dict.fromkeys(computable)]
+
+    # The numbers that the goal names, by where they come from.
+
+    @functools.cached_property
+    def known_names(self) -> list[str]:
+        """What the goal names that is known before training."""
+        return [n for n in self._names if n in self._computable or n in self._settings.facts]
+
+    @functools.cached_property
+    def measured(self) -> list[str]:
+        """The metrics that every training must report, beside its score."""
+        return [name for name in self._names if name not in self.known_names]
+
+    @property
+    def is_whole(self) -> bool:
+        """False when the study was opened without the Python code that its limits need."""
+        return not self.lacks_predicates and all(n in self._computable for n in self.known_names)
+
+    @functools.cached_property
+    def fact_names(self) -> list[str]:
+        """Without the user's code, the built-in facts that it replaces do not count."""
+        redefined = self._settings.redefined_facts
+        hidden = redefined if redefined and not has_own_facts(self.space) else ()
+        return [name for name in self._by_choices.fact_names if name not in hidden]
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        """All that a result needs beside its score."""
+        return list(dict.fromkeys([*self._other_signs, *self._limited_names]))
+
+    @functools.cached_property
+    def _limited_names(self) -> list[str]:
+        """The numbers that have a bound, and then the facts in other constraints."""
+        choices = self.space.choice_names
+        facts = (n for c in self._at(Stage.FACTS) for n in c.names if n not in choices)
+        return [*(limit.name for limit in self.limits), *facts]
+
+    @functools.cached_property
+    def _computable(self) -> list[str]:
+        """The numbers that follow from a config, with the Python code that was given."""
+        return [*self.fact_names, *self._numeric_choices]
+
+    @functools.cached_property
+    def _numeric_choices(self) -> list[str]:
+        return numeric_columns(self.space)
+
+    # Refusing a goal.
 
     def check(self) -> None:
         """Refuse a limit that nothing meets, and a name that is surely a slip."""
         if not self.is_whole:
             self.check_python()
         for name in self.measured:
-            _check_measured_name(name, self.space, self._numbers)
-        check_rules(self._enforced, self.space, self.fact_names)
+            _check_measured_name(name, self.space, self._computable)
+        check_constraints(self._enforced(), self.space.without_rules, self.fact_names)
         if self.allowed is not self.cover:
             check_some_confirmed(checked(self.allowed))
 
     def check_python(self) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
-        if missing := [name for name in self._stored_facts if name not in self.fact_names]:
+        if missing := [name for name in self._settings.facts if name not in self.fact_names]:
             raise InputError(
                 f"This study searches with the facts {missing}, which this space lacks. "
                 "Resume it as it was started, on the space with those facts."
@@ -140,64 +189,80 @@ class Goal:
                 "with that predicate in limits."
             )
 
-    @functools.cached_property
-    def fact_names(self) -> list[str]:
-        """Without the user's code, the built-in facts that it replaces do not count."""
-        hidden = self._redefined if self._redefined and not has_own_facts(self.space) else ()
-        return [name for name in self._by_choices.fact_names if name not in hidden]
+    # Judging an architecture, before its training.
 
     def known(self, genes: Genes, inside: Sequence[bool]) -> list[Known]:
-        canonical = self.cover.canonical(genes) if self._at_hand else genes
-        columns = known_values(self._by_choices, canonical, self._at_hand).items()
+        columns = self._known_values(genes).items()
         archs, configs = self.cover.format(genes), self.cover.configs(genes)
         allowed = np.ones(len(genes), bool)
-        if (self._on_choices or self.predicates) and any(inside):
+        if self._at(Stage.CHOICES) and any(inside):
             allowed[inside] = self._by_choices.is_valid(genes[inside])
+        needs_genes = any(not constraint.is_bound for constraint in self._at(Stage.FACTS))
         return [
             Known(
                 archs[row],
                 configs[row],
                 inside[row],
-                {name: float(own[row]) for name, own in columns if math.isfinite(own[row])},
+                {
+                    name: float(values[row])
+                    for name, values in columns
+                    if math.isfinite(values[row])
+                },
                 bool(allowed[row]),
-                genes[row].tolist() if self._on_facts else [],
+                genes[row].tolist() if needs_genes else [],
             )
             for row in range(len(genes))
         ]
 
+    def _known_values(self, genes: Genes) -> dict[str, Array]:
+        """NaN for a choice that is inactive or has no number, and a fact that is not computed."""
+        names = [name for name in self.known_names if name in self._computable]
+        if not names:
+            return {}
+        canonical = self.cover.canonical(genes)
+        choices = [name for name in names if name in self._numeric_choices]
+        values = self._by_choices.facts(canonical) if choices != names else {}
+        rows = flatten(self.cover, canonical) if choices else []
+        for name in choices:
+            given = [row.get(name) for row in rows]
+            values[name] = np.array([v if is_number(v) else np.nan for v in given], float)
+        return {name: values[name] for name in names}
+
     def breaks_a_rule(self, known: Known, facts: Metrics) -> bool:
-        """Of the rules that need facts, which may be recorded ones. One that lacks any is open."""
-        if not self._on_facts or not known.inside:
+        """Of those that need facts, which may be recorded ones. One that lacks any is open."""
+        if not known.genes or not known.inside:
             return False
         choices = self.cover.variables(np.array([known.genes], self.cover.dtype))
         variables = with_fact_values(choices, {name: [value] for name, value in facts.items()})
-        judged = [rule for rule in self._on_facts if all(n in variables for n in rule.names)]
+        rules = [c.expression for c in self._at(Stage.FACTS) if c.expression and not c.is_bound]
+        judged = [rule for rule in rules if all(name in variables for name in rule.names)]
         return any(rule.excess(variables).any() for rule in judged)
 
     def breaks_a_limit(self, facts: Metrics) -> bool:
         return any(lim.name in facts and lim.excess(facts[lim.name]) > 0 for lim in self.limits)
 
+    # Judging results.
+
     def losses(self, trials: Sequence[Trial]) -> Array:
         """(trials, objectives). Lower is better, and NaN is unknown."""
         scores = np.array([trial.value for trial in trials], float)
-        others = [-sign * _metric(trials, name) for name, sign in self._others.items()]
+        others = [-sign * _metric(trials, name) for name, sign in self._other_signs.items()]
         return np.column_stack([-self.sign * scores, *others])
 
     def excesses(self, trials: Sequence[Trial]) -> Array:
         """(trials, measured limits)."""
-        columns = [limit.excess(_metric(trials, limit.name)) for limit in self._measured_limits]
+        columns = [limit.excess(_metric(trials, limit.name)) for limit in self._at(Stage.TRAINING)]
         return np.reshape(columns, (len(columns), len(trials))).T
 
     def lacking(self, trial: Trial) -> list[str]:
         """The metrics that a result would need to be judged."""
         # What is ruled out needs no facts, and may have none.
-        settled = self.known_names if trial.ruled_out else self._at_hand
-        return [n for n in self._named if n not in trial.metrics and n not in settled]
+        needed = self.measured if trial.ruled_out else self._names
+        return [n for n in needed if n not in trial.metrics and n not in self._computable]
 
     def shortfall(self, trial: Trial) -> float:
         """Zero if a trial meets every limit, and more the further past them it is."""
-        bounded = {*self._facts_in_rules, *(limit.name for limit in self.limits)}
-        if bounded.intersection(self.lacking(trial)):
+        if any(name in self._limited_names for name in self.lacking(trial)):
             return math.inf
         total = 0.0
         for limit in self.limits:
@@ -205,23 +270,14 @@ class Goal:
                 total += max(float(limit.excess(trial.metrics[limit.name])), 0)
         return total or float(trial.ruled_out)
 
-
-def _simple_limits(
-    texts: Sequence[str], rules: Mapping[str, Rule], space: Space, known: Sequence[str]
-) -> list[Limit]:
-    """The limits on one number a trial. Refuses any other that is not among `rules`."""
-    if not texts:
-        return []
-    choices = space.variables(space.without_rules.sample(1, np.random.default_rng(0)))
-    numbers, limits = numeric_columns(space), []
-    others = {name for name in choices if name not in numbers or choices[name].repeats}
-    for text in texts:
-        limit, rule = Limit.find(text), rules.get(text)
-        if not limit and not rule:
-            check_rules([Rule.parse(text, known)], space, known)
-        elif limit and (not rule or (rule.names == (limit.name,) and limit.name not in others)):
-            limits.append(limit)
-    return limits
+    @functools.cached_property
+    def priors(self) -> tuple[Prior, ...]:
+        """Raises `InputError` if one has nothing in common with the space."""
+        space, score = self.space.without_rules, (self._settings.metric, self.sign)
+        return tuple(
+            in_space(stored, space, self.cover, score, self._other_signs, self._at(Stage.TRAINING))
+            for stored in self._settings.priors
+        )
 
 
 def _check_measured_name(name: str, space: Space, known: Sequence[str]) -> None:

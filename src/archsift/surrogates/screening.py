@@ -3,17 +3,24 @@
 import copy
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
-from archsift.spaces.constraints.limited import LimitedSpace, Survey, under_fact_rules
-from archsift.spaces.constraints.limits import with_fact_values
-from archsift.spaces.constraints.rules import Rule, Variables
+from archsift.spaces.base import checked, under_limits_on_choices
+from archsift.spaces.constraints.constraint import (
+    Constraint,
+    Predicate,
+    Stage,
+    check_constraints,
+    split_limits,
+)
+from archsift.spaces.constraints.sampling import ConstraintSampler, Survey
 from archsift.spaces.facts.sources import is_built
+from archsift.spaces.variables import Variables, with_fact_values
 from archsift.surrogates.encoding import Encoder, Facts
 from archsift.surrogates.fact_estimates import FactEstimator
 
@@ -25,51 +32,58 @@ _LISTED, _DRAWS = 20_000, 2000
 # Where fewer draws fit, walking from those that do is quicker than drawing more.
 _LEAST_SHARE = 0.1
 
-_ESTIMATORS: weakref.WeakKeyDictionary[Space, FactEstimator] = weakref.WeakKeyDictionary()
 _ENCODERS: weakref.WeakKeyDictionary[Space, Encoder] = weakref.WeakKeyDictionary()
 
 
-def screened(space: Space, rules: Sequence[Rule], file: Path | None = None) -> Space:
-    """`space` under rules on its facts. A sample of slow facts is kept in `file`."""
+def within(space: Space, limits: Iterable[str | Predicate]) -> Space:
+    """`space` under limits, where nothing is trained. One that nothing meets is refused."""
+    texts, predicates = split_limits(limits)
+    if not texts and not predicates:
+        return space
+    by_choices = under_limits_on_choices(space, texts, predicates)
+    facts = by_choices.fact_names if texts else []
+    rules = [Constraint.from_rule(text, space.choice_names, facts) for text in texts]
+    check_constraints(rules, space.without_rules, facts)
+    return checked(screened(by_choices, rules))
+
+
+def screened(space: Space, constraints: Iterable[Constraint], file: Path | None = None) -> Space:
+    """`space` under the constraints that are on facts. A sample of slow ones is kept in `file`."""
+    on_facts = [constraint for constraint in constraints if constraint.stage is Stage.FACTS]
     if not space.slow_sources:
-        return under_fact_rules(space, rules)
-    outer = _ScreenedSpace(space, rules)
-    outer.estimator.file, _ESTIMATORS[outer] = file, outer.estimator
-    return outer
+        return space.under(on_facts)
+    return space.with_sampler(_EstimatingSampler(space, on_facts, file))
 
 
 def encoder_for(space: Space) -> Encoder:
     """One for each space, since making it takes thousands of samples."""
     if space not in _ENCODERS:
         if space.slow_sources:
-            # A copy, or the cache would keep the space alive.
-            estimator = _ESTIMATORS.get(space) or FactEstimator(copy.copy(space))
+            if isinstance(space.sampler, _EstimatingSampler):
+                estimator = space.sampler.estimator
+            else:
+                # A copy, or the cache would keep the space alive.
+                estimator = FactEstimator(copy.copy(space))
             _ENCODERS[space] = Encoder(space, estimator.best_known, estimator.estimate)
         else:
             _ENCODERS[space] = Encoder(space)
     return _ENCODERS[space]
 
 
-class _ScreenedSpace(LimitedSpace):
+class _EstimatingSampler(ConstraintSampler[Space]):
     """It samples and mutates by the estimates. Only `confirmed` computes facts."""
 
-    def __init__(self, whole: Space, rules: Sequence[Rule]) -> None:
-        super().__init__(whole, rules)
-
-        def excess(genes: Genes, facts: Facts) -> Array:
-            variables = with_fact_values(whole.variables(genes), facts)
-            return sum((rule.excess(variables) for rule in rules), np.zeros(len(genes)))
-
-        self._excess_given = excess
-        self.estimator = FactEstimator(whole, excess if rules else None)
+    def __init__(self, whole: Space, on_facts: Sequence[Constraint], file: Path | None) -> None:
+        super().__init__(whole, on_facts)
+        self.estimator = FactEstimator(whole, self._excess_given if on_facts else None)
+        self.estimator.file = file
 
     def excess(self, genes: Genes) -> Array:
         names = [name for rule in self._rules for name in rule.names]
         tolerance = min(_TOLERANCE * self.estimator.error(names), _MOST_TOLERATED) if names else 0
         return np.maximum(super().excess(genes) - tolerance, 0)
 
-    def confirmed(self, genes: Genes) -> Array:
-        canonical = self.canonical(genes)
+    def confirmed(self, canonical: Genes) -> Array:
         facts = self.estimator.exact(canonical)
         return is_built(facts) & (self._excess_given(canonical, facts) == 0)
 
@@ -85,8 +99,9 @@ class _ScreenedSpace(LimitedSpace):
         genes, facts = self.estimator.sample
         excess = self._excess_given(genes, facts)
         if excess.all():
-            (arch,) = self.format(genes[[excess.argmin()]])
-            shown = ", ".join(f"{name}={own[excess.argmin()]:g}" for name, own in facts.items())
+            nearest = excess.argmin()
+            (arch,) = self.whole.format(genes[[nearest]])
+            shown = ", ".join(f"{name}={values[nearest]:g}" for name, values in facts.items())
             rules = " and ".join(rule.text for rule in self._rules)
             raise InputError(
                 f"No architecture that was found meets {rules}. "
@@ -95,8 +110,12 @@ class _ScreenedSpace(LimitedSpace):
         drawn = self.whole.sample(_DRAWS, np.random.default_rng(0))
         found = self._fitting(drawn)
         pool = np.concatenate([found, genes[excess == 0]])
-        return Survey(max(len(found) / _DRAWS, _LEAST_SHARE), pool, False, False)
+        return Survey(max(len(found) / _DRAWS, _LEAST_SHARE), pool, is_whole=False, repairs=False)
 
     def _variables(self, genes: Genes) -> Variables:
-        estimates = self.estimator.estimate(self.canonical(genes))
+        estimates = self.estimator.estimate(self.whole.canonical(genes))
         return with_fact_values(self.whole.variables(genes), estimates)
+
+    def _excess_given(self, genes: Genes, facts: Facts) -> Array:
+        variables = with_fact_values(self.whole.variables(genes), facts)
+        return sum((rule.excess(variables) for rule in self._rules), np.zeros(len(genes)))

@@ -8,7 +8,7 @@ no operation costs more than another, and NaN stands for undefined.
 import ast
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from archsift.errors import InputError
 from archsift.spaces.arrays import Array
 from archsift.spaces.constraints.parsing import function_of, is_condition, no_comparison, shown
-from archsift.spaces.variables import Variable
+from archsift.spaces.variables import Variable, Variables
 
 Repeats = tuple[str, ...]
 
@@ -75,13 +75,13 @@ class Truth(NamedTuple):
         return np.where(self.present, self.to_true, 0.0)
 
 
-def evaluate(node: ast.expr, variables: Mapping[str, Variable]) -> Truth:
+def evaluate(node: ast.expr, variables: Variables) -> Truth:
     """Raises `InputError` where the rule does not suit the variables."""
     with np.errstate(all="ignore"):
         return _Evaluator(variables).truth(node)
 
 
-def has_members(name: str, variables: Mapping[str, Variable]) -> bool:
+def has_members(name: str, variables: Variables) -> bool:
     """Whether a name is that of a repeat or group with named choices in it."""
     return any(other.startswith(f"{name}.") for other in variables)
 
@@ -102,7 +102,7 @@ def padded(array: Array, depth: int) -> Array:
 
 
 class _Evaluator:
-    def __init__(self, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, variables: Variables) -> None:
         self._variables = variables
 
     def truth(self, node: ast.expr) -> Truth:
@@ -221,9 +221,9 @@ class _Evaluator:
 
     def _exists(self, variable: Variable, level: int) -> Array:
         """Which places of the variable's repeat at `level` lie within that repeat's length."""
-        own = self._variables.get(variable.repeats[level])
-        if own is not None and len(own.repeats) == level:
-            lengths = np.where(own.present, own.values, 0)
+        repeat = self._variables.get(variable.repeats[level])
+        if repeat is not None and len(repeat.repeats) == level:
+            lengths = np.where(repeat.present, repeat.values, 0)
             return np.arange(variable.values.shape[level + 1]) < lengths[..., None]
         return np.any(variable.present, tuple(range(level + 2, variable.present.ndim)))
 

@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 from archsift.errors import InputError, quoted, suggest
 
@@ -11,11 +12,11 @@ from archsift.errors import InputError, quoted, suggest
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
-NUMBER = (
+_NUMBER = (
     r"(?P<digits>[0-9](?:_?[0-9])*+\.?[0-9]*+|\.[0-9]++)(?P<exponent>[eE][-+]?[0-9]{1,4})?"
     r"(?:\s*+(?P<suffix>[kKMG])(?!\w))?"
 )
-LONG_NAME = r"[^\W\d][\w./@-]*+"
+_LONG_NAME = r"[^\W\d][\w./@-]*+"
 """Choices, facts and metrics may have these names, which can look like arithmetic."""
 ORDERINGS = ("never_shrinks", "never_grows")
 FUNCTIONS = ("abs", "sum", "min", "max", "len", "any", "all", *ORDERINGS)
@@ -23,9 +24,12 @@ FUNCTIONS = ("abs", "sum", "min", "max", "len", "any", "all", *ORDERINGS)
 _POWERS = {None: 0, "k": 3, "K": 3, "M": 6, "G": 9}
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
 _TOKEN = re.compile(
-    rf"""\s*+(?:{NUMBER}|(?P<name>{LONG_NAME})|(?P<text>"[^"]*+"|'[^']*+')"""
+    rf"""\s*+(?:{_NUMBER}|(?P<name>{_LONG_NAME})|(?P<text>"[^"]*+"|'[^']*+')"""
     r"|(?P<sign>\*\*|//|[<>=!]=|[-+*/%<>=()\[\],])|(?P<other>.))",
     re.DOTALL,
+)
+_BOUND = re.compile(
+    rf"\s*+(?P<name>{_LONG_NAME})\s*+(?P<way>[<>]=?)\s*+(?P<sign>[-+]?){_NUMBER}\s*+"
 )
 _KEYWORDS = ("and", "or", "not", "in")
 _CONSTANTS = {"true": True, "True": True, "false": False, "False": False, "None": None}
@@ -42,10 +46,27 @@ _EXAMPLE = 'Write a comparison, such as "params <= 5M" or "width % heads == 0".'
 _Leaf = ast.Name | ast.Constant
 
 
-def number_in(match: re.Match[str]) -> float:
-    """The value of a match of `NUMBER`. It is one conversion, since 4.1 * 1e6 < 4.1e6."""
-    power = int((match["exponent"] or "e0")[1:]) + _POWERS[match["suffix"]]
-    return float(f"{match['digits']}e{power}")
+class Bound(NamedTuple):
+    """A text such as `params <= 5M`: a name, a comparison and a number."""
+
+    text: str
+    """Without spaces."""
+    name: str
+    sign: int
+    """1 for an upper bound, -1 for a lower one."""
+    value: float
+    """The last one that meets it."""
+
+
+def read_bound(text: str) -> Bound | None:
+    """None if the text is anything else."""
+    match = _BOUND.fullmatch(text)
+    if not match or not math.isfinite(value := _number_in(match)):
+        return None
+    value = -value if match["sign"] == "-" else value
+    sign = 1 if match["way"].startswith("<") else -1
+    value = value if "=" in match["way"] else math.nextafter(value, -sign * math.inf)
+    return Bound("".join(match.groups("")), match["name"], sign, value)
 
 
 def read_tree(text: str, known: Collection[str]) -> ast.expr:
@@ -100,6 +121,12 @@ def no_comparison(node: ast.AST) -> InputError:
     return InputError(f"{shown(node)} is no comparison. {_EXAMPLE}")
 
 
+def _number_in(match: re.Match[str]) -> float:
+    """The value of a match of `_NUMBER`. It is one conversion, since 4.1 * 1e6 < 4.1e6."""
+    power = int((match["exponent"] or "e0")[1:]) + _POWERS[match["suffix"]]
+    return float(f"{match['digits']}e{power}")
+
+
 def _with_placeholders(text: str, known: Collection[str]) -> tuple[str, list[_Leaf]]:
     """Python's parser sees only operators, and `_0`, `_1`, ... for the names and values.
 
@@ -126,7 +153,7 @@ def _read_token(match: re.Match[str], known: Collection[str]) -> tuple[str | _Le
     if match["text"]:
         return ast.Constant(match["text"][1:-1]), match.end()
     if match["digits"]:
-        value = number_in(match)
+        value = _number_in(match)
         unit = _PLAIN_NAME.match(match.string, match.end())
         if unit or not math.isfinite(value):
             raise InputError(

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.base import Space
 from archsift.spaces.constraints.evaluation import numbers_in, padded
-from archsift.spaces.constraints.rules import Rule
+from archsift.spaces.constraints.expression import Expression
+from archsift.spaces.genome import Genome
 from archsift.spaces.variables import Variable
 
 # The draws that supply new values, so that these come as often as the space itself gives them.
@@ -30,7 +30,7 @@ _DIRECTIONS, _NEARBY = 3, 0
 class Repair:
     """Mends architectures of `space`, so that they meet `rules`."""
 
-    def __init__(self, space: Space, rules: Sequence[Rule]) -> None:
+    def __init__(self, space: Genome, rules: Sequence[Expression]) -> None:
         donors = space.sample(_DONORS, np.random.default_rng(0))
         clauses = [_Clause(space, clause, donors) for rule in rules for clause in rule.clauses()]
         # Sorting comes last, since the other steps undo an order, and it keeps their totals.
@@ -39,11 +39,8 @@ class Repair:
     def __call__(self, genes: Genes, rng: Generator, passes: int, steps: int) -> Genes:
         """Architectures that are like `genes`, and mostly meet the rules. Check them.
 
-        Args:
-            genes: The architectures. Those that meet the rules stay as they are.
-            rng: The source of randomness.
-            passes: How often to go through the clauses, since mending one may break another.
-            steps: The most steps for one clause in one pass.
+        It makes several `passes` through the clauses, since mending one may break another. In
+        each, a clause gets so many `steps` at most.
         """
         genes, rows = genes.copy(), np.arange(len(genes))
         for _ in range(passes):
@@ -60,7 +57,7 @@ class Repair:
 class _Clause:
     """One part of a rule, with the values that may replace those which break it."""
 
-    def __init__(self, space: Space, rule: Rule, donors: Genes) -> None:
+    def __init__(self, space: Genome, rule: Expression, donors: Genes) -> None:
         self._space, self.rule = space, rule
         variables = space.variables(donors)
         self._repeats = rule.excess_by_element(variables)[1]
@@ -99,9 +96,9 @@ class _Clause:
             moved_choices, directions = moves // _DIRECTIONS, moves % _DIRECTIONS - 1
             before = _totals(excess[rows])
             for number in np.unique(moved_choices[rows]).tolist():
-                own, name = rows[moved_choices[rows] == number], self._names[number]
-                genes[own], excess[own] = self._step(
-                    name, genes[own], excess[own], directions[own], streaks[own], rng
+                group, name = rows[moved_choices[rows] == number], self._names[number]
+                genes[group], excess[group] = self._step(
+                    name, genes[group], excess[group], directions[group], streaks[group], rng
                 )
             after = _totals(excess[rows])
             streaks[rows] = np.where(after < before, streaks[rows] + 1, 0)
@@ -161,11 +158,10 @@ class _Clause:
         numbers, columns = _flat(numbers_in(variable.values)), _columns(variable)
         has_number = _flat(variable.present) & ~np.isnan(numbers)
         order = np.argsort(np.where(has_number, self.rule.ordering * numbers, np.inf), axis=1)
-        own = genes[:, columns]
-        own[has_number] = np.take_along_axis(own, order, 1)[
-            np.take_along_axis(has_number, order, 1)
-        ]
-        genes[:, columns] = own
+        values = genes[:, columns]
+        in_order = np.take_along_axis(values, order, 1)
+        values[has_number] = in_order[np.take_along_axis(has_number, order, 1)]
+        genes[:, columns] = values
         return genes
 
     def _excess(self, genes: Genes) -> Array:

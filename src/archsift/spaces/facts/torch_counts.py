@@ -113,9 +113,9 @@ class _RemainingProducts(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 def _moved(example: Any, device: str, model: torch.nn.Module) -> Any:
     """Outside the meta device, a model may have put itself on a GPU."""
-    own = next((parameter.device for parameter in model.parameters()), torch.device(device))
+    place = next((parameter.device for parameter in model.parameters()), torch.device(device))
     plain = dict(example) if isinstance(example, Mapping) else example
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(own), plain)
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(place), plain)
 
 
 def _flops(model: torch.nn.Module, example: Any) -> tuple[int, set[str]]:

@@ -1,4 +1,4 @@
-"""Rules such as `d % layers.heads == 0`, for limits and conditions. They run on batches."""
+"""An expression such as `d % layers.heads == 0`, for a constraint or the `when` of a choice."""
 
 import ast
 import contextlib
@@ -20,15 +20,14 @@ from archsift.spaces.constraints.parsing import (
     read_tree,
     shown,
 )
-from archsift.spaces.variables import Variable
+from archsift.spaces.variables import Variables
 
-Variables = Mapping[str, Variable]
 Offers = Mapping[str, Sequence[Any] | None]
 """The values of each choice that lists them."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class Expression:
     """A condition on the choices and facts of an architecture."""
 
     text: str
@@ -37,13 +36,11 @@ class Rule:
     tree: ast.expr = dataclasses.field(compare=False, repr=False)
 
     @classmethod
-    def parse(cls, text: object, known: Collection[str] = ()) -> "Rule":
+    def parse(cls, text: object, known: Collection[str] = ()) -> "Expression":
         """Read a rule, or raise `InputError` with the place and the remedy.
 
-        Args:
-            text: The rule.
-            known: Names to read whole, though they hold a `/`, `-` or `@`. Otherwise `a-b` is
-                a difference.
+        A `known` name is read whole, though it holds a `/`, `-` or `@`. Otherwise `a-b` is a
+        difference.
         """
         with located(f"Cannot read the rule {quoted(text)}"):
             if not isinstance(text, str):
@@ -53,13 +50,15 @@ class Rule:
                 raise InputError("it names no choice and no fact. Write a name without quotes.")
         return cls(text.strip(), tuple(names), tree)
 
-    def check(self, variables: Variables, offers: Offers) -> None:
-        """Refuse an unknown name, a value that its choice lacks, and arithmetic on text.
+    def check_names(self, known: Collection[str]) -> None:
+        """Refuse a name that is not among these."""
+        for name in self.names:
+            if name not in known:
+                with self._located():
+                    raise InputError(_unknown(name, known))
 
-        Args:
-            variables: Those of any batch.
-            offers: The values of each choice that lists them.
-        """
+    def check(self, variables: Variables, offers: Offers) -> None:
+        """Refuse a value that its choice lacks, and arithmetic on text. Any batch will do."""
         self._evaluate(variables)
         with self._located():
             _check_switch(self.tree, offers)
@@ -95,8 +94,8 @@ class Rule:
         truth = self._evaluate(variables)
         return truth.excess, truth.repeats
 
-    def clauses(self) -> list["Rule"]:
-        """Smaller rules that all hold where this one does: the parts of `and` and `all`."""
+    def clauses(self) -> list["Expression"]:
+        """Smaller expressions that all hold where this one does: the parts of `and` and `all`."""
         match self.tree:
             case ast.BoolOp(op=ast.And(), values=parts):
                 pass
@@ -104,8 +103,8 @@ class Rule:
                 pass
             case _:
                 return [self]
-        rules = [Rule(ast.unparse(part), tuple(names_in(part)), part) for part in parts]
-        return [clause for rule in rules if rule.names for clause in rule.clauses()]
+        smaller = [Expression(ast.unparse(part), tuple(names_in(part)), part) for part in parts]
+        return [clause for part in smaller if part.names for clause in part.clauses()]
 
     @property
     def ordering(self) -> int:
@@ -116,10 +115,8 @@ class Rule:
         return 0
 
     def _evaluate(self, variables: Variables) -> Truth:
+        self.check_names(variables)
         with self._located():
-            for name in self.names:
-                if name not in variables:
-                    raise InputError(_unknown(name, variables))
             return evaluate(self.tree, variables)
 
     def _located(self) -> contextlib.AbstractContextManager[None]:

@@ -1,31 +1,24 @@
-"""The part of a space that meets rules and predicates which are known before training."""
+"""Drawing, mutating and listing the architectures that meet constraints."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from archsift.errors import InputError, quoted
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.base import LISTABLE, Space
-from archsift.spaces.constraints.limits import (
-    Predicate,
-    check_rules,
-    choice_names,
-    rules_among,
-    split_limits,
-    with_fact_values,
-)
+from archsift.spaces.constraints.constraint import Constraint, Predicate, Stage
+from archsift.spaces.constraints.expression import Expression
 from archsift.spaces.constraints.repair import Repair
-from archsift.spaces.constraints.rules import Rule, Variables
-from archsift.spaces.facts.sources import PerArchFacts
-from archsift.spaces.wrapper import Wrapper
+from archsift.spaces.facts.sources import PerArchFacts, is_built
+from archsift.spaces.genome import LISTABLE, Genome
+from archsift.spaces.variables import Variables, with_fact_values
 
-OuterLayer = Callable[[Space, Sequence[Rule]], Space]
-"""Puts a space under rules on its facts."""
-MAX_RULES = 100
+_Whole = TypeVar("_Whole", bound=Genome)
+
 # The draws of a first look at what fits, and of a thorough one. More find rarer architectures,
 # and delay the start of a search.
 _FIRST_DRAWS, _MOST_DRAWS = 2000, 50_000
@@ -52,82 +45,6 @@ _CHUNK = 8192
 _LONGEST_SHOWN = 300
 
 
-def under_fact_rules(space: Space, rules: Sequence[Rule]) -> Space:
-    """The plain outer layer, which computes the facts of every candidate."""
-    return LimitedSpace(space, rules) if rules else space
-
-
-def limited(
-    space: Space,
-    rules: Iterable[Rule],
-    predicates: Sequence[Predicate] = (),
-    outer: OuterLayer = under_fact_rules,
-) -> Space:
-    """`space` under its own rules and these, as two layers that each see what passed before.
-
-    The inner layer has the rules on choices and then the predicates. The outer one has the
-    rules that need facts. A layer with nothing to do is left out.
-    """
-    rules = [rule for rule in rules if rule not in space.rules]
-    choices = set(choice_names(space) if rules else ())
-    on_choices = [rule for rule in rules if choices.issuperset(rule.names)]
-    on_facts = [rule for rule in rules if rule not in on_choices]
-    inner = space
-    if on_choices or predicates:
-        # The space's own rules join the layer, so that all are mended together.
-        inner = LimitedSpace(space.without_rules, [*space.rules, *on_choices], predicates)
-        inner.rules = space.rules
-    return outer(inner, on_facts)
-
-
-def within(
-    space: Space, limits: Iterable[str | Predicate], outer: OuterLayer = under_fact_rules
-) -> Space:
-    """`space` under limits on what is known of it. One that nothing meets is refused."""
-    texts, predicates = split_limits(limits)
-    if not texts and not predicates:
-        return space
-    facts = limited_by_choices(space, texts, predicates).fact_names if texts else []
-    known = [*choice_names(space), *facts]
-    rules = [Rule.parse(text, known) for text in texts]
-    check_rules(rules, space, facts)
-    return checked(limited(space, rules, predicates, outer))
-
-
-def limited_by_choices(
-    space: Space, texts: Sequence[str], predicates: Sequence[Predicate]
-) -> Space:
-    """`space` under those limits that need no facts. It is safe to ask for its facts."""
-    rules = list(rules_among(texts, choice_names(space)).values()) if texts else []
-    if space.all_fact_sources:
-        check_rules(rules, space)
-    return limited(space, rules, predicates)
-
-
-def ruled(space: Space, texts: Iterable[str]) -> Space:
-    """`space` with more rules of its own. Whether anything meets them is not yet asked."""
-    listed = list(texts) if isinstance(texts, list | tuple) else [texts]
-    known = choice_names(space)
-    rules = tuple(dict.fromkeys([*space.rules, *(Rule.parse(text, known) for text in listed)]))
-    if len(rules) > MAX_RULES:
-        raise InputError(f"A space has {MAX_RULES} rules at most, not {len(rules):,}.")
-    try:
-        check_rules(rules, space)
-    except InputError as error:
-        if all(set(known).issuperset(rule.names) for rule in rules):
-            raise
-        raise InputError(
-            f"{error} A space's own rules name only its choices: give a rule on facts as a limit."
-        ) from None
-    return RuledSpace(space.without_rules, rules) if rules else space
-
-
-def checked(space: Space) -> Space:
-    """Raises now, before any training, if nothing meets the space's rules and limits."""
-    space.sample(1, np.random.default_rng(0))
-    return space
-
-
 class Survey(NamedTuple):
     """What is known of the architectures that meet the limits, and of how to find more."""
 
@@ -141,20 +58,17 @@ class Survey(NamedTuple):
     """Whether draws and mutants are repaired before they are judged."""
 
 
-class LimitedSpace(Wrapper):
-    """Like `whole`, but what breaks a rule or a predicate is invalid, and is never sampled.
+class ConstraintSampler(Generic[_Whole]):
+    """Answers as `whole` does, but what breaks a constraint is invalid, and is never drawn.
 
-    Make one with `limited`, which puts the rules in their order.
+    `Space.under` makes one, with constraints that are all of one stage.
     """
 
-    def __init__(
-        self, whole: Space, rules: Sequence[Rule], predicates: Sequence[Predicate] = ()
-    ) -> None:
-        super().__init__(whole)
-        self._rules = rules
-        self._verdicts = [_as_fact(predicate, whole) for predicate in predicates]
-        choices = set(choice_names(whole) if rules else ())
-        self._needs_facts = any(not choices.issuperset(rule.names) for rule in rules)
+    def __init__(self, whole: _Whole, constraints: Iterable[Constraint]) -> None:
+        self.whole, self.constraints = whole, tuple(constraints)
+        self._rules = [c.expression for c in self.constraints if c.expression]
+        self._predicates = [_as_fact(c.predicate, whole) for c in self.constraints if c.predicate]
+        self._needs_facts = any(c.stage is Stage.FACTS for c in self.constraints)
 
     def excess(self, genes: Genes) -> Array:
         """For what is valid in `whole`: zero where all is met, and more the further past that.
@@ -166,9 +80,9 @@ class LimitedSpace(Wrapper):
         if self._rules and len(genes):
             variables = self._variables(genes)
             total += sum(rule.excess(variables) for rule in self._rules)
-        for verdict in self._verdicts:
+        for predicate in self._predicates:
             if (undecided := total == 0).any():
-                total[undecided] = verdict(self.whole.canonical(genes[undecided]))["broken"]
+                total[undecided] = predicate(self.whole.canonical(genes[undecided]))["broken"]
         return total
 
     def is_valid(self, genes: Genes) -> Array:
@@ -185,8 +99,7 @@ class LimitedSpace(Wrapper):
         found = self._fitting(self._draw(self._draws_for(n), rng, repairs))
         walkers = pool[rng.integers(len(pool), size=max(n - len(found), 0))]
         if len(walkers):
-            for _ in range(_MIXING_STEPS):
-                walkers = self._walk(walkers, rng)
+            *_, walkers = self._walk(walkers, _MIXING_STEPS, rng)
         return np.concatenate([found, walkers])[:n]
 
     def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
@@ -215,7 +128,7 @@ class LimitedSpace(Wrapper):
     def fact_names(self) -> list[str]:
         if not self._guards_facts:
             return self.whole.fact_names
-        return list(self.whole.facts(self.canonical(self._survey.pool[:1])))
+        return list(self.whole.facts(self.whole.canonical(self._survey.pool[:1])))
 
     def nearest(self, genes: Genes) -> Genes:
         """What has no facts is replaced too, by the one with most genes in common of a pool."""
@@ -227,13 +140,12 @@ class LimitedSpace(Wrapper):
         genes[~valid] = pool[most_alike]
         return genes
 
-    def describe(self) -> dict[str, Any]:
-        rules = {"rules": [rule.text for rule in self.rules]} if self.rules else {}
-        return self.whole.describe() | rules
+    def confirmed(self, canonical: Genes) -> Array:
+        return is_built(self.facts(canonical))
 
     @property
     def _guards_facts(self) -> bool:
-        """Whether this layer keeps the user's facts functions from configs that it rejects."""
+        """Whether it keeps the user's facts functions from configs that it rejects."""
         return not self._needs_facts and bool(self.whole.all_fact_sources)
 
     def _variables(self, genes: Genes) -> Variables:
@@ -245,7 +157,7 @@ class LimitedSpace(Wrapper):
     def _draws_for(self, n: int) -> int:
         """How many to draw in the hope that `n` fit."""
         share, _, _, repairs = self._survey
-        if repairs and not self._verdicts:
+        if repairs and not self._predicates:
             return int(n / max(share, 0.5)) + 4  # a repair costs more than a walk
         enough = int(_OVERDRAW * n / max(share, 1e-4)) + 16
         affordable = min(40 * n + 2000, 200_000 + n)
@@ -286,7 +198,7 @@ class LimitedSpace(Wrapper):
             repairs = True
             drawn = self._draw(_FIRST_DRAWS, rng, repairs)
         # Repair does nothing for a predicate, so only more draws can.
-        if not repairs or (self._verdicts and self._meet_rules(drawn).any()):
+        if not repairs or (self._predicates and self._meet_rules(drawn).any()):
             drawn = self._draw(_MOST_DRAWS, rng, repairs)
         found = self._fitting(drawn)
         share = len(found) / len(drawn)
@@ -297,8 +209,7 @@ class LimitedSpace(Wrapper):
 
     def _listing(self) -> Genes | None:
         """All of `whole`, if it is small enough to judge."""
-        sources = self._verdicts or (self.whole.all_fact_sources if self._needs_facts else ())
-        is_slow = any(isinstance(source, PerArchFacts) for source in sources)
+        is_slow = self._predicates or (self._needs_facts and self.whole.slow_sources)
         return self.whole.list_all(_LISTABLE_FOR_PYTHON if is_slow else LISTABLE)
 
     def _local_search(self, drawn: Genes, steps: int, rng: Generator) -> Genes:
@@ -306,9 +217,9 @@ class LimitedSpace(Wrapper):
         walkers = drawn[np.argsort(self.excess(drawn), kind="stable")[:_WALKERS]]
         found = walkers[:0]
         # A predicate says only yes or no, so without rules there is no slope to follow.
-        for _ in range(steps if self._rules else 0):
-            walkers = self._walk(walkers, rng)
-            if len(found := self._fitting(walkers)) > _WALKERS / 2:
+        for moved in self._walk(walkers, steps if self._rules else 0, rng):
+            walkers, found = moved, self._fitting(moved)
+            if len(found) > _WALKERS / 2:
                 break
         if not len(found):
             raise InputError(self._nothing_fits(walkers, is_certain=False))
@@ -327,12 +238,13 @@ class LimitedSpace(Wrapper):
         chunks = np.array_split(valid, len(valid) // _CHUNK + 1)
         return np.concatenate([chunk[self.excess(chunk) == 0] for chunk in chunks])
 
-    def _walk(self, genes: Genes, rng: Generator) -> Genes:
-        """One step to a neighbour, unless that is further past the limits."""
-        moved = self.whole.mutate(genes, rng)
-        return np.where((self.excess(moved) <= self.excess(genes))[:, None], moved, genes)
+    def _walk(self, walkers: Genes, steps: int, rng: Generator) -> Iterator[Genes]:
+        """The walkers after each step to a neighbour."""
+        move = functools.partial(self.whole.mutate, rng=rng)
+        path = walk(walkers, self.excess(walkers), move, self.excess)
+        return (genes for genes, _ in islice(path, steps))
 
-    def _is_met_alone(self, rule: Rule) -> bool:
+    def _is_met_alone(self, rule: Expression) -> bool:
         rng = np.random.default_rng(0)
         mended = Repair(self.whole, [rule])(self.whole.sample(_WALKERS, rng), rng, **_DRAW_EFFORT)
         return not rule.excess(self.whole.variables(mended)).all()
@@ -344,14 +256,12 @@ class LimitedSpace(Wrapper):
         if self._can_repair and not is_certain:
             unmet = [rule for rule in unmet if not self._is_met_alone(rule)]
         blamed = unmet or self._rules
-        texts = [rule.text for rule in blamed]
-        if not unmet:
-            texts += ["the predicate"] * len(self._verdicts)
+        texts = [rule.text for rule in unmet] or [c.text for c in self.constraints]
         scope = "" if is_certain else " that was drawn, nor any found near those,"
         hint = self._nearest_miss(tried, variables, blamed)
         return f"No architecture{scope} meets {' and '.join(texts)}.{hint} Loosen the limit."
 
-    def _nearest_miss(self, tried: Genes, variables: Variables, rules: Sequence[Rule]) -> str:
+    def _nearest_miss(self, tried: Genes, variables: Variables, rules: Sequence[Expression]) -> str:
         """A sentence on the architecture that came nearest, if the rules read any number."""
         best = self.excess(tried).argmin()
         names = dict.fromkeys(name for rule in rules for name in rule.names)
@@ -359,22 +269,26 @@ class LimitedSpace(Wrapper):
             name: variables[name].values[best] for name in names if not variables[name].repeats
         }
         shown = ", ".join(f"{n}={v:g}" for n, v in values.items() if isinstance(v, float))
-        (arch,) = self.format(self.canonical(tried[[best]]))
+        (arch,) = self.whole.format(self.whole.canonical(tried[[best]]))
         arch = arch if len(arch) <= _LONGEST_SHOWN else quoted(arch)
         return f" The nearest is {arch}, with {shown}." if shown else ""
 
 
-class RuledSpace(LimitedSpace):
-    """A space with rules of its own, which are stored with it. See `Space.with_rules`."""
+def walk(
+    walkers: Genes,
+    excess: Array,
+    move: Callable[[Genes], Genes],
+    excess_of: Callable[[Genes], Array],
+) -> Iterator[tuple[Genes, Array]]:
+    """The walkers and their excess after each step. None steps further past the constraints."""
+    while True:
+        moved = move(walkers)
+        moved_excess = excess_of(moved)
+        is_no_worse = moved_excess <= excess
+        walkers = np.where(is_no_worse[:, None], moved, walkers)
+        excess = np.where(is_no_worse, moved_excess, excess)
+        yield walkers, excess
 
-    def __init__(self, whole: Space, rules: tuple[Rule, ...]) -> None:
-        super().__init__(whole, rules)
-        self.rules = rules
 
-    @property
-    def without_rules(self) -> Space:
-        return self.whole
-
-
-def _as_fact(predicate: Predicate, space: Space) -> PerArchFacts:
+def _as_fact(predicate: Predicate, space: Genome) -> PerArchFacts:
     return PerArchFacts(lambda config: {"broken": float(not predicate(config))}, space.configs)
