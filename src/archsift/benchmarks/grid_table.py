@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from archsift.benchmarks.oracle import Oracle
 from archsift.spaces import Array, ChainSpace, ChoiceSpace, Config, Genes, Space
-from archsift.spaces.constraints.limits import Predicate
+from archsift.spaces.constraints.constraint import Predicate
 from archsift.tables import Results
 from archsift.tables.files import read_sheet
 from archsift.tables.sheets import Sheet
@@ -42,7 +42,7 @@ class _Encoding(ChoiceSpace):
     def rows_of(self, genes: Genes) -> Array:
         return self._rows[tuple(genes.T)]
 
-    def is_valid(self, genes: Genes) -> Array:
+    def _is_valid(self, genes: Genes) -> Array:
         return self.rows_of(genes) != _NO_ROW
 
 

@@ -43,13 +43,15 @@ class BitSpace(Space):
         # Signed and wide, so that `-x.sum(1)` and `2 * x - 1` do not wrap around.
         return genes.astype(np.int64)
 
-    def sample(self, n: int, rng: Generator) -> Genes:
+    def _sample(self, n: int, rng: Generator) -> Genes:
         return uniform_masks(n, len(self.sizes), rng)
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
         return values ^ 1
 
     def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        if self.sampler:  # under constraints, a step may be invalid
+            return super().mutate(genes, rng, columns)
         return self.step(genes, rng, columns)
 
     def features(self, genes: Genes) -> Features:
@@ -133,6 +135,8 @@ class RealSpace(Space):
         return np.where(moved == values, values - steps, moved)
 
     def mutate(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+        if self.sampler:  # under constraints, a step may be invalid
+            return super().mutate(genes, rng, columns)
         return self.step(genes, rng, columns)
 
     def features(self, genes: Genes) -> Features:

@@ -63,7 +63,7 @@ class ChainSpace(CellOrChain):
             return genes
         return np.hstack([genes[:, :-1] * self._present(genes), genes[:, -1:]])
 
-    def list_all(self, limit: int) -> Genes | None:
+    def _list_all(self, limit: int) -> Genes | None:
         lengths = range(self.min_length, self.max_length + 1)
         if sum(len(self.ops) ** length for length in lengths) > limit:
             return None

@@ -80,7 +80,7 @@ class EdgeCellSpace(CellOrChain):
         given = {role: op for role, op in roles.items() if op is not None}
         return {"edge_cell": {"ops": list(self.ops), "nodes": self.nodes, **given}}
 
-    def is_valid(self, genes: Genes) -> Array:
+    def _is_valid(self, genes: Genes) -> Array:
         _, live = self._pruned(genes)
         return live[0]  # the input is live if any path leads to the output
 
@@ -94,11 +94,11 @@ class EdgeCellSpace(CellOrChain):
         cells[:, :, loose] = graphs.reorder(cells[:, :, loose], order)
         return self._genes[graphs.to_edges(cells)]
 
-    def sample(self, n: int, rng: Generator) -> Genes:
+    def _sample(self, n: int, rng: Generator) -> Genes:
         """In the spelling that has no dead edge. Up to 6 nodes, even over distinct cells."""
         found = np.empty((0, len(self.sizes)), self.dtype)
         while len(found) < n:
-            drawn = super().sample(2 * n + 8, rng)
+            drawn = super()._sample(2 * n + 8, rng)
             if self.nodes <= _MOST_NODES_DRAWN_EVENLY:
                 kept = self._representatives(drawn)
             else:
@@ -106,8 +106,8 @@ class EdgeCellSpace(CellOrChain):
             found = np.concatenate([found, kept])
         return found[:n]
 
-    def list_all(self, limit: int) -> Genes | None:
-        spelled = super().list_all(_SPELLINGS_PER_CELL * limit)
+    def _list_all(self, limit: int) -> Genes | None:
+        spelled = super()._list_all(_SPELLINGS_PER_CELL * limit)
         cells = None if spelled is None else self._representatives(spelled)
         return cells if cells is not None and len(cells) <= limit else None
 

@@ -91,7 +91,7 @@ class NodeCellSpace(CellOrChain):
         np.copyto(ops[1:-1], genes[:, self._edge_genes :].T, where=live[1:-1], casting="unsafe")
         return linked, live, ops
 
-    def is_valid(self, genes: Genes) -> Array:
+    def _is_valid(self, genes: Genes) -> Array:
         linked, live, _ = self.unpack(genes)
         return live[0] & (linked.sum((0, 1)) <= self.max_edges)
 
@@ -108,7 +108,7 @@ class NodeCellSpace(CellOrChain):
         best_orders = self._rank_orders(pruned).argmin(1)
         return np.take_along_axis(pruned, origins[best_orders], 1)
 
-    def sample(self, n: int, rng: Generator) -> Genes:
+    def _sample(self, n: int, rng: Generator) -> Genes:
         """Even over distinct cells up to 7 nodes, and a spread of wirings beyond."""
         draw = self._draw_small if self._is_small else self._draw_large
         found = draw(n + 8, rng)
@@ -116,7 +116,7 @@ class NodeCellSpace(CellOrChain):
             found = np.concatenate([found, draw(n + 8, rng)])
         return found[:n]
 
-    def list_all(self, limit: int) -> Genes | None:
+    def _list_all(self, limit: int) -> Genes | None:
         if not self._is_small:
             return None
         wirings, inner = self._wirings
@@ -300,6 +300,6 @@ class NodeCellSpace(CellOrChain):
         free = graphs.to_edges(live[:, None] & live) & ~edges
         extra = (min(self.max_edges, self._edge_genes) - edges.sum(1)) * np.sqrt(rng.random(n))
         edges |= free & (rng.random(free.shape) * free.sum(1)[:, None] < extra[:, None])
-        genes = super().sample(n, rng)
+        genes = super()._sample(n, rng)
         genes[:, : self._edge_genes] = edges
         return self.canonical(genes[self.is_valid(genes)])

@@ -9,7 +9,7 @@ from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.choices.layout import Field
 from archsift.spaces.choices.parameters import Options
 from archsift.spaces.choices.value_text import write_value
-from archsift.spaces.constraints.rules import Rule
+from archsift.spaces.constraints.expression import Expression
 from archsift.spaces.variables import Variable
 
 
@@ -33,7 +33,7 @@ class Condition:
         self._field, when = field, field.dimension.when
         place = f"The condition of {field.name!r}"
         with located(place):
-            self._rule = Rule.parse(when, _endings(names)) if isinstance(when, str) else None
+            self._rule = Expression.parse(when, _endings(names)) if isinstance(when, str) else None
         used = sorted(self._rule.names) if self._rule else list(when)
         self.parents = {name: _look_up(name, field, names, place) for name in used}
         with located(place):

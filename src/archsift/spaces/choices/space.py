@@ -82,23 +82,23 @@ class ChoiceSpace(Branching):
     def canonical(self, genes: Genes) -> Genes:
         return self._tree.canonical(genes)
 
-    def is_valid(self, genes: Genes) -> Array:
+    def _is_valid(self, genes: Genes) -> Array:
         return self._tree.is_valid(genes)
 
     def decode(self, genes: Genes) -> list[Config]:
         return self.configs(genes)
 
-    def sample(self, n: int, rng: Generator) -> Genes:
+    def _sample(self, n: int, rng: Generator) -> Genes:
         """Each choice and each length is drawn evenly, so each branch is as likely."""
         return mutation.sample(self._tree, n, rng)
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
         return mutation.redraw(self._tree, values, columns, rng)
 
-    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+    def _step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
         if any(field.repeat for field in self._tree.fields):
             return mutation.step(self._tree, genes, rng, columns)
-        return super().step(genes, rng, columns)
+        return super()._step(genes, rng, columns)
 
     @property
     def fine_genes(self) -> Array:
@@ -116,15 +116,15 @@ class ChoiceSpace(Branching):
             moved[:, column] = choice.genes_at(levels[:, place])
         return moved
 
-    def list_all(self, limit: int) -> Genes | None:
+    def _list_all(self, limit: int) -> Genes | None:
         return self._tree.list_all(limit)
 
     def features(self, genes: Genes) -> Features:
         return tree_features(self._tree, genes)
 
-    def facts(self, genes: Genes) -> dict[str, Array]:
+    def _facts(self, genes: Genes) -> dict[str, Array]:
         """A part's facts are called `part.fact`."""
-        facts = super().facts(genes)
+        facts = super()._facts(genes)
         for part in self._tree.parts:
             assert part.space
             own = part.space.facts(genes[:, part.spans].astype(part.space.dtype))

@@ -28,7 +28,7 @@ class Tree:
     Attributes:
         fields: In the order in which they were declared.
         named: Those that have a flat name, by that name.
-        ruled: The groups that have rules of their own.
+        ruled: The groups that have constraints of their own.
         parts: The spaces that were put in, outside the repeats and outside one another.
         owners: For each gene, the index of its field.
         placeholders: For each gene, its value where it is absent.
@@ -42,7 +42,7 @@ class Tree:
         layout = Layout(root)
         self.fields = layout.fields
         inner = [field for field in self.fields if field.space]
-        self.ruled = [field for field in layout.given if field.space and field.space.rules]
+        self.ruled = [field for field in layout.given if field.space and field.space.sampler]
         # The fields whose own spaces may find an architecture invalid.
         self._validators = [*inner, *self.ruled]
         self.parts = _outermost([*inner, *layout.given])

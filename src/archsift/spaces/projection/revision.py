@@ -101,7 +101,7 @@ class RevisedSpace(Space):
     def outside(self) -> Genes:
         return self._outside
 
-    def nearest(self, genes: Genes) -> Genes:
+    def _nearest(self, genes: Genes) -> Genes:
         return self.from_present(genes[:, :-1])
 
     def per_row(self, genes: Genes, show: Callable[[Space, Genes], list[_Row]]) -> list[_Row]:
@@ -123,7 +123,7 @@ class RevisedSpace(Space):
     def all_fact_sources(self) -> list[FactSource]:
         return self._present.all_fact_sources
 
-    def facts(self, genes: Genes) -> dict[str, Array]:
+    def _facts(self, genes: Genes) -> dict[str, Array]:
         """NaN outside the space, for which the user's function was not written."""
         facts = self._present.facts(self._untagged(genes))
         return {name: np.where(genes[:, -1] == 0, own, np.nan) for name, own in facts.items()}
@@ -138,10 +138,10 @@ class RevisedSpace(Space):
     def canonical(self, genes: Genes) -> Genes:
         return np.column_stack([self._present.canonical(self._untagged(genes)), genes[:, -1]])
 
-    def is_valid(self, genes: Genes) -> Array:
+    def _is_valid(self, genes: Genes) -> Array:
         return self._present.is_valid(self._untagged(genes)) & (genes[:, -1] == 0)
 
-    def sample(self, n: int, rng: Generator) -> Genes:
+    def _sample(self, n: int, rng: Generator) -> Genes:
         return self.from_present(self._present.sample(n, rng))
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
@@ -150,7 +150,7 @@ class RevisedSpace(Space):
         redrawn[own] = self._present.redraw(before, columns[own], rng)
         return redrawn
 
-    def step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
+    def _step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
         own = None if columns is None else columns % len(self._present.sizes)
         return self.from_present(self._present.step(self._untagged(genes), rng, own))
 
@@ -164,7 +164,7 @@ class RevisedSpace(Space):
     def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
         return self.from_present(self._present.with_fine_levels(self._untagged(genes), levels))
 
-    def list_all(self, limit: int) -> Genes | None:
+    def _list_all(self, limit: int) -> Genes | None:
         listing = self._present.list_all(limit)
         return None if listing is None else self.from_present(listing)
 
