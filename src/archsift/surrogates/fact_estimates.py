@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.constraints.sampling import walk
 from archsift.spaces.facts.sources import is_built
 from archsift.surrogates.encoding import Encoder, Facts
 from archsift.surrogates.gp import GaussianProcess
@@ -152,18 +154,16 @@ class FactEstimator:
         self, fits: dict[str, _Fit], genes: Genes, facts: Facts, rng: np.random.Generator
     ) -> Genes:
         """Walk from the nearest of the sample, by the estimates."""
-        assert self._excess
-        nearest = np.argsort(self._excess(genes, facts), kind="stable")[:_ROUND]
-        walkers = genes[rng.choice(nearest, _WALKERS)]
-        excess = np.full(_WALKERS, np.inf)
-        for _ in range(_WALK_STEPS):
-            moved = self._space.canonical(self._space.mutate(walkers, rng))
-            moved_excess = self._excess(moved, self._predict(fits, moved))
-            is_no_worse = moved_excess <= excess
-            walkers[is_no_worse], excess[is_no_worse] = (
-                moved[is_no_worse],
-                moved_excess[is_no_worse],
-            )
+        excess_given = self._excess
+        assert excess_given
+        nearest = np.argsort(excess_given(genes, facts), kind="stable")[:_ROUND]
+        path = walk(
+            genes[rng.choice(nearest, _WALKERS)],
+            np.full(_WALKERS, np.inf),
+            move=lambda walkers: self._space.canonical(self._space.mutate(walkers, rng)),
+            excess_of=lambda moved: excess_given(moved, self._predict(fits, moved)),
+        )
+        *_, (walkers, excess) = itertools.islice(path, _WALK_STEPS)
         return self._space.distinct(walkers[np.argsort(excess, kind="stable")])[:_ROUND]
 
     def _built(self, genes: Genes) -> tuple[Genes, Facts]:
