@@ -20,8 +20,6 @@ from archsift import (
 from archsift.errors import ArchError, InputError
 from archsift.search import STRATEGIES, History
 from archsift.spaces import space_from_description
-from archsift.spaces.constraints.limited import within
-from archsift.spaces.constraints.limits import known_names, known_values
 from archsift.spaces.projection.revision import carry_over
 from archsift.surrogates import encoder_for
 
@@ -249,7 +247,7 @@ def test_a_trend_outside_a_narrower_range_carries_into_it():
     )
 
 
-def test_limits_work_and_the_users_code_sees_only_the_present_space():
+def test_limits_work_and_the_users_code_sees_only_the_present_space(tmp_path):
     def facts(config):
         assert config["w"] in range(1, 21)
         return {"params": 10 * config["w"]}
@@ -257,17 +255,14 @@ def test_limits_work_and_the_users_code_sees_only_the_present_space():
     before = ProductSpace({"net": choices(w=["auto", 5, 6, 16, 64])})
     after = ProductSpace({"net": choices(w=Range(1, 20)).with_facts(facts)})
     configs = [{"net": {"w": w}} for w in ("auto", 5, 6, 16, 64)]
-    space, genes, _ = vars(revise(before, after, configs)).values()
-    assert known_names(space) == ["net.params", "w"]
-    values = known_values(space, genes, known_names(space))
-    np.testing.assert_array_equal(values["w"], [np.nan, 5, 6, 16, 64])
-    np.testing.assert_array_equal(values["net.params"], [np.nan, 50, 60, 160, np.nan])
-    limited = within(space, ["net.params<=100", lambda c: facts(c["net"])["params"] != 60])
-    assert limited.is_valid(genes).tolist() == [False, True, False, False, False]
-    assert (limited.excess(genes) > 0).tolist() == [True, False, True, True, True]
-    history = history_of(limited, np.tile(genes, (2, 1)), range(10))
-    proposal = STRATEGIES["guided"](limited, 0).propose(history, np.random.default_rng(0))
-    assert space.configs(proposal.genes)[0]["net"]["w"] in {1, 2, 3, 4, 7, 8, 9, 10}
+    archsift.Study(before, path=tmp_path).add_all(configs * 2, range(10))
+    limits = ["net.params<=100", "w<=99", lambda c: facts(c["net"])["params"] != 60]
+    study = archsift.Study(after, path=tmp_path, limits=limits)
+    trials = study.trials[:5]
+    assert [trial.metrics.get("w") for trial in trials] == [None, 5, 6, 16, 64]
+    assert [trial.metrics.get("net.params") for trial in trials] == [None, 50, None, 160, None]
+    assert [study.meets_limits(trial) for trial in trials] == [False, True, False, False, False]
+    assert study.ask().config["net"]["w"] in {1, 2, 3, 4, 7, 8, 9, 10}
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ from archsift import ChainSpace, ChoiceSpace, Options, ProductSpace, Range, Repe
 from archsift.errors import ArchError, InputError
 from archsift.runners.command.arguments import fill
 from archsift.spaces import space_from_description
-from archsift.spaces.constraints.limited import within
 from archsift.spaces.flat import flatten
 from archsift.spaces.projection.revision import carry_over
+from archsift.surrogates.screening import within
 from archsift.tables import read_results
 
 LAYERS = Repeat({"heads": [2, 4], "ffn": [64, 128]}, length=(1, 6))

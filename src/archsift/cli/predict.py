@@ -50,14 +50,13 @@ def predict(
     from archsift.importing import agreed_direction, read_source
     from archsift.importing.runs import read_runs
     from archsift.search.top_predicted import best_untrained
-    from archsift.spaces.constraints.limited import within
     from archsift.study.settings import check_direction
-    from archsift.surrogates.screening import screened
+    from archsift.surrogates.screening import within
     from archsift.tables import read_results
 
     with progress("Predicting"):
         loaded = archsift.load_space(space)
-        allowed = within(loaded, limits, screened)
+        allowed = within(loaded, limits)
         known = read_runs(read_source(labels, loaded, name), loaded, metric, finished=finished)
         given = candidates and read_results(candidates, loaded)
         for note in known.notes:

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from archsift.errors import InputError, SpaceExhausted
 from archsift.spaces import Array, Genes, Space
-from archsift.spaces.base import LISTABLE
+from archsift.spaces.genome import LISTABLE
 
 # What a strategy plans for when it is driven by ask and tell, with no budget.
 DEFAULT_BUDGET = 100

@@ -10,10 +10,9 @@ from archsift.search.base import draw_confirmed, draw_new, first_confirmed
 from archsift.search.similarity_filter import SimilarityFilter
 from archsift.spaces import Genes, Space
 from archsift.spaces.base import check_space
-from archsift.spaces.constraints.limited import within
-from archsift.spaces.constraints.limits import Predicate
+from archsift.spaces.constraints.constraint import Predicate
 from archsift.surrogates import encoder_for
-from archsift.surrogates.screening import screened
+from archsift.surrogates.screening import within
 from archsift.surrogates.threads import one_thread
 
 # The most that each method selects: the filter compares every pair.
@@ -59,7 +58,7 @@ def select(
         select(load_space("nasbench201"), 5, limits=["params<=1M"])
     """
     check_space(space)
-    genes, dropped = select_genes(within(space, limits, screened), n, seed, method, threshold)
+    genes, dropped = select_genes(within(space, limits), n, seed, method, threshold)
     return Selection(space.format(genes), dropped)
 
 

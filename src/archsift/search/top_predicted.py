@@ -7,7 +7,7 @@ from archsift.optimizers import RegularizedEvolution
 from archsift.optimizers.base import steps
 from archsift.search.base import SHORTLIST, first_confirmed, is_new
 from archsift.spaces import Array, Genes, Space
-from archsift.spaces.base import LISTABLE
+from archsift.spaces.genome import LISTABLE
 from archsift.surrogates import Model, encoder_for
 
 # In a space with a choice of more values than the first, a shortlist keeps its architectures the

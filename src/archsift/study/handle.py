@@ -11,8 +11,8 @@ from typing import Any
 
 from archsift.errors import InputError
 from archsift.spaces import Space
-from archsift.spaces.constraints.limited import limited_by_choices
-from archsift.spaces.constraints.limits import Predicate
+from archsift.spaces.base import under_limits_on_choices
+from archsift.spaces.constraints.constraint import Predicate
 from archsift.spaces.loading import has_own_facts, redefined_facts
 from archsift.study import edits, units
 from archsift.study.snapshot import Snapshot
@@ -44,7 +44,7 @@ class Handle:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         if space:
             limits = {**record.settings, **settings}.get("limits", [])
-            allowed = limited_by_choices(space, limits, predicates)
+            allowed = under_limits_on_choices(space, limits, predicates)
             settings = _with_facts(settings, allowed, record.settings.get("facts", []))
         # The settings are tried out first, so that bad ones leave nothing behind.
         events = edits.configure(record.settings, settings)

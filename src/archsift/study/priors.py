@@ -8,7 +8,7 @@ import numpy as np
 from archsift.errors import InputError
 from archsift.search.base import Prior
 from archsift.spaces import Array, Config, Space, space_from_description
-from archsift.spaces.constraints.limits import Limit
+from archsift.spaces.constraints.constraint import Constraint
 from archsift.spaces.projection.overlap import difference, overlap
 
 # A result whose config had to be moved by a tenth of a range counts as twice as noisy.
@@ -37,7 +37,7 @@ def in_space(
     cover: Space,
     score: tuple[str | None, int],
     other_signs: Mapping[str, int],
-    limits: Sequence[Limit],
+    limits: Sequence[Constraint],
 ) -> Prior:
     """A prior in our terms.
 

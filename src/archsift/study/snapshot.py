@@ -16,7 +16,7 @@ from archsift.runners import Cause, Trial
 from archsift.runners.trial import UNNAMED
 from archsift.spaces import Genes, Space, space_from_description
 from archsift.spaces.base import check_space
-from archsift.spaces.constraints.limits import Predicate
+from archsift.spaces.constraints.constraint import Predicate
 from archsift.spaces.projection.revision import carry_over
 from archsift.study.goal import Goal, Known
 from archsift.study.settings import Settings

@@ -15,7 +15,7 @@ from archsift.errors import InputError, Stopped, check_count, check_number, give
 from archsift.runners import Cause, Outcome, Runner, Trial
 from archsift.runners.local.adoption import evict
 from archsift.spaces import Config, Space
-from archsift.spaces.constraints.limits import Predicate, split_limits
+from archsift.spaces.constraints.constraint import Predicate, split_limits
 from archsift.study import edits, inheritance, owners, ranking
 from archsift.study.display import frame, summary
 from archsift.study.display.progress_bar import showing_progress
