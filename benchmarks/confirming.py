@@ -62,9 +62,9 @@ def from_seeds(searches, rng):
     """The truths, and (trials, runs) of what each training would give."""
     losses = searches[rng.integers(len(searches))]
     truths, shape = losses.mean(1, keepdims=True), (TRIALS, 1 + max(CONFIRMATIONS))
-    own = np.take_along_axis(losses - truths, rng.integers(losses.shape[1], size=shape), 1)
+    offsets = np.take_along_axis(losses - truths, rng.integers(losses.shape[1], size=shape), 1)
     normal = losses.std(1, keepdims=True) * rng.normal(size=shape)
-    return truths[:, 0], truths + np.sqrt(1 - BLUR**2) * own + BLUR * normal
+    return truths[:, 0], truths + np.sqrt(1 - BLUR**2) * offsets + BLUR * normal
 
 
 def made_up(noise, rng):
@@ -118,8 +118,8 @@ def report(cases, replays):
             print(name, confirm, *figures, sep=",")
             claims["tables" if name in TABLES else "made up"].append(columns[-2:])
     print("\ncases,chance_up_to,claims,stated,right")
-    for kind, own in claims.items():
-        stated, right = np.hstack(own)
+    for kind, claimed in claims.items():
+        stated, right = np.hstack(claimed)
         bins = np.digitize(stated, BINS, right=True)
         for index in np.unique(bins):
             inside = bins == index

@@ -8,8 +8,10 @@ import statistics
 import sys
 from pathlib import Path
 
-from archsift.benchmarks.curve_experiment import OURS
+from printing import print_table, shown
+
 from archsift.benchmarks.plots import plot_lines
+from archsift.benchmarks.problems.curves import OURS
 
 PEER_BUDGET = 20
 LABELS = {
@@ -74,18 +76,6 @@ def against_full(methods, method):
     """One table's log rank less that of our full trainings. Below 0 is a gain."""
     results = [methods.get(name, {}).get(PEER_BUDGET) for name in (method, "full")]
     return results[0][0] - results[1][0] if all(results) else None
-
-
-def print_table(header, rows):
-    for cells in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(cells)} |")
-    print()
-
-
-def shown(result):
-    if result is None:
-        return ""
-    return f"{result[0]:.2f}" + (f" ± {result[1]:.2f}" if result[1] else "")
 
 
 def print_summary(tables, means):

@@ -9,23 +9,26 @@ that has runs on all the tables. Choose methods and settings on the tuning suite
 """
 
 import argparse
-import functools
-import itertools
 import json
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import joblib
 import numpy as np
-from curve_figures import print_table, shown
+from grid_search import (
+    OURS,
+    PEER_BUDGET,
+    PEERS,
+    GridProblem,
+    TimedGridProblem,
+    name_of,
+    peer_run_name,
+)
+from grid_table import open_grid
+from printing import print_table, shown
 
-from archsift.benchmarks import grid_experiment
-from archsift.benchmarks.grid_table import open_grid
-from archsift.benchmarks.peers import PEERS
-from archsift.benchmarks.piped_peer import piped_search
+from archsift.benchmarks.harness import mean_and_error, run_all
 from archsift.benchmarks.plots import plot_lines
-from archsift.benchmarks.runs import kept, quiet_on_one_thread
 
 SUITES = {
     "tuning": [
@@ -37,10 +40,7 @@ SUITES = {
         *("transnas_macro_object", "transnas_macro_autoencoder"),
     ],
 }
-OURS = "archsift"
 RESULT = "log10 of the winner's rank"
-PIPED = ["cqr", "smac", "hebo"]
-PEER_BUDGET = 100
 CHECKPOINTS = [25, 33, 50, 100]
 NAMES_IN_A_PEERS_FILE = {"gp": "optuna-gp", "tpe": "optuna-tpe"}
 
@@ -54,9 +54,7 @@ class Mean(NamedTuple):
 
     @classmethod
     def over_seeds(cls, runs):
-        runs = np.array(runs)
-        spread = runs.std(0, ddof=1) if len(runs) > 1 else np.zeros(runs.shape[1])
-        return cls(runs.mean(0), spread / np.sqrt(len(runs)), len(runs))
+        return cls(*mean_and_error(runs), len(runs))
 
     @classmethod
     def over_tables(cls, means):
@@ -67,50 +65,38 @@ class Mean(NamedTuple):
         return shown((self.values[index], self.errors[index]))
 
 
-def name_of(table):
-    return table.name.removesuffix(".csv.gz")
+def runs_by_table(options, problems, method, seeds):
+    """{table: its records}, where each problem has a table of its own."""
+    runs = {problem.table: [] for problem in problems}
+    for outcome in run_all(problems, {method: seeds}, keep=options.keep, jobs=options.jobs):
+        runs[outcome.problem.table].append(outcome.record)
+    return runs
 
 
-def each_run(options, tables, run):
-    """{table: [run(table, seed) for each seed]}. Seeds go outermost, so a part is usable too."""
-    tasks = list(itertools.product(range(options.seeds), tables))
-    results = joblib.Parallel(options.jobs)(joblib.delayed(run)(t, seed) for seed, t in tasks)
-    return {table: results[index :: len(tables)] for index, table in enumerate(tables)}
-
-
-def peer_file(options, table, method, seed):
-    return options.keep / f"{name_of(table)}-{method}-{PEER_BUDGET}-{seed}.json"
-
-
-def run_peer(options, method, table, seed):
-    def run():
-        grid = open_grid(table)
-        oracle = grid.oracle(PEER_BUDGET, seed)
-        command = [options.python, str(Path(__file__).with_name("ask_tell.py")), method]
-        search = PEERS.get(method) or functools.partial(piped_search, command, grid)
-        with quiet_on_one_thread():
-            return oracle.record(lambda: search(oracle, seed))
-
-    kept(peer_file(options, table, method, seed), run)
+def run_method(options, tables, method):
+    problems = [
+        GridProblem(table, options.trainings, options.study, options.python) for table in tables
+    ]
+    return runs_by_table(options, problems, method, options.seeds)
 
 
 def kept_runs(options, tables):
     """{peer: {table: its runs}}, of the peers that have a run on every table."""
     found = {}
-    for method in options.method or [*PEERS, *PIPED]:
+    for method in options.method or PEERS:
         runs = {}
         for table in tables:
-            files = sorted(options.keep.glob(peer_file(options, table, method, "*").name))
+            files = sorted(options.keep.glob(peer_run_name(table, method, "*") + ".json"))
             runs[table] = [json.loads(file.read_text()) for file in files]
         if all(runs.values()):
             found[method] = runs
     return found
 
 
-def mean_curves(runs_by_table):
+def mean_curves(by_table):
     return {
         table: Mean.over_seeds([open_grid(table).log_ranks[run["leaders"]] for run in runs])
-        for table, runs in runs_by_table.items()
+        for table, runs in by_table.items()
     }
 
 
@@ -133,24 +119,13 @@ def best_peer(means):
     return method, means[method].values[-1]
 
 
-def run_ours(options, table, seed):
-    grid = open_grid(table)
-    study = grid_experiment.new_study(grid, seed, **options.study)
-    return grid_experiment.search(grid, study, options.trainings)
-
-
-def run_ours_timed(options, references, table, seed):
-    grid, results = open_grid(table), []
-    for share in options.shares:
-        study = grid_experiment.new_study(grid, seed, **options.study)
-        rows = grid_experiment.timed_search(grid, study, share * references[table])
-        results.append(grid_experiment.best_log_rank(grid, rows))
-    return results
+def best_peer_over_tables(curves):
+    return best_peer({peer: Mean.over_tables(means.values()) for peer, means in curves.items()})
 
 
 def peers(options, tables):
     for method in options.method or ["random", "optuna-tpe"]:
-        each_run(options, tables, functools.partial(run_peer, options, method))
+        run_method(options, tables, method)
     print_suite(peer_curves(options, tables))
 
 
@@ -176,27 +151,25 @@ def plot_suite(file, title, curves):
 
 def trainings(options, tables):
     curves = peer_curves(options, tables)
-    runs = each_run(options, tables, functools.partial(run_ours, options))
+    runs = run_method(options, tables, OURS)
     ours = mean_curves(runs)
     print_suite({OURS: ours} | curves)
     if options.plot:
         plot_suite(options.plot, f"The {options.suite} grids", {OURS: ours} | curves)
 
-    peer, target = best_peer({name: Mean.over_tables(own.values()) for name, own in curves.items()})
+    peer, target = best_peer_over_tables(curves)
     print(f"Target: {target:.3f}, which {peer} has at {PEER_BUDGET}.")
     if len(reached := np.flatnonzero(Mean.over_tables(ours.values()).values <= target) + 1):
         print(f"{OURS} needs {reached[0]} trainings: a saving of {PEER_BUDGET / reached[0]:.2f}.")
     else:
         print(f"{OURS} does not reach it in {options.trainings} trainings.")
-    milliseconds = np.mean([run["proposal_ms"] for own in runs.values() for run in own])
+    milliseconds = np.mean([run["proposal_ms"] for table in tables for run in runs[table]])
     print(f"It takes {milliseconds:.0f} ms a proposal.\n")
 
-    rows, shown_at = (
-        [],
-        sorted({n for n in [33, 50] if n < options.trainings} | {options.trainings}),
-    )
+    shown_at = sorted({n for n in [33, 50] if n < options.trainings} | {options.trainings})
+    rows = []
     for table, mean in ours.items():
-        peer, target = best_peer({name: own[table] for name, own in curves.items()})
+        peer, target = best_peer({name: means[table] for name, means in curves.items()})
         cells = [peer, curves[peer][table].at(-1), f"{mean.values[-1] - target:+.2f}"]
         rows.append([name_of(table), *(mean.at(n - 1) for n in shown_at), *cells])
     header = [f"{OURS} at {n}" for n in shown_at]
@@ -207,15 +180,35 @@ def mean_seconds(table, runs):
     return float(np.mean([open_grid(table).seconds[run["rows"]].sum() for run in runs]))
 
 
+def first_reaching(costs, results, target):
+    """The cost at which falling `results` first reach `target`, interpolated along a line.
+
+    It is the first cost if that reaches the target already, and None if none does.
+    """
+    index = next((i for i, result in enumerate(results) if result <= target), None)
+    if index is None:
+        return None
+    if index == 0:
+        return costs[0]
+    pair = [index, index - 1]
+    return float(np.interp(target, [results[i] for i in pair], [costs[i] for i in pair]))
+
+
 def seconds(options, tables):
     tables = [table for table in tables if open_grid(table).seconds is not None]
     if not (runs := kept_runs(options, tables)):
         sys.exit(f"The peers' seconds come from their runs in {options.keep}. Run `peers` first.")
-    curves = {method: mean_curves(own) for method, own in runs.items()}
-    peer, target = best_peer({name: Mean.over_tables(own.values()) for name, own in curves.items()})
+    curves = {method: mean_curves(by_table) for method, by_table in runs.items()}
+    peer, target = best_peer_over_tables(curves)
     references = {table: mean_seconds(table, runs[peer][table]) for table in tables}
-    results = each_run(options, tables, functools.partial(run_ours_timed, options, references))
-    ours = {table: Mean.over_seeds(own) for table, own in results.items()}
+    problems = [
+        TimedGridProblem(table, references[table], options.shares, options.study)
+        for table in tables
+    ]
+    ours = {
+        table: Mean.over_seeds([run["log_ranks"] for run in timed])
+        for table, timed in runs_by_table(options, problems, OURS, options.seeds).items()
+    }
     suite, columns = Mean.over_tables(ours.values()), range(len(options.shares))
 
     rows = [
@@ -227,7 +220,7 @@ def seconds(options, tables):
     )
     header = [f"{OURS} in {share:g} of them" for share in options.shares]
     print_table(["Table", f"Seconds of {peer}", f"{peer} at {PEER_BUDGET}", *header], rows)
-    share = grid_experiment.first_reaching(options.shares, suite.values, target)
+    share = first_reaching(options.shares, suite.values, target)
     if share is None:
         print(f"{OURS} does not reach {target:.3f} in {options.shares[-1]:g} of the time.")
     else:
@@ -246,7 +239,7 @@ def main(arguments=None):
     add("suite", choices=SUITES)
     add("--keep", type=Path, required=True, help="The folder of the peers' runs.")
     add("--table", action="append", help="Only the tables with this in their name. Repeat it.")
-    add("--method", action="append", choices=[*PEERS, *PIPED], help="Only this peer. Repeat it.")
+    add("--method", action="append", choices=PEERS, help="Only this peer. Repeat it.")
     add("--python", default=sys.executable, help="The Python that has cqr, smac or hebo.")
     add("--peers-file", type=Path, help="JSON: {table: {peer: {seeds, curve}}}, for `trainings`.")
     add("--seeds", type=int, default=20)

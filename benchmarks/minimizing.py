@@ -51,7 +51,7 @@ def nk_landscape(n, rng, k=3):
 
     def objective(x):
         x = x.astype(np.uint8)
-        pattern = sum(x.take(own, -1) << place for place, own in enumerate(neighbours))
+        pattern = sum(x.take(bits, -1) << place for place, bits in enumerate(neighbours))
         return -table.take(starts + pattern).mean(-1)
 
     return objective

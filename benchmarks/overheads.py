@@ -11,17 +11,17 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
-import lightgbm
 import numpy as np
 import optuna
 from records import record
 
 import archsift
 from archsift.benchmarks.official import open_table
-from archsift.benchmarks.oracle import Oracle, signal_column
-from archsift.benchmarks.peers import optuna_search
+from archsift.benchmarks.oracles.table import TableOracle, signal_column
+from archsift.benchmarks.peers import optuna as optuna_peer
 from archsift.tables import read_results
 
 
@@ -57,6 +57,8 @@ def predict(tables, folder, labels=172):
 
 
 def predict_beside_lightgbm(tables, folder):
+    import lightgbm
+
     table = read_results(tables / "nasbench101.csv.gz", archsift.load_space("nasbench101"))
     edges, ops = np.split(table.genes, [21], axis=1)
     x = np.hstack([edges, ops == 0, ops == 1, ops == 2]).astype(np.float32)
@@ -82,15 +84,15 @@ def late_proposals(tables, folder):
 
 
 def proposals(tables, folder, trials=100):
-    optuna_gp = optuna_search("GPSampler", patience=1)
+    optuna_gp = functools.partial(optuna_peer.on_table, sampler="GPSampler", patience=1)
     for path in sorted(tables.glob("*.csv.gz")):
         name, spaces = path.name.removesuffix(".csv.gz"), Path(__file__).parent / "spaces"
         file = next((f for f in spaces.iterdir() if name.startswith(f.stem)), name.split("_")[0])
         table = read_results(path, archsift.load_space(file))
         signals = table.numbers(signal_column(table))[:, None]
-        optuna_gp(Oracle(table, signals, 12, 0), 0)  # pays for its imports
+        optuna_gp(TableOracle(table, signals, 12, 0), 0)  # pays for its imports
         ours, theirs = (
-            seconds(functools.partial(search, Oracle(table, signals, trials, 0), 0)) / trials
+            seconds(functools.partial(search, TableOracle(table, signals, trials, 0), 0)) / trials
             for search in (guided, optuna_gp)
         )
         print(
@@ -219,7 +221,8 @@ def proposals_under_rules(tables, folder):
     for _ in range(50):
         times.append(seconds(study.ask))
         trial = study.trials[-1]
-        study.tell(trial, sum(own["ffn"] ** 0.5 * own["kernel"] for own in trial.config["layers"]))
+        layers = trial.config["layers"]
+        study.tell(trial, sum(layer["ffn"] ** 0.5 * layer["kernel"] for layer in layers))
     print(
         f"48 layers under three rules: first proposal {times[0]:.2f} s, "
         f"median from the tenth {np.median(times[9:]):.3f} s, slowest {max(times):.2f} s"
@@ -242,6 +245,7 @@ BENCHMARKS = [
 
 if __name__ == "__main__":
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     for benchmark in BENCHMARKS:
         if benchmark.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with tempfile.TemporaryDirectory() as scratch:

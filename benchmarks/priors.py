@@ -7,23 +7,27 @@ A table's priors are two of our own searches of 100 trainings, on two other tabl
 """
 
 import argparse
-import functools
 import itertools
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from curve_figures import print_table
-from grids import SUITES, Mean, each_run, mean_curves, name_of
+from grid_search import name_of, new_study, search
+from grid_table import open_grid
+from grids import SUITES, Mean, mean_curves, runs_by_table
+from piped_peer import ask_tell_command, piped_search
+from printing import print_table
 
 from archsift import Study
-from archsift.benchmarks import grid_experiment
-from archsift.benchmarks.grid_table import open_grid
-from archsift.benchmarks.piped_peer import piped_search
-from archsift.benchmarks.runs import kept
+from archsift.benchmarks.harness import Problem, Run, run_once
 
 EARLIER_TRAININGS, EARLIER_SEEDS = 100, 4
 COLD_TRAININGS = 30
 CHECKPOINTS = [5, 15, 30, 50]
+# Our methods: how many priors each gets, and whether their scores are reversed.
+COLD = {"cold": (0, False)}
+WARM = {"priors": (2, False), "reversed": (2, True), "five": (5, False)}
+PEER = "Syne Tune"
 # The check suite has no table of this family.
 EXTRA = {"tuning": [], "check": ["fcnet_protein", "fcnet_naval"]}
 
@@ -32,52 +36,78 @@ def family_of(table):
     return name_of(table).partition("_")[0]
 
 
-def earlier_run(options, table, seed):
-    def run():
-        grid = open_grid(table)
-        study = grid_experiment.new_study(grid, 1000 + seed)
-        rows = grid_experiment.search(grid, study, EARLIER_TRAININGS)["rows"]
-        return {"rows": rows, "results": [(t.config, t.value) for t in study.trials]}
+@dataclass
+class EarlierStudy(Problem):
+    """The searches that serve as priors. They are kept, since many runs share each."""
 
-    return kept(options.keep / f"{name_of(table)}-earlier-{seed}.json", run)
+    table: Path
+
+    methods = ("earlier",)
+
+    def budgets(self, method):
+        return [EARLIER_TRAININGS]
+
+    def run(self, run):
+        grid = open_grid(self.table)
+        study = new_study(grid, 1000 + run.seed)
+        rows = search(grid, study, run.budget)["rows"]
+        return {"rows": rows, "results": [(trial.config, trial.value) for trial in study.trials]}
+
+    def kept_name(self, run):
+        return f"{name_of(self.table)}-earlier-{run.seed}"
 
 
-def earlier_runs(options, table, seed, count=2):
-    """[(grid, run)]. Past the family's tables, further priors are other runs on the same ones."""
-    others = [options.tables / f"{name}.csv.gz" for suite in SUITES.values() for name in suite]
-    others = [own for own in others if family_of(own) == family_of(table) and own != table]
-    count = min(count, len(others)) if count <= 2 else count
-    turns = ((own, turn) for turn in itertools.count() for own in others)
-    return [
-        (open_grid(own), earlier_run(options, own, turn % EARLIER_SEEDS))
-        for own, turn in itertools.islice(turns, seed, seed + count)
-    ]
+@dataclass
+class PriorProblem(Problem):
+    table: Path
+    options: argparse.Namespace
+
+    methods = (*COLD, *WARM, PEER)
+
+    def budgets(self, method):
+        return [self.options.trainings]
+
+    def run(self, run):
+        grid = open_grid(self.table)
+        if run.method == PEER:
+            return self.run_peer(grid, run)
+        count, is_reversed = (COLD | WARM)[run.method]
+        priors = [as_study(*earlier, is_reversed) for earlier in self.earlier_runs(run.seed, count)]
+        return search(grid, new_study(grid, run.seed, prior=priors), run.budget)
+
+    def kept_name(self, run):
+        if run.method != PEER:
+            return None
+        return f"{name_of(self.table)}-quantile-{run.budget}-{run.seed}"
+
+    def run_peer(self, grid, run):
+        earlier = []
+        for source, record in self.earlier_runs(run.seed, count=2):
+            rows = record["rows"]
+            losses = source.scores[rows] * (1 if source.minimize else -1)
+            earlier.append({"genes": source.genes[rows].tolist(), "losses": losses.tolist()})
+        oracle = grid.oracle(run.budget, run.seed)
+        command = ask_tell_command(self.options.python, "quantile")
+        return oracle.record(lambda: piped_search(command, grid, oracle, run.seed, earlier))
+
+    def earlier_runs(self, seed, count):
+        """Yields (grid, record). Past the family's tables, priors are other runs on the same."""
+        tables = [
+            self.options.tables / f"{name}.csv.gz" for name in itertools.chain(*SUITES.values())
+        ]
+        family = [table for table in tables if family_of(table) == family_of(self.table)]
+        others = [table for table in family if table != self.table]
+        count = min(count, len(others)) if count <= 2 else count
+        turns = ((table, turn) for turn in itertools.count() for table in others)
+        for table, turn in itertools.islice(turns, seed, seed + count):
+            run = Run("earlier", EARLIER_TRAININGS, turn % EARLIER_SEEDS)
+            yield open_grid(table), run_once(EarlierStudy(table), run, self.options.keep)
 
 
-def as_study(grid, run, is_reversed=False):
-    study = Study(grid.own_space, "minimize" if grid.minimize != is_reversed else "maximize")
-    study.add_all(*zip(*run["results"], strict=True))
+def as_study(grid, record, is_reversed):
+    study = Study(grid.user_space, "minimize" if grid.minimize != is_reversed else "maximize")
+    study.add_all(*zip(*record["results"], strict=True))
     return study
-
-
-def run_ours(options, count, is_reversed, table, seed):
-    priors = [as_study(*own, is_reversed) for own in earlier_runs(options, table, seed, count)]
-    grid = open_grid(table)
-    study = grid_experiment.new_study(grid, seed, prior=priors)
-    return grid_experiment.search(grid, study, options.trainings)
-
-
-def run_peer(options, table, seed):
-    def run():
-        grid, earlier = open_grid(table), []
-        for source, own in earlier_runs(options, table, seed):
-            losses = source.scores[own["rows"]] * (1 if source.minimize else -1)
-            earlier.append({"genes": source.genes[own["rows"]].tolist(), "losses": losses.tolist()})
-        oracle = grid.oracle(options.trainings, seed)
-        command = [options.python, str(Path(__file__).with_name("ask_tell.py")), "quantile"]
-        return oracle.record(lambda: piped_search(command, grid, oracle, seed, earlier))
-
-    return kept(options.keep / f"{name_of(table)}-quantile-{options.trainings}-{seed}.json", run)
 
 
 def print_results(options, runs):
@@ -86,8 +116,8 @@ def print_results(options, runs):
     shown_at = [n for n in CHECKPOINTS if n <= options.trainings]
     for group, members in (groups | {"all": tables}).items():
         means = {
-            method: Mean.over_tables(mean_curves({t: own[t] for t in members}).values())
-            for method, own in runs.items()
+            method: Mean.over_tables(mean_curves({t: by_table[t] for t in members}).values())
+            for method, by_table in runs.items()
         }
         target = means["cold"].values[COLD_TRAININGS - 1]
         for method, mean in means.items():
@@ -104,13 +134,11 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    # Each has how many priors it gets, and whether their scores are reversed.
-    ours = {"priors": (2, False), "reversed": (2, True), "five": (5, False)}
     add = parser.add_argument
     add("tables", type=Path, help="The folder of the grids.")
     add("suite", choices=SUITES)
     add("--keep", type=Path, required=True, help="The folder of the earlier and the peer's runs.")
-    add("--method", action="append", choices=ours, help="By default priors and reversed.")
+    add("--method", action="append", choices=WARM, help="By default priors and reversed.")
     add("--python", help="The Python that has Syne Tune. Without it, that peer is left out.")
     add("--seeds", type=int, default=20)
     add("--peer-seeds", type=int, default=3)
@@ -118,15 +146,11 @@ def main():
     add("--trainings", type=int, default=50, help=f"{COLD_TRAININGS} or more.")
     options = parser.parse_args()
     names = SUITES[options.suite] + EXTRA[options.suite]
-    tables = [options.tables / f"{name}.csv.gz" for name in names]
-    arms = {"cold": (0, False)} | {m: ours[m] for m in options.method or ["priors", "reversed"]}
-    runs = {
-        method: each_run(options, tables, functools.partial(run_ours, options, *arm))
-        for method, arm in arms.items()
-    }
+    problems = [PriorProblem(options.tables / f"{name}.csv.gz", options) for name in names]
+    seeds = dict.fromkeys([*COLD, *(options.method or ["priors", "reversed"])], options.seeds)
     if options.python:
-        options.seeds = options.peer_seeds
-        runs["Syne Tune"] = each_run(options, tables, functools.partial(run_peer, options))
+        seeds[PEER] = options.peer_seeds
+    runs = {method: runs_by_table(options, problems, method, seeds[method]) for method in seeds}
     print_results(options, runs)
 
 

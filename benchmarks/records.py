@@ -5,7 +5,7 @@ import hashlib
 import json
 import struct
 
-from archsift.benchmarks.tfrecords import masked_crc
+from archsift.benchmarks.official.tfrecords import masked_crc
 
 
 def framed(payload):

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 import archsift
+from archsift.benchmarks.harness import mean_and_error
 
 LABELS = (20, 50)
 SEEDS = 40
@@ -77,14 +78,14 @@ def main(folder, seeds=SEEDS):
             rows = list(csv.DictReader(file))
         repeat, blocks = read(rows)
         space, configs = archsift.ChoiceSpace({"blocks": repeat}), [{"blocks": b} for b in blocks]
-        columns = {own: np.array([float(row[own]) for row in rows]) for own in (score, *counts)}
+        columns = {key: np.array([float(row[key]) for row in rows]) for key in (score, *counts)}
         scores = columns.pop(score)
         spaces = {"none": space, "+".join(counts): with_listed_facts(space, configs, columns)}
-        for facts, own in spaces.items():
+        for facts, variant in spaces.items():
             for labels in LABELS:
-                found = list(taus(own, configs, scores, labels, int(seeds)))
-                error = np.std(found, ddof=1) / np.sqrt(len(found))
-                print(f"{name},{facts},{labels},{np.mean(found):.3f},{error:.3f}")
+                found = list(taus(variant, configs, scores, labels, int(seeds)))
+                mean, error = mean_and_error(found)
+                print(f"{name},{facts},{labels},{mean:.3f},{error:.3f}")
 
 
 if __name__ == "__main__":

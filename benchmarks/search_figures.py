@@ -8,7 +8,7 @@ from pathlib import Path
 from scipy.stats import gmean
 
 from archsift.benchmarks.plots import plot_lines
-from archsift.benchmarks.search_experiment import savings
+from archsift.benchmarks.problems.search import savings
 
 PEERS = ("random", "local", "evolution", "optuna-tpe", "optuna-gp")
 FOLDER = Path(sys.argv[1])

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 import archsift
+from archsift.benchmarks.harness import mean_and_error
 from archsift.nets import Trainer, build, load_data
 from archsift.nets.data import Images
 from archsift.nets.fitting import Fitting, Recipe
@@ -72,7 +73,7 @@ def search(folder, seeds=5, budget=20):
             study = archsift.Study(SPACE, seed=seed, strategy=strategy, metric="accuracy")
             study.optimize(trainer, budget)
             found.append((study.best.value, score_on_test(study.best, SPACE, data)))
-        means, errors = np.mean(found, 0), np.std(found, 0, ddof=1) / np.sqrt(seeds)
+        means, errors = mean_and_error(found)
         print(
             f"{strategy}: validation and test {means.round(4)}, standard errors {errors.round(4)}"
         )

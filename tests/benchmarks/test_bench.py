@@ -6,9 +6,7 @@ import curve_figures
 import pytest
 
 import archsift
-from archsift.benchmarks.curve_replay import Replay
-from archsift.benchmarks.curve_table import CurveTable
-from archsift.benchmarks.tradeoff_experiment import tradeoff_experiment
+from archsift.benchmarks.oracles.curves import CurveTable, Replay
 
 
 @pytest.fixture
@@ -58,10 +56,11 @@ def test_the_tradeoff_experiment(bench, limit):
     assert all(0.9 < float(row["result"]) / (72 if limit else 1) <= 1 for row in rows)
 
 
-@pytest.mark.parametrize("method", ["evolution", "evolution-distinct"])
-def test_evolution_spends_its_whole_budget_within_a_known_limit(nasbench101, method):
-    (row,) = tradeoff_experiment(nasbench101, "test", "params", 1e7, {method: 1}, None, max)
-    assert (row["trained"], row["over_limit"]) == (100, 0)
+def test_evolution_spends_its_whole_budget_within_a_known_limit(cli, data):
+    command = "bench tradeoff --space nasbench101 --cost params --limit 1e7 --seeds 1"
+    methods = "--method evolution --method evolution-distinct"
+    rows = cli(f"{command} {methods} --table", data / "nasbench101.csv.gz").rows
+    assert [(float(row["trained"]), float(row["over_limit"])) for row in rows] == [(100, 0)] * 2
 
 
 CURVES = "bench curves --space space.toml --table curves.csv"
@@ -178,3 +177,8 @@ def test_the_target_is_the_best_single_peer_that_ran_on_every_table(tmp_path):
     assert curve_figures.needed(means["resumable"], 1.5) == 14
     assert curve_figures.needed(means["full"], 1.5) is None
     assert curve_figures.against_full(tables["a"], "resumable") == -1.5
+
+
+def test_several_processes_give_the_results_of_one(cli, curves):
+    command = f"{CURVES} --method full --method one-step --budget 3 --peer-budget 2 --seeds 2"
+    assert cli(f"{command} --jobs 2").rows == cli(command).rows

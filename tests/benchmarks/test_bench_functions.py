@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 import archsift
-from archsift.benchmarks.functions import PROBLEMS
+from archsift.benchmarks.oracles.functions import FUNCTIONS
 
 
 def drawn(problem, count):
@@ -41,7 +41,7 @@ NEAR_THE_OPTIMUM = {
 
 @pytest.mark.parametrize(("name", "best"), NEAR_THE_OPTIMUM.items())
 def test_the_stated_optimum_is_in_the_space_and_nothing_is_lower(name, best):
-    problem = PROBLEMS[name]
+    problem = FUNCTIONS[name]
     archsift.ChoiceSpace(problem.choices).parse([best])
     free = [choice for choice in best if choice.startswith("x")] or ["rate"]
     polished = minimize(
@@ -53,9 +53,9 @@ def test_the_stated_optimum_is_in_the_space_and_nothing_is_lower(name, best):
     assert np.nanmin([problem.loss(config) for config in drawn(problem, 300)]) > problem.optimum
 
 
-@pytest.mark.parametrize("name", [name for name in PROBLEMS if name.startswith("cliff")])
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name.startswith("cliff")])
 def test_random_search_fails_8_to_11_of_25_trials_beside_a_cliff(name):
-    losses = [PROBLEMS[name].loss(config) for config in drawn(PROBLEMS[name], 2000)]
+    losses = [FUNCTIONS[name].loss(config) for config in drawn(FUNCTIONS[name], 2000)]
     assert 8 <= 25 * np.isnan(losses).mean() <= 11
 
 

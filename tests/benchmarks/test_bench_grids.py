@@ -5,13 +5,13 @@ import math
 import sys
 import time
 
+import grid_search
 import grids
 import numpy as np
 import pytest
+from grid_table import open_grid
+from piped_peer import piped_search
 
-from archsift.benchmarks import grid_experiment
-from archsift.benchmarks.grid_table import open_grid
-from archsift.benchmarks.piped_peer import piped_search
 from archsift.errors import ArchsiftError
 
 
@@ -52,21 +52,21 @@ def test_fcnet_is_minimized_and_ties_share_the_best_place(fcnet):
     assert place("relu", 8, 0) == place("tanh", 8, 0) == 1
     assert place("relu", 8, 0.3) == pytest.approx(3)
     assert place("tanh", 128, 0.6) == pytest.approx(29)
-    study = grid_experiment.new_study(fcnet, 0, strategy="random")
-    run = grid_experiment.search(fcnet, study, 8)
+    study = grid_search.new_study(fcnet, 0, strategy="random")
+    run = grid_search.search(fcnet, study, 8)
     assert study.best.value == fcnet.scores[run["leaders"][-1]] == fcnet.scores[run["rows"]].min()
 
 
 def test_another_spelling_of_a_row_costs_nothing(graph):
-    study = grid_experiment.new_study(graph, 0, strategy="random")
-    assert sorted(grid_experiment.search(graph, study, 4)["rows"]) == [0, 1, 2, 3]
+    study = grid_search.new_study(graph, 0, strategy="random")
+    assert sorted(grid_search.search(graph, study, 4)["rows"]) == [0, 1, 2, 3]
     assert len(study.trials) > 4
     assert all(trial.value == trial.arch.count("gcn") > 0 for trial in study.trials)
 
 
 def test_a_users_chains_are_the_rows_of_the_real_table(data):
     grid = open_grid(data / "grids" / "transnas_macro_scene.csv.gz")
-    space = grid_experiment.new_study(grid, 0).allowed_space
+    space = grid_search.new_study(grid, 0).allowed_space
     configs = space.configs(space.list_all(10_000))
     rows = grid.rows_of(grid.space.parse([grid.encode(config) for config in configs]))
     archs = grid.sheet.column("arch")
@@ -77,16 +77,16 @@ def test_a_users_chains_are_the_rows_of_the_real_table(data):
 def test_only_trainings_that_end_by_the_simulated_deadline_count(fcnet):
     clock = time.time
     for seconds, count in [(65, 6), (5, 0)]:
-        study = grid_experiment.new_study(fcnet, 0, strategy="random")
-        assert len(grid_experiment.timed_search(fcnet, study, seconds)) == count
+        study = grid_search.new_study(fcnet, 0, strategy="random")
+        assert len(grid_search.timed_search(fcnet, study, seconds)) == count
         assert study.trials[0].finished - study.trials[0].started == pytest.approx(10)
     assert time.time is clock
-    assert grid_experiment.best_log_rank(fcnet, []) == math.log10(30)
+    assert grid_search.best_log_rank(fcnet, []) == math.log10(30)
 
 
 @pytest.mark.parametrize(("target", "share"), [(3.5, 0.25), (1.5, 0.75), (1, 1), (0.9, None)])
 def test_the_share_that_reaches_a_target_is_interpolated(target, share):
-    assert grid_experiment.first_reaching([0.25, 0.5, 1], [3, 2, 1], target) == share
+    assert grids.first_reaching([0.25, 0.5, 1], [3, 2, 1], target) == share
 
 
 def test_a_piped_peer_pays_for_no_repeat_and_no_invalid_config(graph, tmp_path):
@@ -114,7 +114,7 @@ def test_the_script_compares_with_kept_peers(fcnet, tmp_path, capsys):
     with pytest.raises(SystemExit, match="Run `peers` first"):
         run("trainings")
     run("peers", "--method", "random")
-    ours = grid_experiment.search(fcnet, grid_experiment.new_study(fcnet, 0, strategy="random"), 30)
+    ours = grid_search.search(fcnet, grid_search.new_study(fcnet, 0, strategy="random"), 30)
     needed = 1 + np.flatnonzero(fcnet.log_ranks[ours["rows"]] == 0)[0]
     assert f"a saving of {100 / needed:.2f}." in run("trainings", "--trainings", "30")
     assert "| fcnet_naval | 300 | 0.00 |" in run("seconds", "--shares", "0.1")

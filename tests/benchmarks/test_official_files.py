@@ -11,7 +11,7 @@ import pytest
 from records import framed, record
 
 import archsift
-from archsift.benchmarks import nasbench101_file
+from archsift.benchmarks.official import nasbench101 as nasbench101_file
 from archsift.benchmarks.official import open_table
 from archsift.spaces import nasbench101_hashes
 from archsift.tables import read_results

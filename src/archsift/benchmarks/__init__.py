@@ -1,1 +1,5 @@
-"""The official files, and the experiments behind the figures in the docs."""
+"""The official files, and what `archsift bench` runs.
+
+`harness` runs methods on a problem over seeds. `problems` has one for each command, `oracles` has
+what answers there in place of a training, and `peers` has the methods of others.
+"""

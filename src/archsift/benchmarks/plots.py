@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from archsift.benchmarks.summaries import Row
+from archsift.benchmarks.harness import Row
 from archsift.errors import import_extra
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 from click import option
@@ -59,11 +59,14 @@ def filter_(
     as_json: bool,
 ) -> None:
     """Filtered against random labels, and the assessor without its parts."""
-    from archsift.benchmarks.filter_experiment import filter_experiment
+    from archsift.benchmarks.harness import run_all, summarize
     from archsift.benchmarks.plots import plot_lines
+    from archsift.benchmarks.problems.filter import FilterProblem
 
     with progress("Fitting") as advance:
-        rows = filter_experiment(*_open(space, table, metric), labels, threshold, seeds, advance)
+        problem = FilterProblem(*_open(space, table, metric), labels, threshold)
+        outcomes = run_all([problem], dict.fromkeys(problem.methods, seeds), progress=advance)
+    rows = sorted(summarize(outcomes), key=lambda row: labels.index(row["count"]))
     show(rows, as_json)
     if plot:
         measures = {"Kendall's tau": "tau", "Score of the cell that evolution finds": "found"}
@@ -85,19 +88,22 @@ def predict(
     space: str,
     table: Path,
     signal: str | None,
+    judge: str,
     labels: Sequence[int],
+    method: str,
+    predictor: str,
+    seeds: int,
     plot: Path | None,
     as_json: bool,
-    **settings: Any,
 ) -> None:
     """How well a predictor ranks a table's other rows, from a few labels."""
+    from archsift.benchmarks.harness import run_all, summarize
     from archsift.benchmarks.plots import plot_lines
-    from archsift.benchmarks.prediction_experiment import prediction_experiment
+    from archsift.benchmarks.problems.prediction import PredictionProblem
 
     with progress("Fitting") as advance:
-        rows = prediction_experiment(
-            *_open(space, table, signal), counts=labels, progress=advance, **settings
-        )
+        problem = PredictionProblem(*_open(space, table, signal), judge, labels, predictor)
+        rows = summarize(run_all([problem], {method: seeds}, progress=advance))
     show(rows, as_json)
     if plot:
         plot_lines(plot, {table.name: rows}, "labels", {table.name: "tau"}, by="method")
@@ -122,26 +128,30 @@ def search(
     space: str,
     table: Path,
     signal: str | None,
+    judge: str,
     methods: Sequence[str],
+    budget: int,
     seeds: int,
     slow_seeds: int,
+    noisy: bool,
+    workers: int,
+    keep: Path | None,
     curves: bool,
     plot: Path | None,
     as_json: bool,
-    **settings: Any,
 ) -> None:
     """Search on a table, beside other methods."""
+    from archsift.benchmarks.harness import run_all, summarize
     from archsift.benchmarks.plots import plot_lines
-    from archsift.benchmarks.search_experiment import savings, search_curves
+    from archsift.benchmarks.problems.search import SearchProblem, savings
 
     counts = _seeds_by_method(methods, seeds, slow_seeds)
     with progress("Searching") as advance:
-        rows = search_curves(
-            *_open(space, table, signal), seeds=counts, progress=advance, **settings
-        )
+        problem = SearchProblem(*_open(space, table, signal), judge, budget, noisy, workers)
+        rows = summarize(run_all([problem], counts, keep=keep, progress=advance))
     show(rows if curves else savings(rows), as_json)
     if plot:
-        late = [row for row in rows if row["trainings"] > settings["budget"] // 10]
+        late = [row for row in rows if row["trainings"] > budget // 10]
         plot_lines(plot, {table.name: late}, "trainings", {table.name: "signal"}, by="method")
 
 
@@ -173,14 +183,16 @@ def tradeoff(
     """Search under a limit on a cost or, with no limit, for the front between score and cost."""
     import numpy as np
 
-    from archsift.benchmarks.tradeoff_experiment import tradeoff_experiment
+    from archsift.benchmarks.harness import run_all, summarize
+    from archsift.benchmarks.problems.tradeoff import TradeoffProblem
 
     counts = _seeds_by_method(methods, seeds, slow_seeds)
     with progress("Searching") as advance:
         results, signal = _open(space, table, signal)
         if percentile is not None:
             limit = float(np.percentile(results.numbers(cost), percentile))
-        rows = tradeoff_experiment(results, signal, cost, limit, counts, keep, advance)
+        problem = TradeoffProblem(results, signal, cost, limit)
+        rows = summarize(run_all([problem], counts, keep=keep, progress=advance))
     show(rows, as_json)
 
 
@@ -203,11 +215,15 @@ def curves_(
     table: Path,
     minimize: bool,
     methods: Sequence[str],
+    budgets: Sequence[int],
+    peer_budget: int,
     seeds: int,
     slow_seeds: int,
+    keep: Path | None,
+    keep_ours: bool,
+    jobs: int,
     plot: Path | None,
     as_json: bool,
-    **settings: Any,
 ) -> None:
     """Early stopping on a table of learning curves, beside other methods.
 
@@ -219,16 +235,18 @@ def curves_(
     of the best training that ran to its end, so 0 is the best. A choice called one_minus_NAME
     ranges over 1 less the column NAME.
     """
-    from archsift.benchmarks.curve_experiment import curve_experiment
-    from archsift.benchmarks.curve_table import CurveTable
+    from archsift.benchmarks.harness import run_all, summarize
+    from archsift.benchmarks.oracles.curves import CurveTable
     from archsift.benchmarks.plots import plot_lines
+    from archsift.benchmarks.problems.curves import CurveProblem
 
-    if settings["keep_ours"] and not settings["keep"]:
+    if keep_ours and not keep:
         raise click.UsageError("--keep-ours needs a folder. Name one with --keep.")
     curves = CurveTable(table, archsift.load_space(space), minimize)
+    problem = CurveProblem(curves, budgets, peer_budget, keep_ours)
     counts = _seeds_by_method(methods, seeds, slow_seeds)
     with progress("Searching") as advance:
-        rows = curve_experiment(curves, counts, progress=advance, **settings)
+        rows = summarize(run_all([problem], counts, keep=keep, jobs=jobs, progress=advance))
     show(rows, as_json)
     if plot:
         plot_lines(plot, {table.name: rows}, "budget", {table.name: "log_rank"}, by="method")
@@ -237,7 +255,7 @@ def curves_(
 @bench.command()
 @option(
     "--problem",
-    "problems",
+    "names",
     multiple=True,
     default=["smooth", "noisy", "mixed", "cliff"],
     help="A function's name, or a kind of them. Repeat it.",
@@ -250,29 +268,33 @@ def curves_(
 @_jobs
 @options.as_json
 def functions(
-    problems: Sequence[str],
+    names: Sequence[str],
     methods: Sequence[str],
+    budget: int | None,
     seeds: int,
     slow_seeds: int,
+    keep: Path | None,
+    jobs: int,
     as_json: bool,
-    **settings: Any,
 ) -> None:
     """Search on test functions with known optima, beside other methods.
 
     Smooth functions get 50 trials, noisy and mixed ones 100, and those with a cliff 25. The result
     at_N is log10 of the distance to the optimum after N trials, down to -4. Lower is better.
     """
-    from archsift.benchmarks.function_experiment import function_experiment
+    from archsift.benchmarks.harness import run_all, summarize
+    from archsift.benchmarks.problems.functions import function_problems, means_of_kinds
 
+    problems = function_problems(names, budget)
     counts = _seeds_by_method(methods, seeds, slow_seeds)
     with progress("Searching") as advance:
-        rows = function_experiment(problems, counts, progress=advance, **settings)
-    show(rows, as_json)
+        outcomes = run_all(problems, counts, keep=keep, jobs=jobs, progress=advance)
+    show(summarize(outcomes) + means_of_kinds(outcomes), as_json)
 
 
 def _open(space: str, table: Path, signal: str | None) -> tuple["Results", str]:
     from archsift.benchmarks.official import open_table
-    from archsift.benchmarks.oracle import signal_column
+    from archsift.benchmarks.oracles.table import signal_column
 
     results = open_table(table, archsift.load_space(space))
     return results, signal or signal_column(results)

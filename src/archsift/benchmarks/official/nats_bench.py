@@ -6,14 +6,13 @@ import itertools
 import os
 import re
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from archsift.benchmarks.summaries import Progress
 from archsift.errors import InputError
 from archsift.plain_pickle import load_plain
 from archsift.spaces import load_space
@@ -30,7 +29,7 @@ SOURCES = {
 }
 
 
-def read_nats(path: Path, progress: Progress) -> dict[str, dict[str, Any]]:
+def read_nats(path: Path, progress: Callable[[int, int], object]) -> dict[str, dict[str, Any]]:
     """The columns of each data set's table, at 200 epochs, from the tar file or its folder."""
     cells: list[dict[str, dict[str, Any]]] = []
     files = _cell_files(path)
@@ -69,7 +68,7 @@ def _read_cell(name: str, compressed: bytes) -> dict[str, dict[str, Any]]:
             cell = load_plain(io.BytesIO(file.read(_MAX_CELL_BYTES)))["200"]
         rows = {}
         for table, ((training, valid), (test_training, test)) in SOURCES.items():
-            runs, test_runs = (_runs(cell, own) for own in (training, test_training))
+            runs, test_runs = _runs(cell, training), _runs(cell, test_training)
             rows[table] = {
                 "arch": cell["arch_str"],
                 "params": round(runs[0]["params"] * 1e6),

@@ -1,22 +1,31 @@
-"""A peer in another process, such as `benchmarks/ask_tell.py`, which describes the protocol."""
+"""A peer in another process, such as `ask_tell.py`, which describes the protocol."""
 
 import json
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+from grid_table import Grid
 
-from archsift.benchmarks.grid_table import Grid
-from archsift.benchmarks.oracle import Oracle
-from archsift.benchmarks.summaries import Row
+from archsift.benchmarks.harness import Record
+from archsift.benchmarks.oracles.table import TableOracle
 from archsift.errors import ArchsiftError
 
 # A peer that only repeats itself is stopped after this many asks for each training in the budget.
 _PATIENCE = 3
 
 
+def ask_tell_command(python: str, peer: str) -> list[str]:
+    return [python, str(Path(__file__).with_name("ask_tell.py")), peer]
+
+
 def piped_search(
-    command: Sequence[str], grid: Grid, oracle: Oracle, seed: int, earlier: Sequence[Row] = ()
+    command: Sequence[str],
+    grid: Grid,
+    oracle: TableOracle,
+    seed: int,
+    earlier: Sequence[Record] = (),
 ) -> None:
     """Ordered choices are offered as whole ranks. An invalid config gets the worst loss so far."""
     task = {

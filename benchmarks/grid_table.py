@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from archsift.benchmarks.oracle import Oracle
+from archsift.benchmarks.oracles.table import TableOracle
 from archsift.spaces import Array, ChainSpace, ChoiceSpace, Config, Genes, Space
 from archsift.spaces.constraints.constraint import Predicate
 from archsift.tables import Results
@@ -51,14 +51,14 @@ class Grid(Results):
     """A table whose `space` is the peers' encoding.
 
     Attributes:
-        own_space: The space that a user of archsift would write.
+        user_space: The space that a user of archsift would write.
         limits: That user's limits.
-        encode: Turns a config of `own_space` into one of `space`.
+        encode: Turns a config of `user_space` into one of `space`.
         minimize: Whether lower scores are better.
     """
 
     space: _Encoding
-    own_space: Space
+    user_space: Space
     limits: Sequence[str | Predicate] = ()
     encode: Callable[[Config], Config] = dict
     minimize: bool = False
@@ -67,7 +67,7 @@ class Grid(Results):
         return self.space.rows_of(genes)
 
     def genes_of(self, config: Config) -> Genes:
-        """The peers' genes for a config of `own_space`."""
+        """The peers' genes for a config of `user_space`."""
         return self.space.parse([self.encode(config)])
 
     @functools.cached_property
@@ -84,9 +84,9 @@ class Grid(Results):
         """log10 of each row's place. Rows that tie share the best of their places."""
         return np.log10(rankdata(self.scores if self.minimize else -self.scores, method="min"))
 
-    def oracle(self, budget: int, seed: int) -> Oracle:
+    def oracle(self, budget: int, seed: int) -> TableOracle:
         higher_is_better = -self.scores if self.minimize else self.scores
-        return Oracle(self, higher_is_better[:, None], budget, seed)
+        return TableOracle(self, higher_is_better[:, None], budget, seed)
 
 
 @functools.cache

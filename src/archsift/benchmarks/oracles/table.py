@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsift.benchmarks.summaries import Row
+from archsift.benchmarks.harness import Record
 from archsift.errors import InputError
 from archsift.spaces import Array, Genes
 from archsift.tables import Results
@@ -26,13 +26,16 @@ def noisy_signals(table: Results, signal: str) -> Array:
 
 
 class Cost(NamedTuple):
+    """A column to keep low."""
+
     values: Array
     limit: float | None
     """Without one, the cost is a second objective."""
     is_known: bool
+    """Whether it can be told before training."""
 
 
-class Oracle:
+class TableOracle:
     """Each training draws one of a row's `runs`, of shape (rows, runs). Higher is better."""
 
     def __init__(
@@ -66,7 +69,7 @@ class Oracle:
         assert self.cost
         return float(self.cost.values[self.table.rows_of(genes)[0]])
 
-    def record(self, search: Callable[[], None]) -> Row:
+    def record(self, search: Callable[[], None]) -> Record:
         """Run a search. Its `leaders` are the best row after each training, to the budget's end."""
         start = time.perf_counter()
         search()

@@ -17,28 +17,14 @@ _HEADER, _CHECK, _DOUBLE = struct.Struct("<QI"), struct.Struct("<I"), struct.Str
 
 
 def masked_crc(data: bytes) -> int:
-    """The checksum that a TFRecord file keeps: CRC-32C, rotated and offset.
-
-    Args:
-        data: A record's length or its payload.
-    """
+    """The checksum that a TFRecord file keeps: CRC-32C, rotated and offset."""
     crc = google_crc32c.value(data)
     rotated = crc >> 15 | crc << 17
     return (rotated + _MASK_DELTA) & 0xFFFFFFFF
 
 
 def read_records(file: IO[bytes]) -> Iterator[bytes]:
-    """Read a TFRecord file.
-
-    Args:
-        file: The file, open for reading bytes.
-
-    Yields:
-        Each record's payload.
-
-    Raises:
-        InputError: The file is cut off or corrupt.
-    """
+    """Each record's payload. A file that is cut off or corrupt raises `InputError`."""
     for number in itertools.count(1):
         if not (header := file.read(_HEADER.size)):
             return
@@ -58,16 +44,9 @@ def read_records(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def read_fields(message: bytes) -> dict[int, Any]:
-    """Read a protocol buffer without its schema.
+    """Each field's last value by its number, read without a schema: an int, a double or bytes.
 
-    Args:
-        message: Its bytes.
-
-    Returns:
-        Each field's last value by its number: a whole number, a double, or bytes.
-
-    Raises:
-        ValueError: It is malformed. One that is cut off raises `IndexError` or `struct.error`.
+    A malformed message raises `ValueError`, and one that is cut off `IndexError` or `struct.error`.
     """
     fields: dict[int, Any] = {}
     place = 0

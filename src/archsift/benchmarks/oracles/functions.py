@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ import numpy as np
 from archsift.spaces import Array, ChoiceSpace, Config, Options, Range
 
 BUDGETS = {"smooth": 50, "noisy": 100, "mixed": 100, "cliff": 25}
-"""The trials that each kind of problem gets."""
+"""The trials that each kind of function gets."""
 # The noise's standard deviation, as a share of that of the function over its whole space.
 _NOISE_SHARE = 0.02
 _DRAWS_FOR_THE_SPREAD = 2000
@@ -19,7 +20,7 @@ _CLIFF_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
-class Problem:
+class Function:
     """A function on a space.
 
     Attributes:
@@ -44,6 +45,22 @@ class Problem:
         return _NOISE_SHARE * float(np.std([self.loss(config) for config in configs]))
 
 
+class FunctionOracle:
+    """A function as one run sees it, with noise. It notes each value, and when it was asked for."""
+
+    def __init__(self, function: Function, budget: int, seed: int) -> None:
+        self.choices, self.budget = function.choices, budget
+        self._loss, self._noise = function.loss, function.noise
+        self._rng = np.random.default_rng([seed, 7])
+        self.observed: list[float] = []
+        self.times: list[float] = []
+
+    def __call__(self, config: Config) -> float:
+        self.observed.append(float(self._loss(config) + self._rng.normal(0, self._noise)))
+        self.times.append(time.perf_counter())
+        return self.observed[-1]
+
+
 def _reals(*bounds: tuple[float, float]) -> dict[str, Range]:
     return {f"x{i}": Range(float(low), float(high)) for i, (low, high) in enumerate(bounds)}
 
@@ -56,9 +73,9 @@ def _point(config: Config, dimensions: int) -> Array:
     return np.array([config[f"x{i}"] for i in range(dimensions)])
 
 
-def _with_irrelevant(problem: Problem, count: int) -> Problem:
+def _with_irrelevant(function: Function, count: int) -> Function:
     unused = {f"unused{i}": Range(0.0, 1.0) for i in range(count)}
-    return replace(problem, choices={**problem.choices, **unused})
+    return replace(function, choices={**function.choices, **unused})
 
 
 def _branin(config: Config) -> float:
@@ -175,30 +192,30 @@ def _stepped_cliff(config: Config) -> float:
 
 _RATE, _DROPOUT = Range(1e-5, 1.0, log=True), Range(0.0, 0.8)
 _DECAY, _OPTIMIZER = Range(1e-6, 1e-2, log=True), Options(["sgd", "adam", "rmsprop"])
-_BRANIN = Problem("smooth", _reals((-5, 10), (0, 15)), _branin, 5 / (4 * math.pi))
-_HARTMANN3 = Problem("smooth", _cube(3), _hartmann3, -3.8627798)
-_HARTMANN6 = Problem("smooth", _cube(6), _hartmann6, -3.3223681)
-_ELLIPSOID = Problem("smooth", {"rate": _RATE, **_cube(4)}, _ellipsoid)
+_BRANIN = Function("smooth", _reals((-5, 10), (0, 15)), _branin, 5 / (4 * math.pi))
+_HARTMANN3 = Function("smooth", _cube(3), _hartmann3, -3.8627798)
+_HARTMANN6 = Function("smooth", _cube(6), _hartmann6, -3.3223681)
+_ELLIPSOID = Function("smooth", {"rate": _RATE, **_cube(4)}, _ellipsoid)
 
-PROBLEMS = {
+FUNCTIONS = {
     "branin": _BRANIN,
-    "camel": Problem("smooth", _reals((-2, 3), (-1, 2)), _six_hump_camel, -1.0316285),
+    "camel": Function("smooth", _reals((-2, 3), (-1, 2)), _six_hump_camel, -1.0316285),
     "hartmann3": _HARTMANN3,
-    "rosenbrock4": Problem("smooth", _reals(*[(-2, 2)] * 4), _rosenbrock),
+    "rosenbrock4": Function("smooth", _reals(*[(-2, 2)] * 4), _rosenbrock),
     "ellipsoid5": _ELLIPSOID,
     "hartmann6": _HARTMANN6,
     "branin+6": _with_irrelevant(_BRANIN, 6),
     "hartmann6+6": _with_irrelevant(_HARTMANN6, 6),
-    "sphere12": Problem("smooth", _cube(12), _sphere),
+    "sphere12": Function("smooth", _cube(12), _sphere),
     "noisy-branin": replace(_BRANIN, kind="noisy"),
     "noisy-ellipsoid5": replace(_ELLIPSOID, kind="noisy"),
     "noisy-hartmann6": replace(_HARTMANN6, kind="noisy"),
-    "mixed-branin": Problem(
+    "mixed-branin": Function(
         "mixed",
         {**_BRANIN.choices, "variant": Options(["a", "b", "c", "d"]), "depth": Range(1, 8)},
         _branin_variants,
     ),
-    "mixed-optimizers": Problem(
+    "mixed-optimizers": Function(
         "mixed",
         {
             "optimizer": _OPTIMIZER,
@@ -210,7 +227,7 @@ PROBLEMS = {
         },
         _optimizers,
     ),
-    "mixed-hartmann3": Problem(
+    "mixed-hartmann3": Function(
         "mixed",
         {
             **_cube(3),
@@ -222,13 +239,13 @@ PROBLEMS = {
         _hartmann_with_switches,
         _HARTMANN3.optimum,
     ),
-    "cliff-straight": Problem("cliff", {"rate": _RATE, "dropout": _DROPOUT}, _straight_cliff),
-    "cliff-slanted": Problem(
+    "cliff-straight": Function("cliff", {"rate": _RATE, "dropout": _DROPOUT}, _straight_cliff),
+    "cliff-slanted": Function(
         "cliff",
         {"rate": _RATE, "batch": Options([16, 32, 64, 128, 256]), "momentum": Range(0.0, 0.95)},
         _slanted_cliff,
     ),
-    "cliff-stepped": Problem(
+    "cliff-stepped": Function(
         "cliff",
         {"optimizer": _OPTIMIZER, "rate": _RATE, "decay": _DECAY, "dropout": _DROPOUT},
         _stepped_cliff,

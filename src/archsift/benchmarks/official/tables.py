@@ -3,14 +3,14 @@
 import dataclasses
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from archsift.benchmarks import nasbench101_file
-from archsift.benchmarks.nats_archive import SOURCES, read_nats
-from archsift.benchmarks.summaries import Progress
+from archsift.benchmarks.official import nasbench101
+from archsift.benchmarks.official.nats_bench import SOURCES, read_nats
 from archsift.downloads import cache_folder, download
 from archsift.errors import InputError, check_option, located
 from archsift.runners import Trial
@@ -20,13 +20,18 @@ from archsift.tables import Results, read_results
 from archsift.tables.parquet import count_rows, write_parquet
 
 BENCHMARKS = ("nasbench101", "nasbench201")
-TABLES = {"nasbench101": "nasbench101", "nasbench201": "nasbench201-cifar10"} | {
-    n: n for n in SOURCES
+TABLES = {
+    "nasbench101": "nasbench101",
+    "nasbench201": "nasbench201-cifar10",
+    **{name: name for name in SOURCES},
 }
+"""The table that each name stands for."""
 SIGNAL, JUDGE = "valid_run1", "test"
 
 
-def convert(benchmark: str, source: Path | None, progress: Progress) -> dict[Path, int]:
+def convert(
+    benchmark: str, source: Path | None, progress: Callable[[int, int], object]
+) -> dict[Path, int]:
     """Make a benchmark's tables from `source`, or from a download. Returns each one's rows."""
     check_option("benchmark", benchmark, BENCHMARKS)
     if source is None and (cached := _path(TABLES[benchmark])).exists():
@@ -36,12 +41,12 @@ def convert(benchmark: str, source: Path | None, progress: Progress) -> dict[Pat
             "NATS-Bench has no direct download. Get NATS-tss-v1_0-3ffb9-simple.tar from the "
             "links in its README, and give it with --from."
         )
-    file = source or download(nasbench101_file.URL, nasbench101_file.CHECKSUM)
+    file = source or download(nasbench101.URL, nasbench101.CHECKSUM)
     with located(f"Nothing was converted from {file}"):
         if benchmark == "nasbench201":
             tables = read_nats(file, progress)
         else:
-            tables = {benchmark: nasbench101_file.read_nasbench101(file, progress)}
+            tables = {benchmark: nasbench101.read_nasbench101(file, progress)}
     for name, columns in tables.items():
         _write(_path(name), columns)
     if source is None:
@@ -70,7 +75,9 @@ class Protocol(TableRunner):
     def __init__(self, name: str, table: Results, signal: str) -> None:
         self._whole, sheet = table, table.sheet
         if not signal.lower().startswith(JUDGE):
-            seen = {name: own for name, own in sheet.columns.items() if not name.startswith(JUDGE)}
+            seen = {
+                name: column for name, column in sheet.columns.items() if not name.startswith(JUDGE)
+            }
             table = dataclasses.replace(table, sheet=dataclasses.replace(sheet, columns=seen))
         super().__init__(table, [signal])
         epochs = 108 if name == "nasbench101" else 200
@@ -95,7 +102,8 @@ def _write(path: Path, given: dict[str, Any]) -> None:
             columns[name] = values
         else:
             columns[name] = np.ma.masked_invalid(values).mean(1).filled(np.nan).round(4)
-            columns |= {f"{name}_run{run}": own.round(4) for run, own in enumerate(values.T, 1)}
+            for number, run in enumerate(values.T, 1):
+                columns[f"{name}_run{number}"] = run.round(4)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         write_parquet(Path(scratch, path.name), columns)

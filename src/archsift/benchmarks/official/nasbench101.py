@@ -5,13 +5,13 @@ import base64
 import functools
 import json
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from archsift.benchmarks.summaries import Progress
-from archsift.benchmarks.tfrecords import read_fields, read_records
+from archsift.benchmarks.official.tfrecords import read_fields, read_records
 from archsift.errors import InputError
 from archsift.spaces import load_space
 
@@ -26,19 +26,11 @@ _RECORDS_BETWEEN_UPDATES = 10_000  # fewer make a smoother bar, and take time fr
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error)
 
 
-def read_nasbench101(path: Path, progress: Progress) -> dict[str, Any]:
-    """Read the runs of 108 epochs.
+def read_nasbench101(path: Path, progress: Callable[[int, int], object]) -> dict[str, Any]:
+    """The runs of 108 epochs, with a row for each cell. `progress` is told the bytes read.
 
-    Args:
-        path: The official TFRecord file.
-        progress: Is told the bytes that have been read, and their total.
-
-    Returns:
-        Columns by name, with a row for each cell: `arch`, `hash` and `params`, and, of shape
-        (cells, runs), `valid` and `test` in percent and `train_seconds`. A missing run is NaN.
-
-    Raises:
-        InputError: The file is damaged, or is not this benchmark's.
+    The columns are `arch`, `hash` and `params`, and, of shape (cells, runs), `valid` and `test` in
+    percent and `train_seconds`. A missing run is NaN.
     """
     rows: dict[str, int] = {}
     archs: list[str] = []

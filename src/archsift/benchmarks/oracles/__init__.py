@@ -1,0 +1,1 @@
+"""What answers in place of a training: a table, a table of curves, or a test function."""

@@ -1,0 +1,1 @@
+"""One `harness.Problem` for each command of `archsift bench`."""
