@@ -35,7 +35,7 @@ def test_the_wheel_searches_and_reports_with_no_extra(tmp_path, served):
     )
     assert "pip install '.[torch]'" in refused.stderr
     assert "Traceback" not in refused.stderr
-    download = "from archsift.benchmarks import nasbench101_file as file; import archsift.cli; "
+    download = "import archsift.benchmarks.official.nasbench101 as file; import archsift.cli; "
     download += f"file.URL = '{served[1]}/file'; archsift.cli.main(['data', 'nasbench101'])"
     refused = run(python, "-c", download)
     assert "pip install '.[data]'" in refused.stderr
