@@ -123,7 +123,9 @@ def plain_names(sheet: Sheet, space: Space, asked: Collection[str]) -> Export:
     plain_sheet = dataclasses.replace(
         sheet,
         columns={renamed.get(name, name): cells for name, cells in columns.items()},
-        objectives={renamed.get(name, name): own for name, own in sheet.objectives.items()},
+        objectives={
+            renamed.get(name, name): direction for name, direction in sheet.objectives.items()
+        },
     )
     is_from_a_tracker = any(layout is not LAYOUTS["archsift"] for layout in layouts)
     return Export(plain_sheet, bookkeeping, is_from_a_tracker)
@@ -177,10 +179,10 @@ def _entries(name: str, node: ast.expr) -> dict[str, str]:
     entries = {}
     for key, value in zip(node.keys, node.values, strict=True):
         if isinstance(key, ast.Constant):
-            own = f"{name}.{key.value!s}"
-            entries[own] = (
+            path = f"{name}.{key.value!s}"
+            entries[path] = (
                 str(value.value) if isinstance(value, ast.Constant) else ast.unparse(value)
             )
             if isinstance(value, ast.Dict):
-                entries |= _entries(own, value)
+                entries |= _entries(path, value)
     return entries

@@ -34,15 +34,7 @@ class Imported(NamedTuple):
 
 
 def add_runs(study: Study, runs: Runs) -> Imported:
-    """A run with the architecture and the score of a trial is that trial. The others are added.
-
-    Args:
-        study: The study to add to.
-        runs: Runs that were read with its space.
-
-    Returns:
-        How many were added, amended and known.
-    """
+    """A run with the architecture and the score of a trial is that trial. Others are added."""
     snapshot, space = study.snapshot(), study.space
     score, cover = snapshot.settings.metric or UNNAMED, snapshot.goal.cover
     configs = space.configs(runs.genes)
@@ -64,9 +56,9 @@ def add_runs(study: Study, runs: Runs) -> Imported:
         elif trial.value is not None and _is_close(trial.value, value):
             # The facts of the space are not a file's to change.
             changed = {
-                name: own
-                for name, own in metrics.items()
-                if fold(name) not in facts and not history.had(trial, name, own)
+                name: measured
+                for name, measured in metrics.items()
+                if fold(name) not in facts and not history.had(trial, name, measured)
             }
             if changed:
                 amendments[trial.number] = changed
@@ -106,19 +98,19 @@ class _History:
         alike = self._unclaimed.get(key, {})
         same_number = [int(number)] if number in alike else []
         for candidates in (same_number, alike):
-            for own in candidates:
-                if all(map(_is_close, alike[own], reals)):
-                    del alike[own]
-                    return self._trials[own]
+            for candidate in candidates:
+                if all(map(_is_close, alike[candidate], reals)):
+                    del alike[candidate]
+                    return self._trials[candidate]
         return None
 
     def had(self, trial: Trial, name: str, value: float) -> bool:
         """Whether a trial's metric has this value, or once had it."""
-        return any(_is_close(own, value) for own in self._values(trial, name))
+        return any(_is_close(held, value) for held in self._values(trial, name))
 
     def _values(self, trial: Trial, name: str) -> list[float]:
         reports, folded = self._reports[trial.number], fold(name)
-        return [value for report in reports for own, value in report.items() if fold(own) == folded]
+        return [value for report in reports for key, value in report.items() if fold(key) == folded]
 
 
 def _canonical_configs(space: Space, genes: Genes) -> list[Config]:
@@ -135,7 +127,7 @@ def _lookup_key(data: Any) -> tuple[Hashable, list[float]]:
 
     def coarse(value: Any) -> Hashable:
         if isinstance(value, dict):
-            return tuple((name, coarse(own)) for name, own in value.items())
+            return tuple((name, coarse(item)) for name, item in value.items())
         if isinstance(value, list | tuple):
             return tuple(map(coarse, value))
         if not isinstance(value, float):

@@ -1,6 +1,7 @@
 """The finished runs in a file: the one reader behind `import` and `predict --labels`."""
 
 import collections
+import itertools
 import math
 import re
 from collections.abc import Hashable, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from archsift.errors import InputError, suggest
-from archsift.importing import curves, states
+from archsift.importing import states
 from archsift.importing.exports import plain_names
 from archsift.spaces import Array, Genes, Space
 from archsift.tables.architectures import describing_names, parse_each, read_archs
@@ -18,6 +19,9 @@ from archsift.tables.sheets import Sheet, fold
 
 UNNAMED_SCORE = "value"
 """The column of a score without a name, in Optuna and in `archsift trials`."""
+
+_Step = tuple[float, ...]
+"""A row's value in each column that counts progress, with -inf where it has none."""
 
 _STEP = re.compile(r"(.*[/.])?_?(epoch|(global_)?step|(training_)?iter(ation)?)")
 _TELLS_RUNS_APART = re.compile(r"(.*[/._])?(seed|fold|repeat)|(run|trial)(_id|_name|_number)?")
@@ -51,21 +55,11 @@ def read_runs(
     column: str | None = None,
     finished: str | None = None,
 ) -> Runs:
-    """Pick the runs out of a sheet.
+    """Pick the runs out of a sheet. A number or a run's state that is in doubt is refused.
 
-    Args:
-        sheet: A file or a stored study, with its columns as its tool names them.
-        space: Rows outside it are set aside.
-        metric: The name of the score, if it has one.
-        required: Other metrics, whose columns must be numbers if they are there.
-        column: The column that holds the score, where it has another name than `metric`.
-        finished: Which of the runs in doubt finished: `all`, `none`, or their rows, as in `4,9`.
-
-    Returns:
-        The runs, with notes on what was left out.
-
-    Raises:
-        InputError: If a number or a run's state is in doubt, or no finished run is in the space.
+    `metric` names the score, and `column` holds it where that has another name. The `required`
+    metrics must be numbers if they are there. `finished` says which of the runs in doubt finished:
+    `all`, `none`, or their rows, as in `4,9`.
     """
     export = plain_names(sheet, space, [column or metric or "", *required])
     sheet, bookkeeping = export.sheet, export.bookkeeping
@@ -81,8 +75,8 @@ def read_runs(
 
     genes, outside = parse_each(archs, space)
     trained: list[Hashable] = [
-        repr(arch) if row in outside else own.tobytes()
-        for row, (arch, own) in enumerate(zip(archs, genes, strict=True))
+        repr(arch) if row in outside else row_genes.tobytes()
+        for row, (arch, row_genes) in enumerate(zip(archs, genes, strict=True))
     ]
     measured = {folded: name for folded, name in others.items() if name not in bookkeeping}
     has_score = is_filled(sheet, score)
@@ -180,7 +174,40 @@ def _lengths(
     if not columns:
         return dict.fromkeys(range(len(labels)), -math.inf)
     steps = list(zip(*columns, strict=True))
-    return {row: steps[row][0] for row in curves.last_rows(labels, steps, has_score)}
+    return {row: steps[row][0] for row in _last_rows(labels, steps, has_score)}
+
+
+def _last_rows(
+    groups: Sequence[Hashable], steps: Sequence[_Step], has_score: Sequence[bool]
+) -> list[int]:
+    """The row of each training's last step, in the file's order.
+
+    A row's group is what it shares with the other rows of its training.
+    """
+    scored = {(g, step) for g, step, has in zip(groups, steps, has_score, strict=True) if has}
+    ends, grouped = [], collections.defaultdict(list)
+    for row, (group, step) in enumerate(zip(groups, steps, strict=True)):
+        if max(step, default=-math.inf) == -math.inf:
+            ends.append(row)
+        # Loggers write a step's training and validation metrics on separate rows.
+        elif has_score[row] or (group, step) not in scored:
+            grouped[group].append(row)
+    for rows in grouped.values():
+        ends += _ends_of_repeats(rows, steps)
+    return sorted(ends)
+
+
+def _ends_of_repeats(rows: list[int], steps: Sequence[_Step]) -> list[int]:
+    """A step that comes twice belongs to two trainings, as with two seeds."""
+    by_step = collections.defaultdict(list)
+    for row in rows:
+        by_step[steps[row]].append(row)
+    restarts = [row for row, later in itertools.pairwise(rows) if steps[later] <= steps[row]]
+    if len(restarts) + 1 == max(map(len, by_step.values())):
+        return [*restarts, rows[-1]]
+    # They do not follow one another, so the nth row of a step is the nth training's.
+    ends = {nth: row for step in sorted(by_step) for nth, row in enumerate(by_step[step])}
+    return list(ends.values())
 
 
 def _mask(sheet: Sheet, rows: list[int]) -> list[bool]:

@@ -20,15 +20,10 @@ _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 
 def read_source(source: str, space: Space, name: str | None = None) -> Sheet:
-    """The rows of a source, for `read_runs`.
+    """The rows of a file, of an Optuna storage in SQLite, or of the study in a folder.
 
-    Args:
-        source: A file, the address of an Optuna storage in SQLite, or the folder of a study.
-        space: Its choices tell a header from a title.
-        name: Which study of a storage, or which sheet of a workbook.
-
-    Raises:
-        InputError: If the source is missing, on a server, or cannot be read.
+    The choices of `space` tell a header from a title. `name` picks a storage's study, or a
+    workbook's sheet.
     """
     if match := _SQLITE_ADDRESS.fullmatch(source):
         return read_storage(Path(match[1]), name)

@@ -36,12 +36,9 @@ def left_out(
 ) -> dict[int, str]:
     """Why each run that does not count is left out, by its last row.
 
-    Args:
-        sheet: The source.
-        others: Its columns that hold neither a choice nor the score, by their folded names.
-        lengths: Each run's last step, by its last row, or -inf where it has none.
-        candidates: The runs that count if they finished. No other is worth a question.
-        finished: The user's answer: `all`, `none`, or the rows of those in doubt that finished.
+    `others` are the columns that hold neither a choice nor the score, by their folded names.
+    `lengths` has each run's last step, or -inf. Only the `candidates` would count if they finished,
+    so no other is worth a question. `finished` is the user's answer.
     """
     every_state = _states(sheet, others)
     states = {row: every_state[row] for row in lengths}

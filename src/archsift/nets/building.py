@@ -106,8 +106,8 @@ def _space_of(arch: str) -> NodeCellSpace | EdgeCellSpace | ChainSpace:
         return EdgeCellSpace(dict.fromkeys([zero, *names, "skip"]), arch.count("+") + 2, zero)
     # NAS-Bench-101's operations come first, since their order settles the order of the nodes.
     official = nasbench101()
-    own = [name for name in names if name not in (*official.aliases, "input", "output")]
-    all_ops = dict.fromkeys([*official.ops, *own])
+    further_ops = [name for name in names if name not in (*official.aliases, "input", "output")]
+    all_ops = dict.fromkeys([*official.ops, *further_ops])
     written = NodeCellSpace(all_ops, min(arch.count("|") + 2, MAX_NODES), aliases=official.aliases)
     live = len(written.configs(written.parse([arch]))[0]["ops"])
     return NodeCellSpace(all_ops, max(live, official.max_nodes), aliases=official.aliases)

@@ -27,12 +27,7 @@ Counts = Callable[[int], list[int]]
 
 
 class Family(ABC, Generic[_Space]):
-    """The networks of one space.
-
-    Args:
-        space: A cell or a chain.
-        ops: The user's own operations, by name.
-    """
+    """The networks of one cell or chain. `ops` are the user's own operations, by name."""
 
     width = 16
     """The first stage's channels in the benchmark that the family comes from."""

@@ -71,13 +71,9 @@ class State(NamedTuple):
 class Fitting:
     """AdamW with one cycle of the rate, on images that are shifted a little.
 
-    Args:
-        network: From `build`. It is moved to the device, and trained in place.
-        images: The training images.
-        recipe: The length of the whole training, and the optimizer's settings.
-        mirrors: Whether half of each batch is mirrored.
-        device: Where to train. By default, a GPU if there is one.
-        state: From `state()` of a fitting with the same arguments, to go on from there.
+    The network is moved to the device, by default a GPU if there is one, and trained in place.
+    With `mirrors`, half of each batch is mirrored. Given the `state()` of a fitting with the same
+    arguments, it goes on from there.
     """
 
     def __init__(

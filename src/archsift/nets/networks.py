@@ -141,6 +141,6 @@ def chain_network(
         if stage:
             layers.append(conv_bn_relu(width, 2 * width, kernel=3, stride=2))
             width *= 2
-        own = ops[stage * len(ops) // stages : (stage + 1) * len(ops) // stages]
-        layers += [op(width) for op in own for _ in range(depth)]
+        of_stage = ops[stage * len(ops) // stages : (stage + 1) * len(ops) // stages]
+        layers += [op(width) for op in of_stage for _ in range(depth)]
     return Classifier(layers, channels, width, classes)

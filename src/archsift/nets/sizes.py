@@ -31,7 +31,9 @@ class ParameterFacts:
         self._by_shape: dict[tuple[int, int], int] = {}
 
     def __call__(self, genes: Genes) -> dict[str, Array]:
-        own = next(own for _, part, own in self._space.split(genes) if part is self._part)
+        part_genes = next(
+            piece for _, part, piece in self._space.split(genes) if part is self._part
+        )
         rows = chosen_settings(self._space, genes)
         widths, depths, all_stages = (
             np.array([row.get(name, self._sizes[name]) for row in rows]) for name in SIZES
@@ -39,7 +41,7 @@ class ParameterFacts:
         counts = np.zeros(len(genes))
         for width, stages in set(zip(widths.tolist(), all_stages.tolist(), strict=True)):
             alike = (widths == width) & (all_stages == stages)
-            inside = self._in_cells(own[alike], width, stages, depths[alike])
+            inside = self._in_cells(part_genes[alike], width, stages, depths[alike])
             counts[alike] = self._outside_of_cells(width, stages) + inside
         return {"params": counts}
 

@@ -47,7 +47,7 @@ class Race(Optimizer):
 
     def _plan(self, evaluations: int) -> Iterator[tuple[Optimizer, int]]:
         """Yields each round's optimizer and budget, when the round before has ended."""
-        first, second = (round(own * evaluations) for own in (_ANNEALING_SHARE, _GENETIC_SHARE))
+        first, second = (round(share * evaluations) for share in (_ANNEALING_SHARE, _GENETIC_SHARE))
         if first < _LEAST_SWEEPS * len(self.space.sizes):
             yield GeneticAlgorithm(self.space, evaluations), evaluations
             return

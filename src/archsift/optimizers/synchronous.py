@@ -31,11 +31,8 @@ _RECOVERY = 0.25
 class SynchronousAnnealing(Optimizer):
     """The first row of a batch is the chain's state, and each other row changes one gene of it.
 
-    Args:
-        space: What to search.
-        evaluations: The budget over which it cools.
-        start: The first state, of shape (genes,). By default a random one.
-        heat: The first temperature, as a share of a small rise.
+    It cools over `evaluations`, from a temperature of `heat` times a small rise. The first state is
+    `start`, of shape (genes,), or else a random one.
     """
 
     def __init__(

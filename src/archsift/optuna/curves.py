@@ -54,7 +54,7 @@ def curves_of(trials: Sequence[FrozenTrial], scale: StepScale, sign: int) -> Cur
     rungs = rungs_for(scale.full)
     losses = sign * np.array([_values(trial, scale, rungs) for trial in trials])
     # Optuna does not record when a value came. With one worker, it came before the next trial.
-    seen_at = [row + 1 if own.state.is_finished() else np.inf for row, own in enumerate(trials)]
+    seen_at = [row + 1 if trial.state.is_finished() else np.inf for row, trial in enumerate(trials)]
     return Curves(rungs, losses, np.outer(seen_at, np.ones(len(rungs))))
 
 

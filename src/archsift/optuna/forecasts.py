@@ -15,13 +15,8 @@ from archsift.study.scheduling.stopping import Outlook
 class Forecasts:
     """An `Outlook` that speaks of Optuna's trials.
 
-    Args:
-        study: It has one objective.
-        space: The space of `genes`.
-        genes: One row for each of `trials`.
-        trials: Those to learn from.
-        scale: How their steps are read.
-        config_of: Places any further trial in `space`. Its answer is empty if it cannot.
+    The study has one objective. `genes` has a row for each of the `trials` to learn from, and
+    `config_of` places any further trial in `space`, or answers with an empty config.
     """
 
     def __init__(
@@ -54,9 +49,9 @@ class Forecasts:
         if not (config := self._config_of(trial)):
             return True
         genes = self._space.parse([config])
-        own = history_of(self._space, genes, [trial], self._directions, self._constraints)
+        history = history_of(self._space, genes, [trial], self._directions, self._constraints)
         (losses,) = curves_of([trial], self._scale, self._sign).losses
-        return self._outlook.goes_on(own, losses, self._rows.get(trial.number))
+        return self._outlook.goes_on(history, losses, self._rows.get(trial.number))
 
 
 def _progress(trials: Sequence[FrozenTrial]) -> set[tuple[object, ...]]:

@@ -73,7 +73,7 @@ def _losses(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection])
 def _excesses(trials: Sequence[FrozenTrial], names: Sequence[str]) -> Array:
     """(trials, constraints). NaN is unknown."""
     constraints = [constraints_of(trial) for trial in trials]
-    excesses = np.array([[own.get(name) for name in names] for own in constraints], float)
+    excesses = np.array([[of_trial.get(name) for name in names] for of_trial in constraints], float)
     return excesses.reshape(len(trials), len(names))
 
 

@@ -23,7 +23,9 @@ class Parameters:
     ) -> None:
         self._distributions = dict(distributions)
         self._names = {name: f"p{place}" for place, name in enumerate(distributions)}
-        self._options = {name: _options(own) for name, own in distributions.items()}
+        self._options = {
+            name: _options(distribution) for name, distribution in distributions.items()
+        }
         self.choices = {
             self._names[name]: self._choice(name) | self._condition(name, complete)
             for name in distributions
@@ -31,7 +33,7 @@ class Parameters:
 
     def config(self, params: Params) -> Config:
         """A value that is missing, or outside the present range, becomes the nearest there is."""
-        return {own: self._value(name, params) for name, own in self._names.items()}
+        return {choice: self._value(name, params) for name, choice in self._names.items()}
 
     def params(self, config: Config) -> dict[str, Any]:
         """The inverse of `config`, without the parameters that are inactive."""
@@ -45,9 +47,14 @@ class Parameters:
         return found
 
     def _choice(self, name: str) -> dict[str, Any]:
-        own = self._distributions[name]
-        if isinstance(own, Numeric):
-            return {"low": own.low, "high": own.high, "log": own.log, "step": own.step}
+        distribution = self._distributions[name]
+        if isinstance(distribution, Numeric):
+            return {
+                "low": distribution.low,
+                "high": distribution.high,
+                "log": distribution.log,
+                "step": distribution.step,
+            }
         return {"values": self._options[name]}
 
     def _value(self, name: str, params: Params) -> Any:
@@ -75,12 +82,12 @@ class Parameters:
 
     def _few_values(self, name: str) -> Sequence[Any]:
         """The values of a parameter that may be a condition, and otherwise none."""
-        own = self._distributions[name]
+        distribution = self._distributions[name]
         if (
-            isinstance(own, IntDistribution)
-            and (own.high - own.low) / own.step < _MOST_PARENT_VALUES
+            isinstance(distribution, IntDistribution)
+            and (distribution.high - distribution.low) / distribution.step < _MOST_PARENT_VALUES
         ):
-            return range(own.low, own.high + 1, own.step)
+            return range(distribution.low, distribution.high + 1, distribution.step)
         return self._options[name]
 
 

@@ -87,7 +87,9 @@ class Pruner(PrunerWithSteps):
         is_pruned = forecasts is not None and not forecasts.goes_on(trial)
         finished = {_key(study, other) for other in trials if other.state.is_finished()}
         with _LOCK:
-            running = {key: own for key, own in self._verdicts.items() if key not in finished}
+            running = {
+                key: verdict for key, verdict in self._verdicts.items() if key not in finished
+            }
             self._verdicts = running | {_key(study, trial): _Verdict(rungs_passed, is_pruned)}
         return is_pruned
 

@@ -23,9 +23,9 @@ def dependent_names(trials: Iterable[FrozenTrial]) -> set[str]:
     """The parameters whose range the script computes anew in each trial."""
     ranges = collections.defaultdict(list)
     for trial in trials:
-        for name, own in trial.distributions.items():
-            if isinstance(own, Numeric):
-                ranges[name].append((own.low, own.high, own.step))
+        for name, distribution in trial.distributions.items():
+            if isinstance(distribution, Numeric):
+                ranges[name].append((distribution.low, distribution.high, distribution.step))
     return {name for name, seen in ranges.items() if _changes_often(seen)}
 
 
@@ -48,7 +48,7 @@ def value_at(position: float, distribution: Numeric, tried: Set[float]) -> float
     wanted, last = round((value - low) / step), round((high - low) / step)
     taken = {round((other - low) / step) for other in tried}
     nearby = range(max(wanted - len(taken), 0), min(wanted + len(taken), last) + 1)
-    steps = min(nearby, key=lambda own: (own in taken, abs(own - wanted)))
+    steps = min(nearby, key=lambda place: (place in taken, abs(place - wanted)))
     return min(low + steps * step, high)
 
 
@@ -73,14 +73,14 @@ def certain_repeat(
     alike = [trial for trial in trials if _agrees(trial, params, apart_from=positions.keys())]
     for trial in alike:
         ranges = {
-            name: own
-            for name, own in trial.distributions.items()
-            if name in positions and isinstance(own, Numeric)
+            name: distribution
+            for name, distribution in trial.distributions.items()
+            if name in positions and isinstance(distribution, Numeric)
         }
         if ranges and all(
-            value_at(positions[name], own, tried_with(trial.params, name, alike))
+            value_at(positions[name], distribution, tried_with(trial.params, name, alike))
             == trial.params[name]
-            for name, own in ranges.items()
+            for name, distribution in ranges.items()
         ):
             return trial
     return None

@@ -123,9 +123,9 @@ class Sampler(optuna.samplers.BaseSampler):
         trials = all_trials(study)
         dependent = dependent_names(trials)
         return {
-            name: own
-            for name, own in self._last_distributions(trials).items()
-            if _is_searchable(own) and name not in dependent
+            name: distribution
+            for name, distribution in self._last_distributions(trials).items()
+            if _is_searchable(distribution) and name not in dependent
         }
 
     def sample_relative(
@@ -147,7 +147,9 @@ class Sampler(optuna.samplers.BaseSampler):
                 value = self._structure.value(proposal.arch, param_name, place)
                 return _offered(value, param_name, param_distribution)
         if param_name in proposal.positions and isinstance(param_distribution, Numeric):
-            alike = (own for own in all_trials(study) if self._arch(study, own) == proposal.arch)
+            alike = (
+                other for other in all_trials(study) if self._arch(study, other) == proposal.arch
+            )
             tried = tried_with(proposal.params | trial.params, param_name, alike)
             return value_at(proposal.positions[param_name], param_distribution, tried)
         return self._random.sample_independent(study, trial, param_name, param_distribution)
@@ -166,8 +168,10 @@ class Sampler(optuna.samplers.BaseSampler):
 
     def _last_distributions(self, trials: Sequence[FrozenTrial]) -> dict[str, BaseDistribution]:
         """Of the parameters that are no part of the user's space, in the order first seen."""
-        seen = {name: own for trial in trials for name, own in trial.distributions.items()}
-        return {name: own for name, own in seen.items() if not self._covers(name, own)}
+        seen: dict[str, BaseDistribution] = {}
+        for trial in trials:
+            seen |= trial.distributions
+        return {name: last for name, last in seen.items() if not self._covers(name, last)}
 
     def _covers(self, name: str, distribution: BaseDistribution) -> bool:
         return self._structure is not None and self._structure.covers(name, distribution)
@@ -207,7 +211,7 @@ class Sampler(optuna.samplers.BaseSampler):
             except SpaceExhausted:
                 chosen = search.space.sample(1, rng)  # Optuna needs an answer, so now it repeats
             proposal = self._read(search.space.configs(chosen)[0], trial, parameters, dependent)
-            alike = (own for own in tried if self._arch(study, own) == proposal.arch)
+            alike = (other for other in tried if self._arch(study, other) == proposal.arch)
             twin = certain_repeat(proposal.params, proposal.positions, alike)
             if twin is None:
                 break
@@ -237,7 +241,7 @@ class Sampler(optuna.samplers.BaseSampler):
         dependent: set[str],
     ) -> _Layout:
         complete = [other for other in others if other.state == TrialState.COMPLETE]
-        parameters = Parameters(distributions, [_searched(own, dependent) for own in complete])
+        parameters = Parameters(distributions, [_searched(other, dependent) for other in complete])
         return _Layout(
             self._search_over(parameters.choices),
             parameters,
@@ -248,7 +252,7 @@ class Sampler(optuna.samplers.BaseSampler):
         self, study: optuna.Study, layout: _Layout, genes: Genes, tried: Sequence[FrozenTrial]
     ) -> History:
         space = layout.search.space
-        if len(study.directions) > 1 or not any(own.intermediate_values for own in tried):
+        if len(study.directions) > 1 or not any(trial.intermediate_values for trial in tried):
             return history_of(space, genes, tried, study.directions)
         steps = study.pruner.steps if isinstance(study.pruner, PrunerWithSteps) else None
         scale = scale_of(tried, steps)
@@ -273,7 +277,7 @@ class Sampler(optuna.samplers.BaseSampler):
                 distributions = _NO_PARAMETERS
             layout = self._layout(study, others, distributions, dependent)
             genes, tried = layout.place(others)
-            if not any(own.intermediate_values for own in tried):
+            if not any(other.intermediate_values for other in tried):
                 self._forecasts = None
             else:
                 space = layout.search.space
@@ -367,8 +371,8 @@ def _searched(trial: FrozenTrial, dependent: set[str]) -> dict[str, Any]:
     """A trial's parameters as the search sees them, with positions for the dependent ones."""
     params = dict(trial.params)
     for name in dependent & params.keys():
-        if isinstance(own := trial.distributions[name], Numeric):
-            params[name] = position_of(params[name], own)
+        if isinstance(distribution := trial.distributions[name], Numeric):
+            params[name] = position_of(params[name], distribution)
     return params
 
 

@@ -70,10 +70,15 @@ class Structure:
         return None
 
     def _spelling(self, trial: FrozenTrial) -> Config | None:
-        own = {k: v for k, v in trial.params.items() if self.covers(k, trial.distributions[k])}
-        if not own or self._cell is None:
-            return own or None
-        return self._cell.config_of(list(own.values())) if len(own) in self._cell.slots else None
+        covered = {
+            name: value
+            for name, value in trial.params.items()
+            if self.covers(name, trial.distributions[name])
+        }
+        if not covered or self._cell is None:
+            return covered or None
+        ops = list(covered.values())
+        return self._cell.config_of(ops) if len(ops) in self._cell.slots else None
 
 
 def given_arch(trial: FrozenTrial) -> Arch | None:

@@ -103,14 +103,16 @@ def _lacking_columns(sheet: Sheet, space: Space) -> list[str]:
 
 
 def _is_optional(field: Field) -> bool:
-    nodes = [own.choice or own.repeat for own in (*field.repeats, field)]
+    nodes = [level.choice or level.repeat for level in (*field.repeats, field)]
     return any(node and (node.when or node.default is not UNSET) for node in nodes)
 
 
 def _configs(sheet: Sheet, space: Space) -> list[Config]:
     """A repeat is read from its choices' lists, or else from its own column of JSON."""
     configs: list[Config] = [{} for _ in sheet.rows]
-    fields = {name: own for name, own in fields_of(space).items() if sheet.find(name) is not None}
+    fields = {
+        name: field for name, field in fields_of(space).items() if sheet.find(name) is not None
+    }
     for name, field in fields.items():
         if field.repeat and field.repeats:
             continue
@@ -171,7 +173,7 @@ def _place(into: Any, key: Key, value: Any) -> Any:
         return blocks
     if len(blocks) != len(value):
         return "lists of different lengths"
-    return [_place(block, key[1:], own) for block, own in zip(blocks, value, strict=True)]
+    return [_place(block, key[1:], item) for block, item in zip(blocks, value, strict=True)]
 
 
 def _values(sheet: Sheet, name: str, dimension: Dimension) -> list[Any]:

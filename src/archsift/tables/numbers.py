@@ -25,10 +25,7 @@ class AmbiguousNumber(InputError):
 def read_numbers(sheet: Sheet, name: str, wanted: Sequence[bool] | None = None) -> Array:
     """A column as floats, with NaN where a value is missing. `93.1%` is 93.1.
 
-    Args:
-        sheet: The file.
-        name: The column.
-        wanted: Whether to read each row. The others are NaN, whatever they hold.
+    Rows that are not `wanted` are NaN, whatever they hold.
     """
     cells = sheet.stored(name)
     if isinstance(cells, np.ndarray):
