@@ -96,3 +96,11 @@ def test_a_trials_own_network_and_weights_are_exported(cli):
     assert len(cli(f"export run --trial {other.number}").rows) == 4
     assert (exported()["arch"], exported()["network"]["trained"]) == (other.arch, True)
     assert contents()["weights.safetensors"] == (other.dir / "weights.safetensors").read_bytes()
+
+
+def test_an_exported_model_that_was_edited_is_not_overwritten(cli):
+    archsift.Study(archsift.ChainSpace(["conv3x3", "skip"], 1), path="run").add("conv3x3", 1)
+    assert cli("export run").code == cli("export run").code == 0
+    Path("run/export/model.py").write_text("edited")
+    assert "was edited since" in cli("export run").err
+    assert Path("run/export/model.py").read_text() == "edited"

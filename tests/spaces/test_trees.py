@@ -345,6 +345,6 @@ def test_nothing_outside_the_package_asks_which_class_a_space_is():
         r"|\b(getattr|hasattr|type)\([\w.]*(space|part)\b"
     )
     source = Path(archsift.__file__).parent
-    files = [file for file in source.rglob("*.py") if file.parent != source / "spaces"]
+    files = [file for file in source.rglob("*.py") if not file.is_relative_to(source / "spaces")]
     assert len(files) > 100
     assert [file.name for file in files if check.search(file.read_text("utf-8"))] == []

@@ -1,6 +1,7 @@
 """`archsift export`."""
 
 import contextlib
+import hashlib
 import json
 import logging
 from functools import partial
@@ -57,13 +58,14 @@ def export(
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as aside:
         _write(trial, study, Path(aside), given(**sizes))
         written = [name for name in (_ABOUT, *_NETWORK_FILES) if Path(aside, name).exists()]
-        for name in set(written) - set(_files_of(earlier)):
+        ours = _files_of(earlier, folder)
+        for name in set(written) - set(ours):
             if (folder / name).exists():
                 raise InputError(
-                    f"{folder / name} is not from an earlier export. "
+                    f"{folder / name} is not from an earlier export, or was edited since. "
                     "Move it, or choose another --out."
                 )
-        for name in _files_of(earlier):
+        for name in ours:
             (folder / name).unlink(missing_ok=True)
         for name in written:
             Path(aside, name).replace(folder / name)
@@ -112,11 +114,20 @@ def _earlier_export(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _files_of(export: dict[str, Any]) -> list[str]:
-    code, onnx, weights = _NETWORK_FILES
+def _files_of(export: dict[str, Any], folder: Path) -> list[str]:
+    """Those that an earlier export wrote, and that nobody has edited."""
     if not (network := export.get("network")):
         return [_ABOUT] if export else []
+    if "sha256" in export:
+        unedited = _digests(folder).items() & export["sha256"].items()
+        return [_ABOUT, *(name for name, _ in unedited)]
+    code, onnx, weights = _NETWORK_FILES
     return [_ABOUT, code, onnx, weights] if network.get("trained") else [_ABOUT, code, onnx]
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    files = (folder / name for name in _NETWORK_FILES)
+    return {f.name: hashlib.sha256(f.read_bytes()).hexdigest() for f in files if f.is_file()}
 
 
 def _write(
@@ -132,6 +143,7 @@ def _write(
 
             with progress("Exporting"):
                 about["network"] = export_network(trial, study.space, folder, **sizes)
+            about["sha256"] = _digests(folder)
             if not about["network"]["trained"]:
                 _log.info("The network is untrained: only the built-in trainer keeps weights.")
         except (InputError, MissingExtra) as error:

@@ -46,7 +46,7 @@ steps = option(
 resumable = option(
     "--resumable/--no-resumable",
     default=None,
-    help="A training can end at {until}, and go on from its checkpoint in {dir}.",
+    help="A training can end at {until}, and go on from its checkpoint in {checkpoint}.",
 )
 limits = option(
     "--limit", "limits", multiple=True, metavar="RULE", help='Such as "params<=5e6"; repeat it.'

@@ -24,6 +24,8 @@ _WITH_COMMENTS = (*_SHELL_SUFFIXES, ".r", ".jl", ".pl", ".rb", ".yaml", ".yml", 
 _INSTALLED = {"site-packages", "dist-packages"}
 _SHELL_WORD = re.compile(r"""[^\s"'`;&|()<>=]+""")
 
+_Stamp = tuple[int, int, int] | None
+
 
 class _File(NamedTuple):
     path: Path
@@ -49,9 +51,22 @@ class FileFingerprints:
         self._workdir = workdir
         # An argument is a path, a `key=path`, or a whole command line as after `sh -c`.
         self._words = [*words, *_SHELL_WORD.findall(" ".join(words))]
+        self._latest: tuple[Path, dict[str, _Stamp], dict[str, Fingerprint]] | None = None
 
     def parts(self, study: Path) -> dict[str, Fingerprint]:
         """Each file as it is now, by a name that survives moving the project."""
+        # Following the imports takes milliseconds, and this is asked twice for every training.
+        if self._latest:
+            folder, stamps, parts = self._latest
+            if folder == study and all(_stamp(path) == stamp for path, stamp in stamps.items()):
+                return parts
+        stamps = {path: _stamp(path) for path in (f"{self._workdir / w}" for w in self._words)}
+        parts = self._follow(study, stamps)
+        self._latest = study, stamps, parts
+        return parts
+
+    def _follow(self, study: Path, stamps: dict[str, _Stamp]) -> dict[str, Fingerprint]:
+        """`stamps` gets each file and its folder, as they were before they were read."""
         parts: dict[str, Fingerprint] = {}
         queue, seen = collections.deque(self._named_in(self._words)), set[Path]()
         looked_for: set[tuple[Path, Import]] = set()
@@ -60,6 +75,8 @@ class FileFingerprints:
             if file.path in seen or file.path.is_relative_to(study):
                 continue
             seen.add(file.path)
+            for path in map(str, (file.path, file.path.parent)):
+                stamps.setdefault(path, _stamp(path))
             name = os.path.relpath(file.path, file.base)
             if file.path.is_dir():
                 if not any(folder.is_relative_to(file.path) for folder in (study, self._workdir)):
@@ -135,6 +152,15 @@ def is_installed(path: Path) -> bool:
     """Whether a file belongs to a library or an environment, and not to the user's project."""
     is_program = path.parent.name == "bin" and (path.parent.parent / "lib").is_dir()
     return is_program or bool(_INSTALLED & set(path.parts))
+
+
+def _stamp(path: str) -> _Stamp:
+    """It changes when the file does, or when the folder gains or loses one."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a `Path` would double the time)
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _listed(folder: Path) -> list[Path]:

@@ -14,7 +14,9 @@ from archsift.spaces import Config
 
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    time: float = msgspec.field(default_factory=time.time)
+    time: float = msgspec.field(
+        default_factory=lambda: time.time()
+    )  # a benchmark replaces the clock
 
 
 class Configured(_Event, frozen=True):
