@@ -10,6 +10,8 @@ import archsift
 from archsift import ChainSpace, ChoiceSpace, EdgeCellSpace, NodeCellSpace, Options, Range
 from archsift.errors import ArchError
 from archsift.spaces import space_from_description
+from archsift.spaces.flat import columns_of
+from archsift.spaces.projection.nearest import project
 
 TWELVE = [f"op{index}" for index in range(12)]
 CONDITIONAL = ChoiceSpace(
@@ -121,6 +123,17 @@ def test_configs_and_the_description_are_plain_data(space, rng):
     assert json.loads(json.dumps(space.configs(genes))) == space.configs(genes)
     rebuilt = space_from_description(json.loads(json.dumps(space.describe())))
     assert rebuilt.format(genes) == space.format(genes)
+
+
+@pytest.mark.parametrize("is_prior", [True, False])
+def test_a_result_that_is_carried_into_its_own_space_stays_as_it_is(space, rng, is_prior):
+    genes = space.sample(100, rng)
+    configs = json.loads(json.dumps(space.configs(genes)))
+    projection = project(configs, space, [] if is_prior else [space])
+    assert (space.keys(projection.genes) == space.keys(genes)).all()
+    assert projection.inside.all()
+    assert not projection.square_gaps.any()
+    assert (projection.matched, projection.dropped) == (list(columns_of(space)), [])
 
 
 def test_a_listing_holds_each_architecture_once(space, rng):

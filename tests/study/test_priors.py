@@ -121,6 +121,18 @@ def test_a_prior_with_nothing_in_common_is_refused_with_the_difference(same, tmp
         Study(archsift.load_space("nasbench201"), prior=same)
 
 
+def test_the_difference_names_what_was_matched_and_dropped_across_groups():
+    layers = Repeat({"heads": [2, 4], "ffn": [8, 16]}, 2)
+    before = ChoiceSpace({"net": {"a": CHOICES["a"], "b": CHOICES["b"]}, "layers": layers})
+    after = ChoiceSpace({"a": Range(5.0, 6.0), "c": [1, 2], "layers": Repeat({"heads": [8]}, 2)})
+    with pytest.raises(InputError) as refusal:
+        Study(after, prior=earlier(lambda config: config["net"]["a"], before, 5))
+    assert (
+        "Only it has ['net.b', 'layers.ffn']. Only this study has ['c']. "
+        "It tried none of this study's values of ['a', 'layers', 'layers.heads']."
+    ) in str(refusal.value)
+
+
 def test_bad_priors_are_refused(same, tmp_path):
     earlier(path=tmp_path / "own", budget=3, strategy="guided")
     cases = {

@@ -5,11 +5,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from archsift.errors import InputError
+from archsift.errors import InputError, quoted
 from archsift.search.base import Prior
 from archsift.spaces import Array, Config, Space, space_from_description
 from archsift.spaces.constraints.constraint import Constraint
-from archsift.spaces.projection.overlap import difference, overlap
+from archsift.spaces.flat import columns_of
+from archsift.spaces.projection.nearest import Projection, project
 
 # A result whose config had to be moved by a tenth of a range counts as twice as noisy.
 _NOISE_OF_A_GAP = 100
@@ -52,13 +53,14 @@ def in_space(
     Raises:
         InputError: If the two spaces have nothing in common.
     """
-    rows, configs, square_gaps = overlap(space, stored["configs"])
+    projection = project(stored["configs"], space)
+    rows = np.flatnonzero(projection.shares_a_value)
     if len(rows) < 2:
         other = space_from_description(stored["space"])
         raise InputError(
             f"The prior {stored['name']} has nothing in common with this space. "
-            f"{difference(space, other)} Choices are matched by name. Rename them, or give the "
-            'priors again without it: --prior "" (prior=[]) gives none.'
+            f"{_difference(projection, space, other)} Choices are matched by name. Rename them, or "
+            'give the priors again without it: --prior "" (prior=[]) gives none.'
         )
 
     def metric(name: str) -> Array:
@@ -73,8 +75,21 @@ def in_space(
     others = [-sign * metric(name) for name, sign in other_signs.items()]
     excesses = [limit.excess(metric(limit.name)) for limit in limits]
     return Prior(
-        genes=cover.parse(configs),
+        genes=cover.parse(space.configs(projection.genes[rows])),
         objectives=np.column_stack([losses, *others]),
         excesses=np.reshape(excesses, (len(limits), len(rows))).T,
-        noisiness=noisiness + _NOISE_OF_A_GAP * square_gaps,
+        noisiness=noisiness + _NOISE_OF_A_GAP * projection.square_gaps[rows],
     )
+
+
+def _difference(projection: Projection, space: Space, other: Space) -> str:
+    """Why the results of `other` share no value with `space`."""
+    if not columns_of(space) or not columns_of(other):
+        return f"It searched {quoted(other.describe(), 300)}, not {quoted(space.describe(), 300)}."
+    matched = projection.matched
+    groups = {
+        "Only it has": projection.dropped,
+        "Only this study has": [name for name in columns_of(space) if name not in matched],
+        "It tried none of this study's values of": matched,
+    }
+    return " ".join(f"{lead} {quoted(names, 300)}." for lead, names in groups.items() if names)

@@ -40,7 +40,8 @@ class Group:
         self, children: dict[str, Node], source: Space | None = None, has_parts: bool = False
     ) -> None:
         self.children, self.source, self.has_parts = children, source, has_parts
-        self.width: int = sum(map(width_of, children.values()))
+        self.widths: list[int] = [width_of(child) for child in children.values()]
+        self.width: int = sum(self.widths)
         self.depth: int = _checked_depth(1 + max(map(_depth_of, children.values())))
         if self.width > MAX_GENES:
             raise InputError(f"a space may have {MAX_GENES:,} genes at most. Make it smaller.")

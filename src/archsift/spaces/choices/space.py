@@ -3,13 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.base import Carried, Config, Configs, Features, Space
+from archsift.spaces.base import Config, Configs, Features, Space
 from archsift.spaces.choices import mutation
 from archsift.spaces.choices.conditions import UnknownName
 from archsift.spaces.choices.features import tree_features
@@ -19,7 +19,6 @@ from archsift.spaces.choices.schema import Branching, Group, describe_node, read
 from archsift.spaces.choices.tree import Tree
 from archsift.spaces.choices.writing import Writer
 from archsift.spaces.facts.sources import FactSource
-from archsift.spaces.projection.tree_changes import Cover
 from archsift.spaces.variables import LazyVariables, Variable
 
 
@@ -49,10 +48,10 @@ class ChoiceSpace(Branching):
         self._adopt(Tree(root))
         # A condition on another part is checked by the space that has both, or else at first use.
         with contextlib.suppress(UnknownName):
-            self._tree.check_conditions()
+            self.tree.check_conditions()
 
     def _adopt(self, tree: Tree) -> None:
-        self._tree, self.root, self.sizes = tree, tree.root, tree.sizes
+        self.tree, self.root, self.sizes = tree, tree.root, tree.sizes
         self.choices = tree.root.children
 
     def _describe(self) -> dict[str, Any]:
@@ -60,72 +59,72 @@ class ChoiceSpace(Branching):
 
     @property
     def fields(self) -> Mapping[str, Field]:
-        return self._tree.named
+        return self.tree.named
 
     def split(self, genes: Genes) -> Iterator[tuple[str, Space, Genes]]:
-        for field in self._tree.fields:
+        for field in self.tree.fields:
             if field.space and not field.repeats:
                 yield field.name, field.space, genes[:, field.spans].astype(field.space.dtype)
 
     def variables(self, genes: Genes) -> Mapping[str, Variable]:
-        presence = functools.cache(lambda: self._tree.presence(genes))
+        presence = functools.cache(lambda: self.tree.presence(genes))
 
         def compute(name: str) -> Variable:
             field = self.fields[name]
-            return self._tree.variable(field, genes, presence()[field])
+            return self.tree.variable(field, genes, presence()[field])
 
         return LazyVariables(self.fields, compute)
 
     def flat_rows(self, genes: Genes) -> list[dict[str, Any]]:
-        return Writer(self._tree, genes).rows()
+        return Writer(self.tree, genes).rows()
 
     def canonical(self, genes: Genes) -> Genes:
-        return self._tree.canonical(genes)
+        return self.tree.canonical(genes)
 
     def _is_valid(self, genes: Genes) -> Array:
-        return self._tree.is_valid(genes)
+        return self.tree.is_valid(genes)
 
     def decode(self, genes: Genes) -> list[Config]:
         return self.configs(genes)
 
     def _sample(self, n: int, rng: Generator) -> Genes:
         """Each choice and each length is drawn evenly, so each branch is as likely."""
-        return mutation.sample(self._tree, n, rng)
+        return mutation.sample(self.tree, n, rng)
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
-        return mutation.redraw(self._tree, values, columns, rng)
+        return mutation.redraw(self.tree, values, columns, rng)
 
     def _step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        if any(field.repeat for field in self._tree.fields):
-            return mutation.step(self._tree, genes, rng, columns)
+        if any(field.repeat for field in self.tree.fields):
+            return mutation.step(self.tree, genes, rng, columns)
         return super()._step(genes, rng, columns)
 
     @property
     def fine_genes(self) -> Array:
-        return np.array(list(self._tree.fine_ranges), int)
+        return np.array(list(self.tree.fine_ranges), int)
 
     def fine_levels(self, genes: Genes) -> Array:
-        levels = np.empty((len(genes), len(self._tree.fine_ranges)))
-        for place, (column, choice) in enumerate(self._tree.fine_ranges.items()):
+        levels = np.empty((len(genes), len(self.tree.fine_ranges)))
+        for place, (column, choice) in enumerate(self.tree.fine_ranges.items()):
             levels[:, place] = choice.levels(genes[:, column].copy())
         return levels
 
     def with_fine_levels(self, genes: Genes, levels: Array) -> Genes:
         moved = genes.copy()
-        for place, (column, choice) in enumerate(self._tree.fine_ranges.items()):
+        for place, (column, choice) in enumerate(self.tree.fine_ranges.items()):
             moved[:, column] = choice.genes_at(levels[:, place])
         return moved
 
     def _list_all(self, limit: int) -> Genes | None:
-        return self._tree.list_all(limit)
+        return self.tree.list_all(limit)
 
     def features(self, genes: Genes) -> Features:
-        return tree_features(self._tree, genes)
+        return tree_features(self.tree, genes)
 
     def _facts(self, genes: Genes) -> dict[str, Array]:
         """A part's facts are called `part.fact`."""
         facts = super()._facts(genes)
-        for part in self._tree.parts:
+        for part in self.tree.parts:
             assert part.space
             own = part.space.facts(genes[:, part.spans].astype(part.space.dtype))
             facts |= {f"{part.name}.{fact}": values for fact, values in own.items()}
@@ -133,27 +132,17 @@ class ChoiceSpace(Branching):
 
     @property
     def all_fact_sources(self) -> list[FactSource]:
-        parts = (part.space for part in self._tree.parts if part.space)
+        parts = (part.space for part in self.tree.parts if part.space)
         return [*self.fact_sources, *(own for part in parts for own in part.all_fact_sources)]
 
     def configs(self, genes: Genes) -> list[Config]:
-        return Writer(self._tree, genes).configs()
+        return Writer(self.tree, genes).configs()
 
     def format(self, genes: Genes) -> list[str]:
-        return Writer(self._tree, genes).texts()
+        return Writer(self.tree, genes).texts()
 
     def _parse(self, texts: Sequence[str]) -> Genes:
-        return Reader(self._tree).read(texts)
+        return Reader(self.tree).read(texts)
 
     def _parse_configs(self, configs: Configs) -> Genes:
-        return Reader(self._tree).read(configs)
-
-    def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
-        tree = Cover(self._tree, configs, [before.root for before in earlier])
-        cover = object.__new__(type(self))
-        cover._adopt(tree)
-        nearest, inside = tree.narrowed(cover._parse_configs(configs))
-        return Carried(self if inside.all() else cover, nearest, inside)
-
-    def _translate(self, source: Self, genes: Genes) -> Genes:
-        return self._tree.widened(genes) if isinstance(self._tree, Cover) else genes
+        return Reader(self.tree).read(configs)

@@ -1,6 +1,7 @@
 """Carrying a study's results over to its changed space."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,10 +11,13 @@ from numpy.random import Generator
 
 from archsift.errors import ArchError, InputError
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.base import Config, Configs, Features, Space, carry_from
+from archsift.spaces.base import Config, Configs, Features, Space
+from archsift.spaces.choices.space import ChoiceSpace
 from archsift.spaces.facts.sources import FactSource
 from archsift.spaces.loading import space_from_description
 from archsift.spaces.parsing import read_rows
+from archsift.spaces.projection.cover import ChoiceCover, in_cover
+from archsift.spaces.projection.nearest import carry, project
 from archsift.spaces.variables import LazyVariables, Variable
 
 _Row = TypeVar("_Row")
@@ -32,21 +36,15 @@ class Revision:
 def carry_over(space: Space, earlier: Sequence[Mapping[str, Any]], configs: Configs) -> Revision:
     """Give genes to all that a study has tried, in its present space or outside it.
 
-    Args:
-        space: The study's present space.
-        earlier: The descriptions of its former spaces, oldest first, without those that were
-            replaced before the first trial.
-        configs: What it tried in any of them, as `Space.configs` gave it.
-
-    Raises:
-        InputError: The configs would lose their meaning in `space`.
+    `earlier` has the descriptions of its former spaces, oldest first, without those that were
+    replaced before the first trial. Raises `InputError` where the configs would lose their meaning.
     """
     if not earlier or not configs:
         with contextlib.suppress(ArchError):
             return Revision(space, space.parse(configs), np.ones(len(configs), bool))
     former = [space_from_description(description) for description in earlier]
     try:
-        cover, nearest, inside = carry_from(space, configs, former)
+        cover, nearest, inside, outside = _carried(configs, space, former)
     except InputError as error:
         raise InputError(
             f"The space has changed in a way that loses this study's results: {error} "
@@ -55,12 +53,27 @@ def carry_over(space: Space, earlier: Sequence[Mapping[str, Any]], configs: Conf
     if inside.all():
         return Revision(space, nearest, inside)
 
-    outside = cover.parse([configs[row] for row in np.flatnonzero(~inside).tolist()])
     _, first, numbers = np.unique(cover.keys(outside), return_index=True, return_inverse=True)
     revised = RevisedSpace(space, cover, outside[first], nearest[~inside][first])
     genes = revised.from_present(nearest)
     genes[~inside] = revised.outside[numbers]
     return Revision(revised, genes, inside)
+
+
+def _carried(
+    configs: Configs, space: Space, earlier: Sequence[Space]
+) -> tuple[Space, Genes, Array, Genes]:
+    """The fields of `Carried`, and the configs that are outside as genes of the cover."""
+    if not isinstance(space, ChoiceSpace):
+        cover, nearest, inside = carry(configs, space, earlier)
+        return cover, nearest, inside, cover._read(list(itertools.compress(configs, ~inside)))
+    # The cover comes first, since it refuses a choice that has become another kind of node.
+    cover = ChoiceCover(space, configs, earlier)
+    projection = project(configs, space, earlier)
+    nearest, inside = projection.genes, projection.inside
+    outside = cover._read(list(itertools.compress(configs, ~inside)))
+    nearest[~inside] = cover.tree.without_absent(nearest[~inside], outside)
+    return cover, space.canonical(nearest), inside, outside
 
 
 class RevisedSpace(Space):
@@ -71,11 +84,8 @@ class RevisedSpace(Space):
     which takes its place as a parent. So the search moves in the present space alone, however
     small that is. Features come from the cover, which has every architecture's true values.
 
-    Args:
-        present: The space to search.
-        cover: A space that holds `present` and the architectures outside it.
-        outside: The distinct architectures outside, as genes of `cover`.
-        stand_ins: For each of them, genes of `present`.
+    `outside` has the distinct architectures outside as genes of `cover`, and `stand_ins` has genes
+    of `present` for each of them.
     """
 
     dtype = np.int64
@@ -111,10 +121,10 @@ class RevisedSpace(Space):
         return [next(outside if tag else inside) for tag in tags.tolist()]
 
     def format(self, genes: Genes) -> list[str]:
-        return self.per_row(genes, lambda space, own: space.format(own))
+        return self.per_row(genes, lambda space, rows: space.format(rows))
 
     def configs(self, genes: Genes) -> list[Config]:
-        return self.per_row(genes, lambda space, own: space.configs(own))
+        return self.per_row(genes, lambda space, rows: space.configs(rows))
 
     def features(self, genes: Genes) -> Features:
         return self._cover.features(self._cover.canonical(self._covered(genes)))
@@ -126,7 +136,7 @@ class RevisedSpace(Space):
     def _facts(self, genes: Genes) -> dict[str, Array]:
         """NaN outside the space, for which the user's function was not written."""
         facts = self._present.facts(self._untagged(genes))
-        return {name: np.where(genes[:, -1] == 0, own, np.nan) for name, own in facts.items()}
+        return {name: np.where(genes[:, -1] == 0, column, np.nan) for name, column in facts.items()}
 
     def variables(self, genes: Genes) -> Mapping[str, Variable]:
         """With a row from outside, a repeat may have more places, and no value has a gene."""
@@ -145,14 +155,14 @@ class RevisedSpace(Space):
         return self.from_present(self._present.sample(n, rng))
 
     def redraw(self, values: Array, columns: Array, rng: Generator) -> Array:
-        redrawn, own = values.copy(), columns < len(self._present.sizes)
-        before = values[own].astype(self._present.dtype)
-        redrawn[own] = self._present.redraw(before, columns[own], rng)
+        redrawn, is_gene = values.copy(), columns < len(self._present.sizes)
+        before = values[is_gene].astype(self._present.dtype)
+        redrawn[is_gene] = self._present.redraw(before, columns[is_gene], rng)
         return redrawn
 
     def _step(self, genes: Genes, rng: Generator, columns: Array | None = None) -> Genes:
-        own = None if columns is None else columns % len(self._present.sizes)
-        return self.from_present(self._present.step(self._untagged(genes), rng, own))
+        columns = None if columns is None else columns % len(self._present.sizes)
+        return self.from_present(self._present.step(self._untagged(genes), rng, columns))
 
     @property
     def fine_genes(self) -> Array:
@@ -199,7 +209,7 @@ class RevisedSpace(Space):
         tags = genes[:, -1]
         covered = self._in_cover[np.maximum(tags - 1, 0)]
         if (inside := tags == 0).any():
-            covered[inside] = self._cover._translate(self._present, self._untagged(genes[inside]))
+            covered[inside] = in_cover(self._untagged(genes[inside]), self._present, self._cover)
         return covered
 
     def _untagged(self, genes: Genes) -> Genes:
