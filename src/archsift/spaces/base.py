@@ -93,10 +93,6 @@ class Space(Genome):
         """
         return Carried(self, self._parse_configs(configs), np.ones(len(configs), bool))
 
-    def _translate(self, source: Self, genes: Genes) -> Genes:
-        """The genes, in this space, of architectures of a space that it covers."""
-        return genes if source is self else self._parse_configs(source.configs(genes))
-
     def decode(self, genes: Genes) -> Any:
         """A batch as an objective of `minimize` takes it."""
         return self.format(genes)
@@ -416,14 +412,6 @@ def under_limits_on_choices(
     if space.all_fact_sources:
         check_constraints(constraints, space.without_rules)
     return space.under(constraints)
-
-
-def carry_from(space: Space, configs: Configs, earlier: Sequence[Space]) -> Carried:
-    """Take over configs from earlier spaces, which must be of the same kind as `space`."""
-    for before in earlier:
-        if before.kind != space.kind:
-            raise InputError(f"its kind was [{before.kind}] and is [{space.kind}].")
-    return space._carry(configs, [before.without_rules for before in earlier])
 
 
 def is_number(value: object) -> bool:
