@@ -11,8 +11,8 @@ from archsift.nets.operations import ZERO_NAMES, Operation
 from archsift.spaces import ChainSpace, Config, EdgeCellSpace, Genes, NodeCellSpace, Space
 from archsift.spaces.cells.nasbench import nasbench101
 from archsift.spaces.cells.node_text import MAX_NODES
-from archsift.spaces.cells.operations import CellOrChain, cells_and_chains
-from archsift.spaces.flat import fields_of, flatten
+from archsift.spaces.cells.operations import CellOrChain
+from archsift.spaces.flat import cells_and_chains, fields_of, flatten
 
 
 def build(

@@ -11,6 +11,7 @@ from archsift.nets.building import build, chosen_settings, network_part
 from archsift.nets.families import family_of
 from archsift.nets.operations import Operation
 from archsift.spaces import Array, Genes, Space
+from archsift.spaces.flat import cells_and_chains
 
 SIZES = ("width", "depth", "stages")
 
@@ -31,9 +32,7 @@ class ParameterFacts:
         self._by_shape: dict[tuple[int, int], int] = {}
 
     def __call__(self, genes: Genes) -> dict[str, Array]:
-        part_genes = next(
-            piece for _, part, piece in self._space.split(genes) if part is self._part
-        )
+        ((_, _, cells),) = cells_and_chains(self._space, genes)
         rows = chosen_settings(self._space, genes)
         widths, depths, all_stages = (
             np.array([row.get(name, self._sizes[name]) for row in rows]) for name in SIZES
@@ -41,7 +40,7 @@ class ParameterFacts:
         counts = np.zeros(len(genes))
         for width, stages in set(zip(widths.tolist(), all_stages.tolist(), strict=True)):
             alike = (widths == width) & (all_stages == stages)
-            inside = self._in_cells(part_genes[alike], width, stages, depths[alike])
+            inside = self._in_cells(cells[alike], width, stages, depths[alike])
             counts[alike] = self._outside_of_cells(width, stages) + inside
         return {"params": counts}
 

@@ -9,9 +9,8 @@ from optuna.trial import FrozenTrial
 
 from archsift.errors import InputError
 from archsift.spaces import Arch, Config, Space
-from archsift.spaces.cells.operations import as_cell_or_chain
 from archsift.spaces.choices.values import value_key
-from archsift.spaces.flat import fields_of
+from archsift.spaces.flat import as_cell_or_chain, fields_of
 
 ARCH = "arch"
 """The name of the user attribute, or enqueued parameter, that holds a trial's architecture."""

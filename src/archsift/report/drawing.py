@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from archsift.formatting import choice_text
 from archsift.spaces import Config, Space
-from archsift.spaces.cells.operations import Graph, cells_and_chains
+from archsift.spaces.cells.operations import Graph
 from archsift.spaces.choices.layout import Field
-from archsift.spaces.flat import fields_of, flatten
+from archsift.spaces.flat import cells_and_chains, fields_of, flatten
 
 # In pixels.
 _ROW_HEIGHT, _LINE_HEIGHT, _LETTER_WIDTH = 48, 16, 7.4

@@ -8,7 +8,7 @@ import numpy as np
 
 from archsift.spaces.arrays import Genes
 from archsift.spaces.base import Space
-from archsift.spaces.cells.operations import cells_and_chains
+from archsift.spaces.cells.operations import CellOrChain
 from archsift.spaces.choices.layout import Field
 from archsift.spaces.choices.space import ChoiceSpace
 from archsift.spaces.choices.value_text import write_value
@@ -32,6 +32,25 @@ def numeric_columns(space: Space) -> list[str]:
         for name, field in fields_of(space).items()
         if field.choice and field.choice.is_numeric and not field.repeats
     ]
+
+
+def as_cell_or_chain(space: Space) -> CellOrChain | None:
+    """The space as its user wrote it, if the whole of it is one cell or chain."""
+    declared = space.declared
+    return declared if isinstance(declared, CellOrChain) else None
+
+
+def cells_and_chains(space: Space, genes: Genes) -> Iterator[tuple[str, CellOrChain, Genes]]:
+    """The name, space and genes of each cell or chain that is not in a repeat.
+
+    One that is the whole space has no name.
+    """
+    if isinstance(space, CellOrChain):
+        yield "", space, genes
+    elif isinstance(space, ChoiceSpace):
+        for field in space.tree.fields:
+            if isinstance(part := field.node, CellOrChain) and not field.repeats:
+                yield field.name, part, genes[:, field.spans].astype(part.dtype)
 
 
 def has_network(space: Space) -> bool:

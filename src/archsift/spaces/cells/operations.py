@@ -2,11 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from archsift.errors import ArchError, InputError, quoted, suggest
-from archsift.spaces.arrays import Genes
 from archsift.spaces.base import Config, Space
 
 MAX_OPERATIONS = 128
@@ -46,19 +45,6 @@ class CellOrChain(Space):
         """A config as boxes and arrows."""
         labels = ["input", *self.used_ops(config), "output"]
         return Graph(labels, [(i, i + 1) for i in range(len(labels) - 1)], {})
-
-
-def as_cell_or_chain(space: Space) -> CellOrChain | None:
-    """The space as its user wrote it, if the whole of it is one cell or chain."""
-    declared = space.declared
-    return declared if isinstance(declared, CellOrChain) else None
-
-
-def cells_and_chains(space: Space, genes: Genes) -> Iterator[tuple[str, CellOrChain, Genes]]:
-    """The name, space and genes of each cell or chain that is not in a repeat."""
-    for name, part, part_genes in space.split(genes):
-        if isinstance(part, CellOrChain):
-            yield name, part, part_genes
 
 
 def check_operations(ops: Iterable[str], reserved: Iterable[str] = ()) -> tuple[str, ...]:

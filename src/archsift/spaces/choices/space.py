@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.base import Config, Configs, Features, Space
+from archsift.spaces.base import Config, Configs, Features
 from archsift.spaces.choices import mutation
 from archsift.spaces.choices.conditions import UnknownName
 from archsift.spaces.choices.features import tree_features
@@ -60,11 +60,6 @@ class ChoiceSpace(Branching):
     @property
     def fields(self) -> Mapping[str, Field]:
         return self.tree.named
-
-    def split(self, genes: Genes) -> Iterator[tuple[str, Space, Genes]]:
-        for field in self.tree.fields:
-            if field.space and not field.repeats:
-                yield field.name, field.space, genes[:, field.spans].astype(field.space.dtype)
 
     def variables(self, genes: Genes) -> Mapping[str, Variable]:
         presence = functools.cache(lambda: self.tree.presence(genes))
