@@ -3,7 +3,7 @@
 import copy
 import numbers
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar, final
 
 import numpy as np
@@ -58,8 +58,6 @@ class Space(Genome):
     Its genes are a row of integers, in which the search handles many architectures at once.
     """
 
-    built_in: str | None = None
-    """The name under which `load_space` gives it, if there is one."""
     rules: tuple[Constraint, ...] = ()
     """The constraints that are stored with the space. See `with_rules`."""
     sampler: "ConstraintSampler[Self] | None" = None
@@ -97,13 +95,6 @@ class Space(Genome):
         """A batch as an objective of `minimize` takes it."""
         return self.format(genes)
 
-    def split(self, genes: Genes) -> Iterator[tuple[str, "Space", Genes]]:
-        """The name, space and genes of each cell, chain or vector that is not in a repeat.
-
-        Such a space is its own, unnamed one.
-        """
-        yield "", self, genes
-
     # What differs where a space also holds results from outside it. See `revision`.
 
     @property
@@ -127,8 +118,8 @@ class Space(Genome):
             >>> archsift.ChainSpace(["conv", "pool"], length=3).describe()
             {'chain': {'ops': ['conv', 'pool'], 'length': 3}}
         """
-        kind = {"built_in": self.built_in} if self.built_in else self._describe()
-        return kind | ({"rules": [rule.text for rule in self.rules]} if self.rules else {})
+        rules = {"rules": [rule.text for rule in self.rules]} if self.rules else {}
+        return self._describe() | rules
 
     @property
     def kind(self) -> str:

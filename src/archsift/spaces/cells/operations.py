@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from archsift.errors import ArchError, InputError, quoted, suggest
 from archsift.spaces.base import Config, Space
@@ -32,6 +32,16 @@ class CellOrChain(Space):
     """The operation that changes nothing."""
     slots: range = range(0)
     """Where a list of operations is a whole architecture: how long that list may be."""
+    built_in: str | None = None
+    """The name under which `load_space` gives it, if there is one."""
+
+    def describe(self) -> dict[str, Any]:
+        """A built-in space goes by its name, which also brings its facts back."""
+        description = super().describe()
+        if not self.built_in:
+            return description
+        del description[self.kind]
+        return {"built_in": self.built_in} | description
 
     def used_ops(self, config: Config) -> list[str]:
         """The operations that a config has, in turn."""
