@@ -1,6 +1,6 @@
 """The record of a search, what follows from it, and the one loop."""
 
-from archsift.study.inheritance import Trust
+from archsift.study.priors import Trust
 from archsift.study.ranking import Certainty
 from archsift.study.study import Study
 

@@ -23,15 +23,17 @@ from archsift.spaces.constraints.constraint import (
     on_choices,
 )
 from archsift.spaces.flat import columns_of, flatten, numeric_columns
-from archsift.spaces.loading import has_own_facts
+from archsift.spaces.loading import has_own_facts, space_from_description
+from archsift.spaces.projection.nearest import difference, project
 from archsift.spaces.variables import with_fact_values
-from archsift.study.priors import in_space
-from archsift.study.settings import Settings
+from archsift.study.settings import Settings, StoredPrior
 from archsift.surrogates.model import DIRECTIONS
 from archsift.surrogates.screening import screened
 from archsift.tables.sheets import fold
 
 _log = logging.getLogger(__name__)
+# A prior's result whose config was moved by a tenth of a range counts as twice as noisy.
+_NOISE_OF_A_GAP = 100
 
 
 class Known(NamedTuple):
@@ -273,10 +275,36 @@ class Goal:
     @functools.cached_property
     def priors(self) -> tuple[Prior, ...]:
         """Raises `InputError` if one has nothing in common with the space."""
-        space, score = self.space.without_rules, (self._settings.metric, self.sign)
-        return tuple(
-            in_space(stored, space, self.cover, score, self._other_signs, self._at(Stage.TRAINING))
-            for stored in self._settings.priors
+        return tuple(map(self._prior, self._settings.priors))
+
+    def _prior(self, stored: StoredPrior) -> Prior:
+        """An earlier study's results in this space, and as this goal judges them."""
+        space = self.space.without_rules
+        projection = project(stored["configs"], space)
+        rows = np.flatnonzero(projection.shares_a_value)
+        if len(rows) < 2:
+            other = space_from_description(stored["space"])
+            raise InputError(
+                f"The prior {stored['name']} has nothing in common with this space. "
+                f"{difference(projection, space, other)} Choices are matched by name. Rename them, "
+                'or give the priors again without it: --prior "" (prior=[]) gives none.'
+            )
+
+        def metric(name: str) -> Array:
+            return np.array([metrics.get(name) for metrics in stored["metrics"]], float)[rows]
+
+        losses, noisiness = np.array(stored["losses"])[rows], np.array(stored["noisiness"])[rows]
+        # What it optimized stands in for our score, unless it also measured that very metric.
+        if (score := self._settings.metric) and score != stored["metric"]:
+            measured = np.where(noisiness == 1, -self.sign * metric(score), np.nan)
+            losses = measured if np.isfinite(measured).sum() > 1 else losses
+        others = [-sign * metric(name) for name, sign in self._other_signs.items()]
+        excesses = [limit.excess(metric(limit.name)) for limit in self._at(Stage.TRAINING)]
+        return Prior(
+            genes=self.cover.parse(space.configs(projection.genes[rows])),
+            objectives=np.column_stack([losses, *others]),
+            excesses=np.reshape(excesses, (len(excesses), len(rows))).T,
+            noisiness=noisiness + _NOISE_OF_A_GAP * projection.square_gaps[rows],
         )
 
 

@@ -1,95 +1,144 @@
-"""Earlier studies as a study stores them, and as its search takes them."""
+"""Earlier studies: copying their results, and saying how far the search trusts each.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+`Goal.priors` carries the copies into the present space.
+"""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from archsift.errors import InputError, quoted
-from archsift.search.base import Prior
-from archsift.spaces import Array, Config, Space, space_from_description
-from archsift.spaces.constraints.constraint import Constraint
-from archsift.spaces.flat import columns_of
-from archsift.spaces.projection.nearest import Projection, project
+from archsift.errors import InputError
+from archsift.search import transfer
+from archsift.search.beliefs import lowest_and_spread
+from archsift.study.handle import Handle
+from archsift.study.history import teachers
+from archsift.study.ranking import BLAMELESS
+from archsift.study.scheduling.forecasts import best_known_history
+from archsift.study.settings import StoredPrior
+from archsift.study.snapshot import Snapshot
+from archsift.study.storage.sqlite import FILE_NAME
+from archsift.surrogates import encoder_for
+from archsift.surrogates.model import kendall_tau
 
-# A result whose config had to be moved by a tenth of a range counts as twice as noisy.
-_NOISE_OF_A_GAP = 100
+MAX_PRIORS = 32
+# Of a longer study, the best half of so many are kept, and the rest spread over its other results.
+_MOST_STORED = 500
+# A failure stands for the worst result, but may have had nothing to do with the architecture.
+_NOISINESS_OF_A_FAILURE = 10.0
+# With fewer results, any ranking may agree with them by chance.
+_RESULTS_TO_JUDGE = 5
 
 
-class StoredPrior(TypedDict):
-    """All that is needed of an earlier study. The lists have one entry for each of its results."""
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    """How far the search relies on one earlier study.
+
+    Attributes:
+        name: The folder that the earlier study was read from.
+        results: How many of its results guide this search.
+        weight: How much its predictions count in the model of the score. Near 0 it is ignored, and
+            below 0 it is followed in reverse. Priors that agree share their weight. None until
+            this study has five results.
+        agreement: Kendall's tau between its predictions and this study's results: 1 is the same
+            ranking, 0 is chance and -1 the reverse. None until there are five results that differ.
+    """
 
     name: str
-    identity: float
-    """The time of its first trial, which stays the same when that study is moved or goes on."""
-    space: dict[str, Any]
-    metric: str | None
-    configs: list[Config]
-    losses: list[float]
-    """Lower is better, whatever its metric and direction were."""
-    noisiness: list[float]
-    """Above 1 for a forecast or a failure."""
-    metrics: list[dict[str, float]]
+    results: int
+    weight: float | None = None
+    agreement: float | None = None
 
-
-def in_space(
-    stored: StoredPrior,
-    space: Space,
-    cover: Space,
-    score: tuple[str | None, int],
-    other_signs: Mapping[str, int],
-    limits: Sequence[Constraint],
-) -> Prior:
-    """A prior in our terms.
-
-    Args:
-        stored: The earlier study.
-        space: Our space, without its rules.
-        cover: The space whose genes the search uses.
-        score: Our metric's name, with 1 if it is maximized and else -1.
-        other_signs: The same for our further objectives.
-        limits: Our limits on measured metrics.
-
-    Raises:
-        InputError: If the two spaces have nothing in common.
-    """
-    projection = project(stored["configs"], space)
-    rows = np.flatnonzero(projection.shares_a_value)
-    if len(rows) < 2:
-        other = space_from_description(stored["space"])
-        raise InputError(
-            f"The prior {stored['name']} has nothing in common with this space. "
-            f"{_difference(projection, space, other)} Choices are matched by name. Rename them, or "
-            'give the priors again without it: --prior "" (prior=[]) gives none.'
+    def __str__(self) -> str:
+        # The sentence goes into reports, which should not tell where the user's files lie.
+        folder = Path(self.name)
+        shown = folder.name if folder.is_absolute() else folder
+        prior = f"The prior {shown}, with {self.results} results,"
+        if self.weight is None or self.agreement is None:
+            return f"{prior} cannot be judged until this study has five results that differ."
+        return (
+            f"{prior} has a weight of {self.weight:.2f} (0 ignores it, and less reverses it). "
+            f"Its ranking agrees with this study's at a Kendall's tau of {self.agreement:.2f}."
         )
 
-    def metric(name: str) -> Array:
-        return np.array([metrics.get(name) for metrics in stored["metrics"]], float)[rows]
 
-    losses, noisiness = np.array(stored["losses"])[rows], np.array(stored["noisiness"])[rows]
-    # What it optimized stands in for our score, unless it also measured that very metric.
-    name, sign = score
-    if name and name != stored["metric"]:
-        measured = np.where(noisiness == 1, -sign * metric(name), np.nan)
-        losses = measured if np.isfinite(measured).sum() > 1 else losses
-    others = [-sign * metric(name) for name, sign in other_signs.items()]
-    excesses = [limit.excess(metric(limit.name)) for limit in limits]
-    return Prior(
-        genes=cover.parse(space.configs(projection.genes[rows])),
-        objectives=np.column_stack([losses, *others]),
-        excesses=np.reshape(excesses, (len(limits), len(rows))).T,
-        noisiness=noisiness + _NOISE_OF_A_GAP * projection.square_gaps[rows],
+def inherited(sources: Sequence[Path | Snapshot], folder: Path | None) -> list[StoredPrior]:
+    """The priors for the study in `folder`. One that it has already keeps its stored copy.
+
+    Each source is the folder of an earlier study, or the snapshot of one that has no folder.
+    """
+    if len(sources) > MAX_PRIORS:
+        raise InputError(f"A study takes up to {MAX_PRIORS} priors, not {len(sources)}.")
+    stored = _read(folder).settings.priors if folder and (folder / FILE_NAME).is_file() else []
+    priors: list[StoredPrior] = []
+    for place, source in enumerate(sources, 1):
+        if isinstance(source, Snapshot):
+            prior = _copy_of(source, f"number {place}", stored)
+        elif folder and source.resolve() == folder.resolve():
+            raise InputError(f"{source} cannot be its own prior. Give the new study a new folder.")
+        elif (source / FILE_NAME).is_file():
+            prior = _copy_of(_read(source), os.path.normpath(source), stored)
+        elif known := [copy for copy in stored if copy["name"] == os.path.normpath(source)]:
+            prior = known[0]
+        else:
+            raise InputError(f"The prior {source} holds no study. Give an earlier study's folder.")
+        # A study may be named twice. A copy that went on by itself is another prior.
+        if not any(other | {"name": ""} == prior | {"name": ""} for other in priors):
+            priors.append(prior)
+    return priors
+
+
+def trust_in(snapshot: Snapshot) -> list[Trust]:
+    """One for each prior, in the order in which they were given."""
+    pairs = zip(snapshot.settings.priors, snapshot.goal.priors, strict=True)
+    untested = [Trust(stored["name"], len(prior.genes)) for stored, prior in pairs]
+    if not untested or (history := best_known_history(snapshot)).complete.sum() < _RESULTS_TO_JUDGE:
+        return untested
+    weights, hints = transfer.trust(encoder_for(snapshot.goal.allowed), history)
+    known = history.complete
+    taus = [kendall_tau(hint[known], -history.losses[known]) for hint in hints.T]
+    return [
+        dataclasses.replace(trust, weight=weight, agreement=None if math.isnan(tau) else tau)
+        for trust, weight, tau in zip(untested, weights.tolist(), taus, strict=True)
+    ]
+
+
+def _read(folder: Path) -> Snapshot:
+    return Handle(folder.absolute(), None, (), {}).last
+
+
+def _copy_of(snapshot: Snapshot, name: str, stored: Sequence[StoredPrior]) -> StoredPrior:
+    """The stored copy of an earlier study, even under another name, or else a new one."""
+    begun = next(filter(None, (trial.started or trial.finished for trial in snapshot.trials)), 0)
+    copies = [copy for copy in stored if copy["identity"] == begun]
+    if not copies:
+        return _summary(snapshot, name, begun)
+    return next((copy for copy in copies if copy["name"] == name), copies[0])
+
+
+def _summary(snapshot: Snapshot, name: str, begun: float) -> StoredPrior:
+    trials, history = teachers(snapshot), best_known_history(snapshot)
+    if len(np.unique(history.losses[history.complete])) < 2:
+        raise InputError(
+            f"The prior {name} has no two results that differ, so there is nothing to learn from "
+            "it. Leave it out."
+        )
+    is_telling = np.array([t.state == "failed" and t.cause not in BLAMELESS for t in trials])
+    losses = np.where(is_telling, np.nanmax(history.losses), history.losses)
+    noisiness = np.where(
+        is_telling, _NOISINESS_OF_A_FAILURE, 1.0 if history.noisiness is None else history.noisiness
     )
-
-
-def _difference(projection: Projection, space: Space, other: Space) -> str:
-    """Why the results of `other` share no value with `space`."""
-    if not columns_of(space) or not columns_of(other):
-        return f"It searched {quoted(other.describe(), 300)}, not {quoted(space.describe(), 300)}."
-    matched = projection.matched
-    groups = {
-        "Only it has": projection.dropped,
-        "Only this study has": [name for name in columns_of(space) if name not in matched],
-        "It tried none of this study's values of": matched,
-    }
-    return " ".join(f"{lead} {quoted(names, 300)}." for lead, names in groups.items() if names)
+    rows = np.sort(lowest_and_spread(losses, _MOST_STORED)).tolist()
+    return StoredPrior(
+        name=name,
+        identity=begun,
+        space=snapshot.settings.space,
+        metric=snapshot.settings.metric,
+        configs=[snapshot.record.entries[trials[row].number].config for row in rows],
+        losses=losses[rows].tolist(),
+        noisiness=noisiness[rows].tolist(),
+        metrics=[{} if is_telling[row] else trials[row].metrics for row in rows],
+    )

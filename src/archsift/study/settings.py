@@ -3,13 +3,13 @@
 import dataclasses
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
 from archsift.errors import InputError, check_count, check_option, quoted
 from archsift.search import STRATEGIES
-from archsift.study.priors import StoredPrior
+from archsift.spaces import Config
 from archsift.surrogates.model import DIRECTIONS
 
 MAX_STEPS = 10_000
@@ -33,6 +33,22 @@ _NO_BEARING_ON_VERDICTS = {
     "uses",
 }
 _MAX_OBJECTIVES = 3
+
+
+class StoredPrior(TypedDict):
+    """All that is needed of an earlier study. The lists have one entry for each of its results."""
+
+    name: str
+    identity: float
+    """The time of its first trial, which stays the same when that study is moved or goes on."""
+    space: dict[str, Any]
+    metric: str | None
+    configs: list[Config]
+    losses: list[float]
+    """Lower is better, whatever its metric and direction were."""
+    noisiness: list[float]
+    """Above 1 for a forecast or a failure."""
+    metrics: list[dict[str, float]]
 
 
 @dataclasses.dataclass(frozen=True)

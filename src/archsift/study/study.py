@@ -16,7 +16,7 @@ from archsift.runners import Cause, Outcome, Runner, Trial
 from archsift.runners.local.adoption import evict
 from archsift.spaces import Config, Space
 from archsift.spaces.constraints.constraint import Predicate, split_limits
-from archsift.study import edits, inheritance, owners, ranking
+from archsift.study import edits, owners, priors, ranking
 from archsift.study.display import frame, summary
 from archsift.study.display.progress_bar import showing_progress
 from archsift.study.handle import Handle
@@ -100,7 +100,7 @@ class Study:
         if predicates or (limits is not None and not texts):
             settings["has_predicates"] = bool(predicates)
         if prior is not None:
-            settings["priors"] = inheritance.inherited(_sources(prior), self.path)
+            settings["priors"] = priors.inherited(_sources(prior), self.path)
         self._handle = Handle(self.path, space, predicates, settings)
         self._dispatcher, self._stopping = Dispatcher(self._handle), threading.Event()
 
@@ -164,9 +164,9 @@ class Study:
         return ranking.certainty(self._for_ranking())
 
     @property
-    def priors(self) -> list[inheritance.Trust]:
+    def priors(self) -> list[priors.Trust]:
         """The earlier studies that guide the search, each with how far it is trusted by now."""
-        return inheritance.trust_in(self.snapshot())
+        return priors.trust_in(self.snapshot())
 
     @property
     def nearest(self) -> Trial | None:

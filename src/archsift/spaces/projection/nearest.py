@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from archsift.errors import InputError
+from archsift.errors import InputError, quoted
 from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.base import Carried, Configs, Space, is_number
 from archsift.spaces.choices.layout import Key
 from archsift.spaces.choices.parameters import UNSET, Dimension
 from archsift.spaces.choices.schema import Group, Node, Repeat, width_of
 from archsift.spaces.choices.space import ChoiceSpace
+from archsift.spaces.flat import columns_of
 
 # A gap is a share of a choice's range. Another category, length or cell counts as this much.
 # A larger gap trusts such results less, and so learns less from them.
@@ -73,6 +74,19 @@ def project(configs: Configs, space: Space, earlier: Sequence[Space] = ()) -> Pr
         _configs=configs,
         _used=walk.used,
     )
+
+
+def difference(projection: Projection, space: Space, other: Space) -> str:
+    """What was matched and dropped in words, for results of `other` that share no value."""
+    if not columns_of(space) or not columns_of(other):
+        return f"It searched {quoted(other.describe(), 300)}, not {quoted(space.describe(), 300)}."
+    matched = projection.matched
+    groups = {
+        "Only it has": projection.dropped,
+        "Only this study has": [name for name in columns_of(space) if name not in matched],
+        "It tried none of this study's values of": matched,
+    }
+    return " ".join(f"{lead} {quoted(names, 300)}." for lead, names in groups.items() if names)
 
 
 def check_kind(space: Space, earlier: Sequence[Space]) -> None:
