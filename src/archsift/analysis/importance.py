@@ -16,7 +16,7 @@ from archsift.formatting import number
 from archsift.runners import Trial
 from archsift.search.beliefs import Beliefs
 from archsift.spaces import Array, Genes
-from archsift.spaces.choices.value_text import write_value
+from archsift.spaces.choices.values import write_value
 from archsift.spaces.flat import traits
 from archsift.study.history import teachers
 from archsift.study.scheduling.forecasts import best_known_history

@@ -9,9 +9,9 @@ from archsift.errors import InputError, check_count, quoted
 from archsift.nets.families import family_of
 from archsift.nets.operations import ZERO_NAMES, Operation
 from archsift.spaces import ChainSpace, Config, EdgeCellSpace, Genes, NodeCellSpace, Space
+from archsift.spaces.cells.base import CellOrChain
 from archsift.spaces.cells.nasbench import nasbench101
-from archsift.spaces.cells.node_text import MAX_NODES
-from archsift.spaces.cells.operations import CellOrChain
+from archsift.spaces.cells.node_codec import MAX_NODES
 from archsift.spaces.flat import cells_and_chains, fields_of, flatten
 
 

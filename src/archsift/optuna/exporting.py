@@ -16,8 +16,7 @@ from optuna.trial import TrialState
 from archsift.errors import InputError
 from archsift.runners import Trial
 from archsift.spaces import Range, Space
-from archsift.spaces.choices.value_text import write_value
-from archsift.spaces.choices.values import CONTAINERS
+from archsift.spaces.choices.values import CONTAINERS, write_value
 from archsift.spaces.flat import fields_of, flatten, traits
 from archsift.study import Study
 

@@ -29,7 +29,7 @@ from archsift.search import History
 from archsift.search.bayesian import GuidedSearch
 from archsift.spaces import ChoiceSpace, Config, Genes, ProductSpace, Space
 from archsift.spaces.base import check_space
-from archsift.spaces.choices.ranges import MAX_STEPS
+from archsift.spaces.choices.parameters import MAX_STEPS
 from archsift.spaces.choices.values import value_key
 
 _PARAMETERS = "_parameters"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from archsift.formatting import choice_text
 from archsift.spaces import Config, Space
-from archsift.spaces.cells.operations import Graph
+from archsift.spaces.cells.base import Graph
 from archsift.spaces.choices.layout import Field
 from archsift.spaces.flat import cells_and_chains, fields_of, flatten
 

@@ -6,11 +6,9 @@ from archsift.spaces.cells.chain import ChainSpace
 from archsift.spaces.cells.edge import EdgeCellSpace
 from archsift.spaces.cells.nasbench import nasbench101_hashes
 from archsift.spaces.cells.node import NodeCellSpace
-from archsift.spaces.choices.parameters import Options
-from archsift.spaces.choices.product import ProductSpace
-from archsift.spaces.choices.ranges import Range
+from archsift.spaces.choices.parameters import Options, Range
 from archsift.spaces.choices.schema import Repeat
-from archsift.spaces.choices.space import ChoiceSpace
+from archsift.spaces.choices.space import ChoiceSpace, ProductSpace
 from archsift.spaces.loading import load_space, space_from_description
 from archsift.spaces.vectors import BitSpace, RealSpace
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from archsift.spaces.arrays import Genes
 from archsift.spaces.base import Space
-from archsift.spaces.cells.operations import CellOrChain
+from archsift.spaces.cells.base import CellOrChain
 from archsift.spaces.choices.layout import Field
 from archsift.spaces.choices.space import ChoiceSpace
-from archsift.spaces.choices.value_text import write_value
+from archsift.spaces.choices.values import write_value
 
 
 def fields_of(space: Space) -> Mapping[str, Field]:
@@ -107,13 +107,16 @@ def _repeat_summaries(space: Space, genes: Genes) -> Iterator[tuple[str, list[An
         # For each architecture, the values in the blocks that it has.
         used = [row[on] for row, on in zip(variable.values, variable.present, strict=True)]
         if field.repeat:
-            yield f"{name} count", [int(own.sum()) for own in used]
+            yield f"{name} count", [int(blocks.sum()) for blocks in used]
         elif field.choice and field.choice.is_numeric:
-            yield f"{name} mean", [float(np.mean(own)) if len(own) else None for own in used]
+            yield (
+                f"{name} mean",
+                [float(np.mean(blocks)) if len(blocks) else None for blocks in used],
+            )
         elif field.choice:
-            counts = [collections.Counter(map(write_value, own)) for own in used]
+            counts = [collections.Counter(map(write_value, blocks)) for blocks in used]
             for value in sorted(set().union(*counts)):
                 yield f"{name} {value} count", [count[value] for count in counts]
         # A repeat of bare values has no field of its own under its name, to give its length.
         if len(field.repeats) == 1 and field.key[-1] is None:
-            yield f"{name} count", [len(own) for own in used]
+            yield f"{name} count", [len(blocks) for blocks in used]

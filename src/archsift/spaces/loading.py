@@ -19,9 +19,8 @@ from archsift.spaces.cells.chain import ChainSpace
 from archsift.spaces.cells.edge import EdgeCellSpace
 from archsift.spaces.cells.nasbench import nasbench101, nasbench201
 from archsift.spaces.cells.node import NodeCellSpace
-from archsift.spaces.choices.product import ProductSpace
 from archsift.spaces.choices.schema import MAX_DEPTH, read_group
-from archsift.spaces.choices.space import ChoiceSpace
+from archsift.spaces.choices.space import ChoiceSpace, ProductSpace
 from archsift.spaces.vectors import BitSpace, RealSpace
 
 MAX_FILE_BYTES = 2**20

@@ -14,10 +14,10 @@ import numpy as np
 from archsift.errors import ArchError, InputError, suggest
 from archsift.spaces import Config, Genes, Space
 from archsift.spaces.base import Arch, is_number
+from archsift.spaces.choices.codec import read_list
 from archsift.spaces.choices.layout import Field, Key
-from archsift.spaces.choices.list_text import read_list
 from archsift.spaces.choices.parameters import UNSET, Dimension, Options
-from archsift.spaces.choices.value_text import escape
+from archsift.spaces.choices.values import escape
 from archsift.spaces.flat import columns_of, fields_of
 from archsift.tables.numbers import read_numbers
 from archsift.tables.sheets import Sheet, fold

@@ -9,7 +9,7 @@ import numpy as np
 from archsift.errors import ArchError, InputError, check_count, quoted
 from archsift.spaces.arrays import Array, Genes, all_combinations, one_hot
 from archsift.spaces.base import Carried, Config, Configs, Features
-from archsift.spaces.cells.operations import (
+from archsift.spaces.cells.base import (
     CellOrChain,
     check_operations,
     operation_index,
@@ -122,7 +122,9 @@ class ChainSpace(CellOrChain):
             return kept + kept[-1:] * (self.min_length - len(kept))
 
         nearest = list(map(fitted, tried))
-        inside = np.array([near == list(own) for near, own in zip(nearest, tried, strict=True)])
+        inside = np.array(
+            [near == list(layers) for near, layers in zip(nearest, tried, strict=True)]
+        )
         cover = ChainSpace([*self.ops, *removed], bounds)
         return Carried(cover, self._from_layers(nearest), inside)
 

@@ -12,14 +12,14 @@ from archsift.errors import ArchError, InputError, check_count, check_option, qu
 from archsift.spaces.arrays import Array, Genes, one_hot
 from archsift.spaces.base import Carried, Config, Configs, Features, is_number
 from archsift.spaces.cells import graphs
-from archsift.spaces.cells.features import cell_features
-from archsift.spaces.cells.operations import (
+from archsift.spaces.cells.base import (
     CellOrChain,
     Graph,
     check_operations,
     operation_index,
     removed_operations,
 )
+from archsift.spaces.cells.features import cell_features
 from archsift.spaces.parsing import as_list, config_lists, read_each
 
 MAX_NODES = 16
@@ -212,7 +212,7 @@ class EdgeCellSpace(CellOrChain):
 
     def _edge_ops(self, configs: Configs) -> list[list[str]]:
         """Each config's operations, in the order of the genes."""
-        ends = list(zip(*(own.tolist() for own in graphs.edge_ends(self.nodes)), strict=True))
+        ends = list(zip(*(nodes.tolist() for nodes in graphs.edge_ends(self.nodes)), strict=True))
 
         def read(config: Mapping[str, Any]) -> list[str]:
             (edges,) = config_lists(config, "edges")

@@ -77,7 +77,7 @@ def canonical_order(graphs: Array, labels: Array, live: Array) -> Array:
         colours = _scramble(colours + _scramble(from_sources) + from_targets)
         order[:, waiting] = ranked = np.lexsort((colours, depth), axis=0)
         sorted_colours, sorted_live = (
-            np.take_along_axis(own, ranked, 0) for own in (colours, live)
+            np.take_along_axis(array, ranked, 0) for array in (colours, live)
         )
         ties = (sorted_colours[1:] == sorted_colours[:-1]) & sorted_live[1:]
         # Where a round has broken no tie, the first tied node gets a colour of its own.
@@ -86,7 +86,9 @@ def canonical_order(graphs: Array, labels: Array, live: Array) -> Array:
         colours[singled_out, stable] += np.uint64(1)
         tied = ties.any(0)
         waiting, ties_before = waiting[tied], ties.sum(0)[tied]
-        colours, weights, depth, live = (own[..., tied] for own in (colours, weights, depth, live))
+        colours, weights, depth, live = (
+            array[..., tied] for array in (colours, weights, depth, live)
+        )
     return order
 
 

@@ -11,14 +11,9 @@ from numpy.random import Generator
 from archsift.errors import ArchError, check_count, check_option
 from archsift.spaces.arrays import Array, Genes, all_combinations, one_hot
 from archsift.spaces.base import Carried, Config, Configs, Features
-from archsift.spaces.cells import graphs, node_config, node_text
+from archsift.spaces.cells import graphs, node_codec
+from archsift.spaces.cells.base import CellOrChain, Graph, check_operations, removed_operations
 from archsift.spaces.cells.features import cell_features
-from archsift.spaces.cells.operations import (
-    CellOrChain,
-    Graph,
-    check_operations,
-    removed_operations,
-)
 from archsift.spaces.parsing import read_each
 
 # The cells that are made canonical at once. Larger chunks save calls, and fall out of the cache.
@@ -60,7 +55,7 @@ class NodeCellSpace(CellOrChain):
         aliases: Mapping[str, str] | None = None,
     ) -> None:
         self.ops = check_operations(ops, reserved=("input", "output"))
-        self.max_nodes = check_count("max_nodes", max_nodes, 2, node_text.MAX_NODES)
+        self.max_nodes = check_count("max_nodes", max_nodes, 2, node_codec.MAX_NODES)
         self._edge_genes = self.max_nodes * (self.max_nodes - 1) // 2
         self.max_edges = check_count(
             "max_edges", self._edge_genes if max_edges is None else max_edges
@@ -157,19 +152,19 @@ class NodeCellSpace(CellOrChain):
         return Graph(config["ops"], edges, {node: node for node in range(len(config["ops"]))})
 
     def format(self, genes: Genes) -> list[str]:
-        return node_text.write(*self.unpack(self.canonical(genes)), self.ops)
+        return node_codec.write_texts(*self.unpack(self.canonical(genes)), self.ops)
 
     def _parse(self, texts: Sequence[str]) -> Genes:
-        batches = node_text.read(texts, self._indices, self.max_nodes)
+        batches = node_codec.read_texts(texts, self._indices, self.max_nodes)
         return self._from_graphs(batches, len(texts))
 
     def _parse_configs(self, configs: Configs) -> Genes:
-        cells = read_each(configs, node_config.read)
-        batches = node_config.batches(cells, self._indices, self.max_nodes)
+        cells = read_each(configs, node_codec.read_config)
+        batches = node_codec.batches(cells, self._indices, self.max_nodes)
         return self._from_graphs(batches, len(cells))
 
     def _carry(self, configs: Configs, earlier: Sequence[Self]) -> Carried:
-        cells = read_each(configs, node_config.read)
+        cells = read_each(configs, node_codec.read_config)
         removed = removed_operations((cell.ops for cell in cells), self._indices)
         nodes = np.array([len(cell.matrix) for cell in cells])
         edges = np.array([np.count_nonzero(cell.matrix) for cell in cells])
@@ -179,7 +174,7 @@ class NodeCellSpace(CellOrChain):
         nearest = np.empty((len(cells), len(self.sizes)), self.dtype)
         fitting = list(itertools.compress(cells, fits))
         indices = self._indices | dict.fromkeys(removed, 0)
-        batches = node_config.batches(fitting, indices, self.max_nodes)
+        batches = node_codec.batches(fitting, indices, self.max_nodes)
         nearest[fits] = self._from_graphs(batches, len(fitting))
         if inside.all():
             return Carried(self, nearest, inside)

@@ -8,7 +8,7 @@ from archsift.errors import InputError, located, quoted, suggest
 from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.choices.layout import Field
 from archsift.spaces.choices.parameters import Options
-from archsift.spaces.choices.value_text import write_value
+from archsift.spaces.choices.values import write_value
 from archsift.spaces.constraints.expression import Expression
 from archsift.spaces.variables import Variable
 
@@ -18,11 +18,9 @@ class UnknownName(InputError):
 
 
 class Condition:
-    """Where a field exists.
+    """Where a field that has a `when` exists.
 
-    Args:
-        field: The field that has the `when`.
-        names: The space's fields, by every name that they have from the root.
+    `names` has the space's fields, by every name that they have from the root.
 
     Attributes:
         parents: The fields that it looks at, by the names that it has for them.
@@ -38,7 +36,7 @@ class Condition:
         self.parents = {name: _look_up(name, field, names, place) for name in used}
         with located(place):
             listed = {} if isinstance(when, str) else when
-            self._allowed = {name: self._genes_of(name, own) for name, own in listed.items()}
+            self._allowed = {name: self._genes_of(name, listed[name]) for name in listed}
 
     def check(self, variable: Callable[[Field], Variable]) -> None:
         """Refuse an expression that names a value which its choice lacks."""
@@ -49,7 +47,9 @@ class Condition:
                 if isinstance(parent.node, Options)
             }
             with located(f"The condition of {self._field.name!r}"):
-                self._rule.check({k: variable(own) for k, own in self.parents.items()}, offers)
+                self._rule.check(
+                    {k: variable(parent) for k, parent in self.parents.items()}, offers
+                )
 
     def holds(
         self,

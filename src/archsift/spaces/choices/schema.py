@@ -8,8 +8,7 @@ import numpy as np
 
 from archsift.errors import InputError, call_with, check_count, located, quoted
 from archsift.spaces.base import Space
-from archsift.spaces.choices.parameters import UNSET, Dimension, Options, read_when
-from archsift.spaces.choices.ranges import Range
+from archsift.spaces.choices.parameters import UNSET, Dimension, Options, Range, read_when
 from archsift.spaces.choices.values import plain_value, read_literals, with_literals
 
 MAX_CHOICES = 1000
@@ -173,10 +172,12 @@ def _is_choice(table: Mapping[Any, Any]) -> bool:
     """Whether a table is the arguments of a choice. One with a bare value cannot be a group."""
     if not table or table.keys() & {"values", "when", "python"}:
         return True
-    own = table.keys() - _SHARED_KEYS
+    specific = table.keys() - _SHARED_KEYS
     scalars = [key for key, value in table.items() if not _may_be_node(value)]
     # A bare number beside lists is a mistake in a group, which names the child.
-    is_one_choice = len(scalars) >= len(own) or bool(table.keys() & (_RANGE_KEYS | _SHARED_KEYS))
+    is_one_choice = len(scalars) >= len(specific) or bool(
+        table.keys() & (_RANGE_KEYS | _SHARED_KEYS)
+    )
     return bool(scalars) and is_one_choice
 
 

@@ -1,4 +1,4 @@
-"""Named choices, and the groups, repeats and cells among them."""
+"""The spaces that are a tree: named choices, and products of parts."""
 
 import contextlib
 import functools
@@ -8,18 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from archsift.errors import InputError, located, quoted
 from archsift.spaces.arrays import Array, Genes
-from archsift.spaces.base import Config, Configs, Features
+from archsift.spaces.base import Config, Configs, Features, Space
 from archsift.spaces.choices import mutation
+from archsift.spaces.choices.codec import Reader, Writer
 from archsift.spaces.choices.conditions import UnknownName
 from archsift.spaces.choices.features import tree_features
 from archsift.spaces.choices.layout import Field
-from archsift.spaces.choices.reading import Reader
-from archsift.spaces.choices.schema import Branching, Group, describe_node, read_group
+from archsift.spaces.choices.schema import (
+    NAME,
+    Branching,
+    Group,
+    Node,
+    describe_node,
+    read_group,
+    read_node,
+)
 from archsift.spaces.choices.tree import Tree
-from archsift.spaces.choices.writing import Writer
 from archsift.spaces.facts.sources import FactSource
 from archsift.spaces.variables import LazyVariables, Variable
+
+MAX_PARTS = 64
 
 
 class ChoiceSpace(Branching):
@@ -121,14 +131,14 @@ class ChoiceSpace(Branching):
         facts = super()._facts(genes)
         for part in self.tree.parts:
             assert part.space
-            own = part.space.facts(genes[:, part.spans].astype(part.space.dtype))
-            facts |= {f"{part.name}.{fact}": values for fact, values in own.items()}
+            of_part = part.space.facts(genes[:, part.spans].astype(part.space.dtype))
+            facts |= {f"{part.name}.{fact}": values for fact, values in of_part.items()}
         return facts
 
     @property
     def all_fact_sources(self) -> list[FactSource]:
         parts = (part.space for part in self.tree.parts if part.space)
-        return [*self.fact_sources, *(own for part in parts for own in part.all_fact_sources)]
+        return [*self.fact_sources, *(source for part in parts for source in part.all_fact_sources)]
 
     def configs(self, genes: Genes) -> list[Config]:
         return Writer(self.tree, genes).configs()
@@ -141,3 +151,36 @@ class ChoiceSpace(Branching):
 
     def _parse_configs(self, configs: Configs) -> Genes:
         return Reader(self.tree).read(configs)
+
+
+class ProductSpace(ChoiceSpace):
+    """One architecture from each named part.
+
+    A config has one entry for each part, and the text form is `name:text;name:text`.
+
+    Args:
+        parts: Maps each of up to 64 names to a space, or to a dict of choices.
+
+    Raises:
+        InputError: If a name or a part is not allowed.
+
+    Example:
+        cell = archsift.load_space("nasbench201")
+        space = archsift.ProductSpace({"cell": cell, "training": {"lr": [0.1, 0.01]}})
+    """
+
+    def __init__(self, parts: Mapping[str, Space | Mapping[str, Any]]) -> None:
+        if not isinstance(parts, Mapping) or not 1 <= len(parts) <= MAX_PARTS:
+            raise InputError(f"Give 1 to {MAX_PARTS} named parts, not {quoted(parts)}.")
+        children: dict[str, Node] = {}
+        for name, part in parts.items():
+            if not isinstance(name, str) or not NAME.fullmatch(name):
+                raise InputError(
+                    f"A part's name is letters, digits or _ . - /, not {quoted(name)}."
+                )
+            if not isinstance(part, Space | Mapping):
+                raise InputError(f"The part {name!r} must be a space or a dict of choices.")
+            with located(f"Part {name!r}"):
+                children[name] = read_node(part) if isinstance(part, Space) else read_group(part)
+        self.parts = dict(parts)
+        self._compile(Group(children, has_parts=True))

@@ -13,8 +13,7 @@ from archsift.spaces.arrays import Array, Genes
 from archsift.spaces.base import Space
 from archsift.spaces.choices.conditions import Condition
 from archsift.spaces.choices.layout import Field, Key, Layout, by_full_name, without_part_names
-from archsift.spaces.choices.parameters import UNSET, Dimension
-from archsift.spaces.choices.ranges import Range
+from archsift.spaces.choices.parameters import UNSET, Dimension, Range
 from archsift.spaces.choices.schema import Group, Node, Repeat
 from archsift.spaces.variables import Variable
 
@@ -101,7 +100,7 @@ class Tree:
 
     @functools.cached_property
     def fields_with_default_lists(self) -> list[Field]:
-        return [own for own in self.fields if own.repeat and own.repeat.default is not UNSET]
+        return [f for f in self.fields if f.repeat and f.repeat.default is not UNSET]
 
     @functools.cached_property
     def fine_ranges(self) -> dict[int, Range]:
@@ -180,8 +179,8 @@ class Tree:
         canonical = np.where(self.active(presence), genes, self.placeholders)
         for field in self.fields:
             if field.space and (present := presence[field]).any():
-                own = field.space.canonical(field.inner_genes(genes, present))
-                put(canonical, field, present, own)
+                inner = field.space.canonical(field.inner_genes(genes, present))
+                put(canonical, field, present, inner)
         return canonical
 
     def is_valid(self, genes: Genes) -> Array:
@@ -247,9 +246,9 @@ def enclosing_blocks(field: Field, genes: Genes, presence: Presence) -> Array:
 
 def put(genes: Genes, field: Field, where: Array, rows: Genes) -> None:
     """Write one of `rows` to each of a field's places where `where` is true."""
-    own = genes[:, field.spans]
-    own[where] = rows
-    genes[:, field.spans] = own
+    places = genes[:, field.spans]
+    places[where] = rows
+    genes[:, field.spans] = places
 
 
 def _outermost(spaces: list[Field]) -> list[Field]:

@@ -1,4 +1,4 @@
-"""The values that a choice may have, and how they pass through JSON unchanged.
+"""The values that a choice may have, and how they are spelled in JSON and in the text form.
 
 JSON turns a tuple into a list, and every key into text. So a value is recognized by its JSON
 form, and a space's description spells out, as Python literals, the values that JSON would alter.
@@ -7,8 +7,10 @@ form, and a space's description spells out, as Python literals, the values that 
 import ast
 import json
 import math
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -20,6 +22,8 @@ _SCALARS = (str, int, float, bool, type(None))
 _MAX_DEPTH = 100
 # In a choice's table: the arguments that are written as Python literals.
 _LITERALS = "python"
+_NEEDS_ESCAPE = re.compile(r"[%|=;\x00-\x1f\x7f]|^\s|\s$")
+_SYNONYMS = {"none": "null", "": "null", "yes": "true", "no": "false"}
 
 
 def plain_value(value: Any, depth: int = 0) -> Any:
@@ -63,14 +67,14 @@ def value_key(value: Any) -> Hashable:
     if isinstance(value, list | tuple):
         return list, *map(value_key, value)
     if isinstance(value, Mapping):
-        return frozenset((_json_key(key), value_key(own)) for key, own in value.items())
+        return frozenset((_json_key(key), value_key(item)) for key, item in value.items())
     return value if isinstance(value, str | int | float) else object()
 
 
 def with_literals(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A choice's arguments as a table that JSON leaves as it is."""
-    literals = {name: repr(own) for name, own in arguments.items() if json_form(own) != own}
-    table = {name: own for name, own in arguments.items() if name not in literals}
+    literals = {name: repr(value) for name, value in arguments.items() if json_form(value) != value}
+    table = {name: value for name, value in arguments.items() if name not in literals}
     return table | {_LITERALS: literals} if literals else table
 
 
@@ -88,6 +92,28 @@ def read_literals(table: Mapping[str, Any]) -> dict[str, Any]:
     if twice := read.keys() & arguments.keys():
         raise InputError(f"{min(twice)} is given twice, once under {_LITERALS}. Remove one.")
     return arguments | read
+
+
+def write_value(value: Any) -> str:
+    """JSON, but text goes bare unless it would read as something else. % escapes separators."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    if isinstance(value, str) and value:
+        try:
+            json.loads(value)
+        except (ValueError, RecursionError):
+            text = value
+    return escape(text)
+
+
+def escape(text: str) -> str:
+    """Percent-encode the separators of the text form, and what would not survive in a line."""
+    return _NEEDS_ESCAPE.sub(lambda match: quote(match[0], safe=""), text)
+
+
+def loose(text: str) -> str:
+    """What is left of a value's spelling without case, spaces, quotes and kinds of bracket."""
+    bare = re.sub(r"""[\s"']""", "", unquote(text)).casefold()
+    return _SYNONYMS.get(bare, bare.replace("(", "[").replace(")", "]"))
 
 
 def _plain_key(key: Any) -> Any:

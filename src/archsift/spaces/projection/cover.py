@@ -17,8 +17,7 @@ from archsift.spaces.choices.parameters import ONE_HOT_NUMBERS, UNSET, Dimension
 from archsift.spaces.choices.schema import Group, Node, Repeat, width_of
 from archsift.spaces.choices.space import ChoiceSpace
 from archsift.spaces.choices.tree import Presence, Tree, enclosing_blocks, put
-from archsift.spaces.choices.value_text import write_value
-from archsift.spaces.choices.values import CONTAINERS, value_key
+from archsift.spaces.choices.values import CONTAINERS, value_key, write_value
 from archsift.spaces.projection.nearest import carry, check_kind, last_default
 
 # The bits of a NaN, so above every gene of a choice, even one that holds a real's own bits.

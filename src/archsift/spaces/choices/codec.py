@@ -1,19 +1,25 @@
-"""Configs and text forms as a tree's genes."""
+"""A tree's genes to and from configs and text forms, and to flat rows.
+
+In the text form, a repeat's values are lists, such as `[[2,4],[8]]` or `[0.9,-,0.5]`. A `-` marks
+what is absent.
+"""
 
 import collections
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 
 from archsift.errors import ArchError, quoted, suggest
 from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Config
 from archsift.spaces.choices.layout import Field, Key
-from archsift.spaces.choices.list_text import read_list
 from archsift.spaces.choices.parameters import UNSET
 from archsift.spaces.choices.schema import Group, Node, Repeat
 from archsift.spaces.choices.tree import Tree
+from archsift.spaces.choices.values import escape, write_value
 from archsift.spaces.parsing import as_list, length_range, read_each
 
 Place = tuple[int, ...]
@@ -21,6 +27,10 @@ Place = tuple[int, ...]
 _NO_VALUE = (
     "it has no value. If the choice is new, give it a `default`: the value that earlier trials had."
 )
+_ABSENT = "-"
+_ENDS_AN_ITEM = re.compile(r"""[,"'()\[\]{}]|^-$""")
+# Quoted text is skipped whole. Tables written by Python have single quotes and parentheses.
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[,()\[\]{}]""")
 
 
 class Reader:
@@ -89,12 +99,12 @@ class Reader:
         within = f"in {_label(key, place)!r}, " if key else ""
         if not isinstance(value, Mapping):
             raise ArchError(f"{within}expected a dict, not {quoted(value)}.")
-        for name, own in value.items():
+        for name, child_value in value.items():
             if name not in group.children:
                 kind = "part" if group.has_parts else "choice"
                 known = suggest(name, group.children)
                 raise ArchError(f"{within}unknown {kind} {quoted(name)}. {known}")
-            self._note(group.children[name], (*key, name), place, own)
+            self._note(group.children[name], (*key, name), place, child_value)
         for name, child in group.children.items():
             if name not in value:
                 self._note_missing(child, (*key, name), place)
@@ -186,12 +196,12 @@ class Reader:
             assert field.space
             rows, places, archs = zip(*noted, strict=True)
             try:
-                own = field.space._read(archs)
+                inner = field.space._read(archs)
             except ArchError as error:
                 label = _label(field.key, places[error.index])
                 raise ArchError(f"in the part {label!r}, {error}", rows[error.index]) from None
             where = np.array(rows)[:, None], np.array([field.spans[place] for place in places])
-            genes[where], is_given[where] = own, True
+            genes[where], is_given[where] = inner, True
 
     def _fill_defaults(self, genes: Genes, is_given: Array) -> Array:
         """Returns which genes have a value now."""
@@ -205,7 +215,7 @@ class Reader:
 
     def _first_fault(self, row: int, lacking: Array) -> str:
         """Parents come first, since a fault of theirs makes others seem to be lacking."""
-        field = next(own for own in self._tree.conditions if lacking[own.columns].any())
+        field = next(field for field in self._tree.conditions if lacking[field.columns].any())
         place = tuple(np.argwhere(lacking[field.columns])[0].tolist())
         label = _label(field.key, place)
         if field.dimension is None:
@@ -231,7 +241,7 @@ def _label(key: Key, place: Place) -> str:
 
 def _split_parts(text: str, root: Group) -> dict[str, str]:
     pieces = [piece.partition(":") for piece in text.split(";")]
-    parts = {name.strip(): own for name, _, own in pieces}
+    parts = {name.strip(): part for name, _, part in pieces}
     if len(parts) < len(pieces) or not parts.keys() <= root.children.keys():
         raise ArchError(_expected_parts(root))
     return parts
@@ -239,3 +249,160 @@ def _split_parts(text: str, root: Group) -> dict[str, str]:
 
 def _expected_parts(root: Group) -> str:
     return "expected each part once, as in " + ";".join(f"{name}:..." for name in root.children)
+
+
+class Writer:
+    """Writes one batch. Values are held in object arrays of shape (n, *places), or else UNSET."""
+
+    def __init__(self, tree: Tree, genes: Genes) -> None:
+        self._tree, self._genes, self._presence = tree, genes, tree.presence(genes)
+
+    def configs(self) -> list[Config]:
+        return self._values(self._tree.root, ()).tolist()
+
+    def rows(self) -> list[dict[str, Any]]:
+        """By flat name. Inside a list, what is absent is None."""
+        columns = {name: self._column(field) for name, field in self._tree.named.items()}
+        return _dicts(columns)
+
+    def texts(self) -> list[str]:
+        root = self._tree.root
+        if not root.has_parts:
+            return self._pairs(())
+        columns = []
+        for name in root.children:
+            field = self._tree.by_key.get((name,))
+            texts = self._inner_texts(field) if field and field.space else self._pairs((name,))
+            columns.append([f"{name}:{text}" for text in texts])
+        return [";".join(row) for row in zip(*columns, strict=True)]
+
+    def _values(self, node: Node, key: Key) -> Array:
+        if isinstance(node, Group):
+            children = {
+                name: self._values(child, (*key, name)) for name, child in node.children.items()
+            }
+            shape = next(iter(children.values())).shape
+            flat = {name: values.ravel().tolist() for name, values in children.items()}
+            return _objects(_dicts(flat)).reshape(shape)
+        field = self._tree.by_key[key]
+        if isinstance(node, Repeat):
+            return self._as_lists(field, self._values(node.block, (*key, None)))
+        present = self._presence[field]
+        if field.space:
+            return self._scatter(
+                field, field.space.configs(field.inner_genes(self._genes, present))
+            )
+        assert field.choice
+        return self._scatter(field, field.choice.values(self._genes[:, field.columns][present]))
+
+    def _column(self, field: Field) -> list[Any]:
+        values = self._inner_texts(field) if field.space else self._values(field.node, field.key)
+        for length in reversed(field.repeats):
+            values[_is_unset(values)] = None
+            values = self._as_lists(length, values)
+        return values.tolist()
+
+    def _pairs(self, group: Key) -> list[str]:
+        """The text of a group: `name=value` for each field under it, joined by bars."""
+        texts = np.full(len(self._genes), "", object)
+        for field in self._tree.fields:
+            if field.repeat or field.key[: len(group)] != group:
+                continue
+            name = ".".join(field.path[len(group) :])
+            items = self._items(field)
+            for length in reversed(field.repeats):
+                items = self._as_lists(length, items)
+            present = self._presence[field.repeats[0] if field.repeats else field]
+            written = _objects(list(map(_write_list, items[present])))
+            texts[present] += f"|{name}=" + written
+        return [text[1:] for text in texts]
+
+    def _items(self, field: Field) -> Array:
+        """The text of a field's value in each place. Each distinct value is written once."""
+        present = self._presence[field]
+        write: Callable[[Any], str]
+        if field.space:
+            write = _bare_item if field.repeats else escape
+            return self._scatter(field, list(map(write, self._inner_texts(field)[present])))
+        assert field.choice
+        write = _write_item if field.repeats else write_value
+        distinct, chosen = np.unique(self._genes[:, field.columns][present], return_inverse=True)
+        texts = _objects(list(map(write, field.choice.values(distinct))))
+        return self._scatter(field, texts[chosen])
+
+    def _inner_texts(self, field: Field) -> Array:
+        assert field.space
+        inner = field.inner_genes(self._genes, self._presence[field])
+        return self._scatter(field, field.space.format(inner))
+
+    def _as_lists(self, length: Field, blocks: Array) -> Array:
+        """Turn the last axis into lists, each as long as the repeat is there."""
+        present = self._presence[length]
+        lengths = length.lengths(self._genes)[present].tolist()
+        lists = [row[:count] for row, count in zip(blocks[present].tolist(), lengths, strict=True)]
+        return self._scatter(length, lists)
+
+    def _scatter(self, field: Field, values: list[Any] | Array) -> Array:
+        """Put one value in each place where the field is present."""
+        present = self._presence[field]
+        spread = np.full(present.shape, UNSET, object)
+        spread[present] = _objects(values)
+        return spread
+
+
+def _objects(values: list[Any] | Array) -> Array:
+    """Unlike `np.array`, this leaves lists as items."""
+    return np.fromiter(values, object, len(values))
+
+
+def _is_unset(values: Array) -> Array:
+    return np.array([value is UNSET for value in values.flat], bool).reshape(values.shape)
+
+
+def _dicts(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [
+        {name: value for name, value in zip(columns, row, strict=True) if value is not UNSET}
+        for row in zip(*columns.values(), strict=True)
+    ]
+
+
+def _write_item(value: Any) -> str:
+    text = write_value(value)
+    is_bare = isinstance(value, str) and text == escape(value)
+    return _bare_item(value) if is_bare else text
+
+
+def _bare_item(text: str) -> str:
+    """Text that has no quotes around it, with all that would end an item percent-encoded."""
+    return _ENDS_AN_ITEM.sub(lambda match: quote(match[0]).replace("-", "%2D"), escape(text))
+
+
+def _write_list(items: Any) -> str:
+    """Nested lists of written items, and of UNSET for those that are absent."""
+    if isinstance(items, list):
+        return f"[{','.join(map(_write_list, items))}]"
+    return _ABSENT if items is UNSET else str(items)
+
+
+def read_list(text: str, depth: int) -> Any:
+    """Lists that are nested `depth` deep. Each item is as it would stand outside a list."""
+    text = text.strip()
+    if text == _ABSENT:
+        return UNSET
+    if not depth:
+        return escape(unquote(text))
+    if text[:1] + text[-1:] not in ("[]", "()"):
+        raise ArchError(f"expected a list in brackets, such as [2,4], not {quoted(text)}.")
+    return [read_list(item, depth - 1) for item in _split_items(text[1:-1])]
+
+
+def _split_items(text: str) -> list[str]:
+    """Cut at the commas that are outside all brackets and quotes."""
+    items, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "," and not depth:
+            items.append(text[start : token.start()])
+            start = token.end()
+    last = text[start:]
+    return [*items, last] if last.strip() else items

@@ -1,13 +1,19 @@
-"""The text form of node cells: `conv~0|pool~0+1|output~2`."""
+"""A node cell's two written forms, read and written in batches.
 
+Its text is like `conv~0|pool~0+1|output~2`. Its config has its operations and its adjacency matrix.
+"""
+
+import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from archsift.errors import ArchError, quoted
 from archsift.spaces.arrays import Array
-from archsift.spaces.cells.operations import operation_index
+from archsift.spaces.cells.base import operation_index
+from archsift.spaces.parsing import config_lists, read_each
 
 MAX_NODES = 64
 _NODE = re.compile(r"([^~]*)~\s*((?:[0-9]{1,3}\s*(?:\+\s*[0-9]{1,3}\s*)*)?)")
@@ -16,12 +22,12 @@ _OUTPUT = 255
 _BATCH_ENTRIES = 2_000_000
 
 
-def in_batches(rows: Array, nodes: int) -> list[Array]:
+def _in_batches(rows: Array, nodes: int) -> list[Array]:
     """Split the rows of cells of `nodes` nodes, so that each batch's matrices fit in memory."""
     return np.array_split(rows, len(rows) * nodes**2 // _BATCH_ENTRIES + 1)
 
 
-def read(
+def read_texts(
     texts: Sequence[str], indices: Mapping[str, int], least_nodes: int
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Batches of (rows, edges, operations), padded to at least `least_nodes` nodes."""
@@ -33,7 +39,7 @@ def read(
     for length in np.unique(lengths).tolist():
         alike = np.flatnonzero(lengths == length)
         nodes = max(least_nodes, length + 1)
-        for rows in in_batches(alike, nodes):
+        for rows in _in_batches(alike, nodes):
             tokens = "|".join([texts[row] for row in rows.tolist()]).split("|")
             linked = np.zeros((nodes, nodes, len(rows)), bool)
             ops = np.zeros((nodes, len(rows)), np.uint8)
@@ -85,7 +91,7 @@ def _read_node(
     return _OUTPUT if node == last else operation_index(match[1], indices), inputs
 
 
-def write(linked: Array, live: Array, ops: Array, names: Sequence[str]) -> list[str]:
+def write_texts(linked: Array, live: Array, ops: Array, names: Sequence[str]) -> list[str]:
     """Write pruned cells whose live inner nodes come first."""
     nodes = len(linked)
     texts = np.full(live.shape[1], "", object)
@@ -99,3 +105,48 @@ def write(linked: Array, live: Array, ops: Array, names: Sequence[str]) -> list[
         shown = live[node] | is_output
         texts[shown] += prefixes[ops[node, shown]] + suffixes[chosen[shown]]
     return texts.tolist()
+
+
+class Cell(NamedTuple):
+    ops: Sequence[str]
+    """Of the inner nodes."""
+    matrix: Array
+
+
+def read_config(config: Mapping[str, Any]) -> Cell:
+    ops, rows = config_lists(config, "ops", "matrix")
+    if not 2 <= len(ops) <= MAX_NODES or (ops[0], ops[-1]) != ("input", "output"):
+        raise ArchError(
+            f"ops must start with 'input', end with 'output' and name {MAX_NODES} nodes at most, "
+            f"unlike {quoted(ops)}."
+        )
+    with contextlib.suppress(ValueError):  # rows of unequal length
+        matrix = np.array(rows)
+        if matrix.shape == (len(ops), len(ops)) and matrix.dtype.kind in "biuf":
+            return Cell(ops[1:-1], matrix)
+    raise ArchError(f"matrix must have {len(ops)} rows of {len(ops)} numbers, one for each op.")
+
+
+def batches(
+    cells: Sequence[Cell], indices: Mapping[str, int], least_nodes: int
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Batches of (rows, edges, operations), padded to at least `least_nodes` nodes."""
+    labels = read_each(cells, lambda cell: [operation_index(op, indices) for op in cell.ops])
+    sizes = np.array([len(cell.matrix) for cell in cells])
+    for size in np.unique(sizes).tolist():
+        alike, nodes = np.flatnonzero(sizes == size), max(least_nodes, size)
+        places = np.r_[: size - 1, nodes - 1]  # the padding comes before the output
+        for rows in _in_batches(alike, nodes):
+            matrices = np.array([cells[row].matrix for row in rows])
+            is_broken = (matrices != np.triu(matrices == 1, 1)).any((1, 2))
+            if is_broken.any():
+                raise ArchError(
+                    "matrix must hold 1 at [i][j] for an edge from node i to a later node j, "
+                    "and 0 elsewhere.",
+                    int(rows[is_broken.argmax()]),
+                )
+            linked = np.zeros((nodes, nodes, len(rows)), bool)
+            linked[np.ix_(places, places)] = matrices.transpose(1, 2, 0)
+            ops = np.zeros((nodes, len(rows)), np.uint8)
+            ops[1 : size - 1] = np.transpose([labels[row] for row in rows])
+            yield rows, linked, ops
