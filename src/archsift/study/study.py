@@ -16,12 +16,13 @@ from archsift.runners import Cause, Outcome, Runner, Trial
 from archsift.runners.local.adoption import evict
 from archsift.spaces import Config, Space
 from archsift.spaces.constraints.constraint import Predicate, split_limits
-from archsift.study import edits, owners, priors, ranking
+from archsift.study import edits, owners, ranking
 from archsift.study.display import frame, summary
 from archsift.study.display.progress_bar import showing_progress
 from archsift.study.handle import Handle
 from archsift.study.loop.dispatch import Dispatcher
 from archsift.study.loop.run import Loop
+from archsift.study.priors import Trust, inherited, trust_in
 from archsift.study.scheduling.budget import Request
 from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
@@ -100,7 +101,7 @@ class Study:
         if predicates or (limits is not None and not texts):
             settings["has_predicates"] = bool(predicates)
         if prior is not None:
-            settings["priors"] = priors.inherited(_sources(prior), self.path)
+            settings["priors"] = inherited(_sources(prior), self.path)
         self._handle = Handle(self.path, space, predicates, settings)
         self._dispatcher, self._stopping = Dispatcher(self._handle), threading.Event()
 
@@ -164,9 +165,9 @@ class Study:
         return ranking.certainty(self._for_ranking())
 
     @property
-    def priors(self) -> list[priors.Trust]:
+    def priors(self) -> list[Trust]:
         """The earlier studies that guide the search, each with how far it is trusted by now."""
-        return priors.trust_in(self.snapshot())
+        return trust_in(self.snapshot())
 
     @property
     def nearest(self) -> Trial | None:
