@@ -12,7 +12,7 @@ from archsift.spaces.flat import columns_of
 from archsift.tables.sheets import Cells, Sheet, check_size, columns_from, fold
 
 
-class Layout(NamedTuple):
+class ExportFormat(NamedTuple):
     """How one tool names its columns."""
 
     marks: set[str]
@@ -26,40 +26,42 @@ class Layout(NamedTuple):
 
 
 _NO_PREFIX = "(?!)"
-LAYOUTS = {
-    "Optuna": Layout(
+FORMATS = {
+    "Optuna": ExportFormat(
         {"number", "datetime_start"},
         "params_",
         r"user_attrs_|values?_(?!\d+$)",  # objectives without names stay values_0, values_1
         "number|datetime_.*|duration|(system_attrs|distributions|intermediate_values)_.*",
     ),
-    "MLflow search_runs": Layout(
+    "MLflow search_runs": ExportFormat(
         {"run_id", "experiment_id"},
         r"params\.",
         r"metrics\.",
         r"experiment_id|artifact_uri|start_time|end_time|tags\..*",
     ),
-    "MLflow UI": Layout(
+    "MLflow UI": ExportFormat(
         {"run_id", "source_type"},
         _NO_PREFIX,
         _NO_PREFIX,
         "start_time|duration|name|source_type|source_name|user",
     ),
-    "Ray Tune": Layout(
+    "Ray Tune": ExportFormat(
         {"trial_id", "training_iteration"},
         "config[/.](train_loop_config[/.])?",
         _NO_PREFIX,
         "timestamp|date|pid|hostname|node_ip|logdir|checkpoint_dir_name|experiment_(id|tag)|"
         "should_checkpoint|time_this_iter_s|.*_since_restore",
     ),
-    "W&B API": Layout({"summary", "config"}, r"config\.", r"summary\.", r"name|summary\._wandb.*"),
-    "W&B UI": Layout(
+    "W&B API": ExportFormat(
+        {"summary", "config"}, r"config\.", r"summary\.", r"name|summary\._wandb.*"
+    ),
+    "W&B UI": ExportFormat(
         {"name", "runtime"},
         _NO_PREFIX,
         _NO_PREFIX,
         "name|id|notes|user|tags|created|updated|end_time|sweep|group|job_type|hostname|_wandb.*",
     ),
-    "archsift": Layout(
+    "archsift": ExportFormat(
         {"arch"},
         _NO_PREFIX,
         _NO_PREFIX,
@@ -83,7 +85,7 @@ def is_header(row: Sequence[str], space: Space) -> bool:
     """Whether a row has the name of a choice or `arch`, bare or under some tool's prefix."""
     choices = _choice_names(space)
     names = [cell.strip() for cell in row]
-    bare = [_after_prefix(layout.parameter, name) for layout in LAYOUTS.values() for name in names]
+    bare = [_after_prefix(export.parameter, name) for export in FORMATS.values() for name in names]
     return "config" in names or any(_path(name) in choices for name in names + bare)
 
 
@@ -92,15 +94,15 @@ def plain_names(sheet: Sheet, space: Space, asked: Collection[str]) -> Export:
     choices, asked = _choice_names(space), set(map(fold, asked))
     columns = _unpacked(sheet, choices)
     folded = {*map(fold, sheet.columns)}
-    layouts = [
-        layout
-        for layout in LAYOUTS.values()
-        if layout.marks <= folded
-        or any(_path(_after_prefix(layout.parameter, name)) in choices for name in columns)
+    formats = [
+        export
+        for export in FORMATS.values()
+        if export.marks <= folded
+        or any(_path(_after_prefix(export.parameter, name)) in choices for name in columns)
     ]
-    parameter = "|".join([_NO_PREFIX, *(layout.parameter for layout in layouts)])
-    metric = "|".join([_NO_PREFIX, *(layout.metric for layout in layouts)])
-    neither = "|".join([_NO_PREFIX, *(layout.bookkeeping for layout in layouts)])
+    parameter = "|".join([_NO_PREFIX, *(export.parameter for export in formats)])
+    metric = "|".join([_NO_PREFIX, *(export.metric for export in formats)])
+    neither = "|".join([_NO_PREFIX, *(export.bookkeeping for export in formats)])
 
     # A prefixed parameter is the choice, even where the run also logged a metric of that name.
     sources = {
@@ -127,7 +129,7 @@ def plain_names(sheet: Sheet, space: Space, asked: Collection[str]) -> Export:
             renamed.get(name, name): direction for name, direction in sheet.objectives.items()
         },
     )
-    is_from_a_tracker = any(layout is not LAYOUTS["archsift"] for layout in layouts)
+    is_from_a_tracker = any(export is not FORMATS["archsift"] for export in formats)
     return Export(plain_sheet, bookkeeping, is_from_a_tracker)
 
 

@@ -52,7 +52,7 @@ class _Proposal(NamedTuple):
 _NOTHING = _Proposal(None, {}, {})
 
 
-class _Layout(NamedTuple):
+class _Span(NamedTuple):
     """The space that the trials so far span."""
 
     search: GuidedSearch
@@ -200,12 +200,12 @@ class Sampler(optuna.samplers.BaseSampler):
         distributions, dependent = self._to_search(others, independent)
         if not distributions and not self._structure:
             return _NOTHING
-        layout = self._layout(study, others, distributions, dependent)
-        search, parameters = layout.search, layout.parameters
-        genes, tried = layout.place(others)
+        span = self._span(study, others, distributions, dependent)
+        search, parameters = span.search, span.parameters
+        genes, tried = span.place(others)
         rng = np.random.default_rng([self._seed, trial.number])
         for _ in range(_MOST_ATTEMPTS):
-            history = self._history(study, layout, genes, tried)
+            history = self._history(study, span, genes, tried)
             try:
                 chosen = search.propose(history, rng).genes
             except SpaceExhausted:
@@ -233,30 +233,30 @@ class Sampler(optuna.samplers.BaseSampler):
         }
         return distributions, dependent
 
-    def _layout(
+    def _span(
         self,
         study: optuna.Study,
         others: Sequence[FrozenTrial],
         distributions: dict[str, BaseDistribution],
         dependent: set[str],
-    ) -> _Layout:
+    ) -> _Span:
         complete = [other for other in others if other.state == TrialState.COMPLETE]
         parameters = Parameters(distributions, [_searched(other, dependent) for other in complete])
-        return _Layout(
+        return _Span(
             self._search_over(parameters.choices),
             parameters,
             lambda trial: self._config(study, trial, parameters, dependent),
         )
 
     def _history(
-        self, study: optuna.Study, layout: _Layout, genes: Genes, tried: Sequence[FrozenTrial]
+        self, study: optuna.Study, span: _Span, genes: Genes, tried: Sequence[FrozenTrial]
     ) -> History:
-        space = layout.search.space
+        space = span.search.space
         if len(study.directions) > 1 or not any(trial.intermediate_values for trial in tried):
             return history_of(space, genes, tried, study.directions)
         steps = study.pruner.steps if isinstance(study.pruner, PrunerWithSteps) else None
         scale = scale_of(tried, steps)
-        self._forecasts = Forecasts(study, space, genes, tried, scale, layout.config_of)
+        self._forecasts = Forecasts(study, space, genes, tried, scale, span.config_of)
         return self._forecasts.history()
 
     def _forecasts_for(
@@ -275,13 +275,13 @@ class Sampler(optuna.samplers.BaseSampler):
             distributions, dependent = self._to_search(others, independent)
             if not distributions and not self._structure:
                 distributions = _NO_PARAMETERS
-            layout = self._layout(study, others, distributions, dependent)
-            genes, tried = layout.place(others)
+            span = self._span(study, others, distributions, dependent)
+            genes, tried = span.place(others)
             if not any(other.intermediate_values for other in tried):
                 self._forecasts = None
             else:
-                space = layout.search.space
-                self._forecasts = Forecasts(study, space, genes, tried, scale, layout.config_of)
+                space = span.search.space
+                self._forecasts = Forecasts(study, space, genes, tried, scale, span.config_of)
             return self._forecasts
 
     def _read(
