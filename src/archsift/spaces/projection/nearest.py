@@ -280,7 +280,7 @@ def _unused(value: Any, path: _Path, used: Set[_Path]) -> Iterator[_Path]:
     if isinstance(value, Mapping):
         for name, child in value.items():
             yield from _unused(child, (*path, name), used)
-    elif isinstance(value, list) and all(isinstance(block, Mapping) for block in value):
+    elif isinstance(value, list):
         for block in value:
             yield from _unused(block, path, used)
     else:

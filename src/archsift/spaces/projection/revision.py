@@ -69,7 +69,7 @@ def _carried(
         return cover, nearest, inside, cover._read(list(itertools.compress(configs, ~inside)))
     # The cover comes first, since it refuses a choice that has become another kind of node.
     cover = ChoiceCover(space, configs, earlier)
-    projection = project(configs, space, earlier)
+    projection = project(configs, space, earlier or [space])
     nearest, inside = projection.genes, projection.inside
     outside = cover._read(list(itertools.compress(configs, ~inside)))
     nearest[~inside] = cover.tree.without_absent(nearest[~inside], outside)
