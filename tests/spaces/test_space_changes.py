@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from changes import configs_of, inside, resumed
 
 import archsift
 from archsift import (
@@ -152,9 +153,9 @@ NARROWINGS = {
 def test_results_outside_keep_their_values_and_their_offspring_are_inside(name):
     before, after, stays = NARROWINGS[name]
     configs, rng = tried_in(before), np.random.default_rng(0)
-    space, genes, inside = vars(revise(before, after, configs * 2)).values()
-    assert inside.tolist() == [stays(config) for config in configs * 2]
-    assert (space.is_valid(genes) == inside).all()
+    space, genes, is_inside = vars(revise(before, after, configs * 2)).values()
+    assert is_inside.tolist() == [stays(config) for config in configs * 2]
+    assert (space.is_valid(genes) == is_inside).all()
     assert len(space.distinct(genes)) == len(configs)
     if name == "reals":
         np.testing.assert_allclose(
@@ -209,7 +210,9 @@ def test_a_corrected_score_reaches_a_strategy_that_has_seen_the_old_one(strategy
     used, fresh = (STRATEGIES[strategy](space, 0) for _ in range(2))
     used.propose(history_of(space, genes, range(30)), np.random.default_rng(0))
     corrected = history_of(space, genes, range(30, 0, -1))
-    proposals = [own.propose(corrected, np.random.default_rng(0)).genes for own in (used, fresh)]
+    proposals = [
+        search.propose(corrected, np.random.default_rng(0)).genes for search in (used, fresh)
+    ]
     np.testing.assert_array_equal(*proposals)
 
 
@@ -283,37 +286,41 @@ def test_limits_work_and_the_users_code_sees_only_the_present_space(tmp_path):
         ),
     ],
 )
-def test_a_wider_space_holds_every_result_itself(before, after):
-    revision = revise(before, after)
-    assert revision.space is after
-    assert revision.inside.all()
-    np.testing.assert_array_equal(revision.genes, after.parse(tried_in(before)))
+def test_a_wider_space_holds_every_result_itself(before, after, tmp_path):
+    configs = tried_in(before)
+    study = resumed(before, after, configs, tmp_path)
+    assert all(inside(study))
+    assert [trial.arch for trial in study.trials] == after.format(after.parse(configs))
 
 
 @pytest.mark.parametrize("default", [0.0, None])
-def test_a_default_outside_the_values_is_kept_and_may_be_dropped_later(default):
+def test_a_default_outside_the_values_is_kept_and_may_be_dropped_later(default, tmp_path):
     first = choices(d=[2, 4])
     second = choices(d=[2, 4], decay=Range(1e-5, 0.1, log=True, default=0.5))
     third = choices(d=[2, 4], decay=Range(1e-5, 0.1, log=True, default=default))
     fourth = choices(d=[2, 4], decay=Range(1e-5, 0.1, log=True))
-    configs = [{"d": 2}, {"d": 2, "decay": 1e-5}]
-    for present, earlier in ((third, [first, second]), (fourth, [first, second, third])):
-        revision = carry_over(present, [space.describe() for space in earlier], configs)
-        assert revision.inside.tolist() == [False, True]
-        assert revision.space.configs(revision.genes) == [{"d": 2, "decay": default}, configs[1]]
-        assert np.isfinite(encoder_for(revision.space)(revision.genes)).all()
+    newer = {"d": 2, "decay": 1e-5}
+    resumed(first, second, [{"d": 2}], tmp_path).add(newer, 1)
+    for present in (third, fourth):
+        study = archsift.Study(present, path=tmp_path)
+        assert inside(study) == [False, True]
+        assert configs_of(study) == [{"d": 2, "decay": default}, newer]
+        snapshot = study.snapshot()
+        assert np.isfinite(encoder_for(snapshot.goal.cover)(snapshot.genes)).all()
 
 
-def test_a_removed_operation_on_a_dead_edge_leaves_the_cell_inside():
+def test_a_removed_operation_on_a_dead_edge_leaves_the_cell_inside(tmp_path):
     before = EdgeCellSpace(["none", "a", "b"], nodes=3, zero="none")
     after = EdgeCellSpace(["none", "a"], nodes=3, zero="none")
-    configs = before.configs(before.parse(["|b~0|+|a~0|none~1|", "|b~0|+|a~0|a~1|"]))
-    assert revise(before, after, configs).inside.tolist() == [True, False]
+    cells = ["|b~0|+|a~0|none~1|", "|b~0|+|a~0|a~1|"]
+    assert inside(resumed(before, after, cells, tmp_path)) == [True, False]
 
 
-def test_reals_that_fewer_bits_cannot_hold_are_outside():
-    revision = revise(RealSpace(0, 1), RealSpace(0, 1, bits=1), [{"x": [1.0]}, {"x": [0.7]}])
-    assert revision.inside.tolist() == [True, False]
+def test_reals_that_fewer_bits_cannot_hold_are_outside(tmp_path):
+    study = resumed(
+        RealSpace(0, 1), RealSpace(0, 1, bits=1), [{"x": [1.0]}, {"x": [0.7]}], tmp_path
+    )
+    assert inside(study) == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -332,7 +339,7 @@ def test_reals_that_fewer_bits_cannot_hold_are_outside():
         (ProductSpace({"a": SGD}), ProductSpace({"a": SGD, "b": CELL_201}), "'b'.*`default`"),
     ],
 )
-def test_a_change_that_loses_the_meaning_of_results_is_refused(before, after, message):
+def test_a_change_that_loses_the_meaning_of_results_is_refused(before, after, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        revise(before, after)
-    assert carry_over(after, [before.describe()], []).space is after
+        resumed(before, after, tried_in(before), tmp_path / "tried")
+    assert resumed(before, after, [], tmp_path / "untried").space is after

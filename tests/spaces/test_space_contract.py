@@ -83,7 +83,7 @@ def test_a_config_is_read_as_its_text_is(space, rng):
 
 def with_numpy_and_tuples(value):
     if isinstance(value, dict):
-        return {key: with_numpy_and_tuples(own) for key, own in value.items()}
+        return {key: with_numpy_and_tuples(item) for key, item in value.items()}
     if isinstance(value, list):
         return tuple(map(with_numpy_and_tuples, value))
     return value if value is None else np.array(value)[()]

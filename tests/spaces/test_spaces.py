@@ -160,7 +160,7 @@ def test_values_come_back_as_written_from_json_and_text():
     assert all(map(is_as_written, configs))
     for archs in (configs, json.loads(json.dumps(configs)), space.format(genes)):
         assert (space.parse(archs) == genes).all()
-    printed = ["|".join(f"{name}={value}" for name, value in own.items()) for own in configs]
+    printed = ["|".join(f"{name}={value}" for name, value in c.items()) for c in configs]
     assert (space.parse(printed) == genes).all()
 
 
@@ -170,7 +170,7 @@ def test_a_study_gives_values_as_written(workers):
     expected = {name: list(map(repr, values)) for name, values in WRITTEN.items()}
     study = archsift.Study(ChoiceSpace(WRITTEN), path="run", strategy="random")
     study.optimize(
-        lambda trial: sum(repr(trial.config[name]) in own for name, own in expected.items()),
+        lambda trial: sum(repr(trial.config[name]) in texts for name, texts in expected.items()),
         2,
         workers=workers,
     )

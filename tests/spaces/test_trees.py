@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from changes import configs_of, inside, resumed
 from trees import random_tree
 
 import archsift
@@ -87,7 +88,7 @@ def test_a_random_tree_agrees_with_its_configs(seed, rng):
             assert [row.get(name) for row in rows] == columns
             variable = variables[name]
             listed = [
-                x for own in columns for x in leaves(own, len(field.repeats)) if x is not None
+                x for column in columns for x in leaves(column, len(field.repeats)) if x is not None
             ]
             assert [x for x in variable.values[variable.present] if x is not None] == listed
 
@@ -154,8 +155,8 @@ def test_a_condition_looks_in_its_block_first_and_then_further_out():
 def test_a_condition_may_name_another_part(when, rng):
     fit = ChoiceSpace({"warmup": Options([5], when=when), "lr": [0.1]})
     space = ProductSpace({"fit": fit, "net": NET})
-    for own in (space, space_from_description(space.describe())):
-        assert {(c["net"]["d"], "warmup" in c["fit"]) for c in drawn(own)} == {(32, 0), (48, 1)}
+    for version in (space, space_from_description(space.describe())):
+        assert {(c["net"]["d"], "warmup" in c["fit"]) for c in drawn(version)} == {(32, 0), (48, 1)}
     with pytest.raises(InputError, match=r"'warmup': Unknown choice 'net\.d'"):
         fit.sample(1, rng)
 
@@ -165,7 +166,7 @@ def test_a_block_keeps_its_own_rules(rng):
     space = space_from_description(ChoiceSpace({"blocks": Repeat(block, (1, 2))}).describe())
     assert len(space.list_all(1000)) == 3 + 9
     configs = space.configs(space.mutate(space.sample(100, rng), rng))
-    assert all(own["a"] < own["b"] for config in configs for own in config["blocks"])
+    assert all(block["a"] < block["b"] for config in configs for block in config["blocks"])
 
 
 @pytest.mark.parametrize(
@@ -174,8 +175,8 @@ def test_a_block_keeps_its_own_rules(rng):
 def test_a_name_that_only_resembles_a_key_is_a_choices_name(names, rng):
     block = {name: [1, 2] for name in names.split()}
     space = ChoiceSpace({"blocks": Repeat(block, length=2), "group": block})
-    for own in (space, space_from_description(space.describe())):
-        [config] = own.configs(own.sample(1, rng))
+    for version in (space, space_from_description(space.describe())):
+        [config] = version.configs(version.sample(1, rng))
         assert [list(part) for part in (*config["blocks"], config["group"])] == [list(block)] * 3
 
 
@@ -231,26 +232,26 @@ def changed(length=(1, 6), **block):
     [
         (changed((0, 9), heads=[1, 2, 4]), lambda layers: True),
         (changed((2, 3)), lambda layers: 2 <= len(layers) <= 3),
-        (changed(heads=[4]), lambda layers: all(own["heads"] == 4 for own in layers)),
+        (changed(heads=[4]), lambda layers: all(block["heads"] == 4 for block in layers)),
         (changed(act=Options(["a", "b"], default="b")), lambda layers: True),
         (changed(act=Options(["a"], default="b")), lambda layers: False),
     ],
 )
-def test_results_are_carried_over_to_a_changed_repeat(after, is_inside):
+def test_results_are_carried_over_to_a_changed_repeat(after, is_inside, tmp_path):
     configs = drawn(NET)
-    revision = carry_over(after, [NET.describe()], configs)
-    assert revision.inside.tolist() == [is_inside(config["layers"]) for config in configs]
-    kept = revision.space.configs(revision.genes)
+    study = resumed(NET, after, configs, tmp_path)
+    assert inside(study) == [is_inside(config["layers"]) for config in configs]
+    kept = configs_of(study)
     assert {layer.pop("act", "b") for config in kept for layer in config["layers"]} == {"b"}
     assert kept == configs
 
 
-@pytest.mark.parametrize(("length", "inside"), [((0, 2), True), ((1, 2), False)])
-def test_a_new_repeat_has_a_default(length, inside):
+@pytest.mark.parametrize(("length", "is_inside"), [((0, 2), True), ((1, 2), False)])
+def test_a_new_repeat_has_a_default(length, is_inside, tmp_path):
     after = ChoiceSpace(NET.choices | {"head": Repeat([8, 16], length, default=[])})
-    revision = carry_over(after, [NET.describe()], [CONFIG])
-    assert revision.inside.tolist() == [inside]
-    assert revision.space.configs(revision.genes) == [CONFIG | {"head": []}]
+    study = resumed(NET, after, [CONFIG], tmp_path)
+    assert inside(study) == [is_inside]
+    assert configs_of(study) == [CONFIG | {"head": []}]
 
 
 @pytest.mark.parametrize(
@@ -261,19 +262,19 @@ def test_a_new_repeat_has_a_default(length, inside):
         (ChoiceSpace({"d": [32], "layers": [2]}), "was a repeat and is a choice"),
     ],
 )
-def test_a_change_that_loses_results_is_refused(after, message):
+def test_a_change_that_loses_results_is_refused(after, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        carry_over(after, [NET.describe()], [CONFIG])
+        resumed(NET, after, [CONFIG], tmp_path)
 
 
-def test_removing_an_operation_from_a_repeated_cell_keeps_the_results():
+def test_removing_an_operation_from_a_repeated_cell_keeps_the_results(tmp_path):
     before, after = (
         ChoiceSpace({"c": Repeat(ChainSpace(list(o), 1), (1, 3))}) for o in ("abc", "ca")
     )
     configs = drawn(before)
-    revision = carry_over(after, [before.describe()], configs)
-    assert revision.inside.tolist() == [{"ops": ["b"]} not in config["c"] for config in configs]
-    assert revision.space.configs(revision.genes) == configs
+    study = resumed(before, after, configs, tmp_path)
+    assert inside(study) == [{"ops": ["b"]} not in config["c"] for config in configs]
+    assert configs_of(study) == configs
 
 
 @pytest.mark.parametrize("columns", [["d", "layers"], ["d", "layers.heads", "layers.ffn"]])
@@ -334,7 +335,7 @@ def test_optuna_gets_each_list_and_its_summary():
 def test_what_is_learned_about_some_blocks_holds_for_a_long_repeat():
     space = ChoiceSpace({"d": [1, 2], "layers": Repeat({"w": [1, 2, 4], "e": [1, 3]}, (20, 48))})
     configs = drawn(space, 220)
-    costs = [c["d"] * sum(own["w"] * own["e"] for own in c["layers"]) for c in configs]
+    costs = [c["d"] * sum(block["w"] * block["e"] for block in c["layers"]) for c in configs]
     predicted = archsift.fit(space, configs[:20], costs[:20]).predict(configs[20:])
     assert np.corrcoef(predicted, costs[20:])[0, 1] > 0.95
 

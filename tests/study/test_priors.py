@@ -180,7 +180,7 @@ def test_a_prior_tells_where_a_measured_limit_lies():
         return study.best.value if study.best else 0
 
     priors = earlier(measure, metric="quality"), earlier()
-    with_latency, without = ([best_within(own, seed) for seed in range(6)] for own in priors)
+    with_latency, without = ([best_within(prior, seed) for seed in range(6)] for prior in priors)
     assert np.mean(with_latency) > np.mean(without)
 
 
