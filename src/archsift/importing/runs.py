@@ -11,7 +11,7 @@ import numpy as np
 
 from archsift.errors import InputError, suggest
 from archsift.importing import states
-from archsift.importing.exports import plain_names
+from archsift.importing.columns import plain_names
 from archsift.spaces import Array, Genes, Space
 from archsift.tables.architectures import describing_names, parse_each, read_archs
 from archsift.tables.numbers import AmbiguousNumber, is_filled, read_numbers

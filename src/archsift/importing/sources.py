@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from archsift.errors import InputError
-from archsift.importing.exports import is_header
+from archsift.importing.columns import is_header
 from archsift.importing.optuna_storage import read_storage
 from archsift.importing.runs import UNNAMED_SCORE, Runs
 from archsift.spaces import Space

@@ -14,7 +14,7 @@ import numpy as np
 from archsift.errors import InputError
 from archsift.search import transfer
 from archsift.search.beliefs import lowest_and_spread
-from archsift.study.handle import Handle
+from archsift.study.connection import Connection
 from archsift.study.history import teachers
 from archsift.study.ranking import BLAMELESS
 from archsift.study.scheduling.forecasts import best_known_history
@@ -107,7 +107,7 @@ def trust_in(snapshot: Snapshot) -> list[Trust]:
 
 
 def _read(folder: Path) -> Snapshot:
-    return Handle(folder.absolute(), None, (), {}).last
+    return Connection(folder.absolute(), None, (), {}).last
 
 
 def _copy_of(snapshot: Snapshot, name: str, stored: Sequence[StoredPrior]) -> StoredPrior:

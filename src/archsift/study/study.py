@@ -17,9 +17,9 @@ from archsift.runners.local.adoption import evict
 from archsift.spaces import Config, Space
 from archsift.spaces.constraints.constraint import Predicate, split_limits
 from archsift.study import edits, owners, ranking
+from archsift.study.connection import Connection
 from archsift.study.display import frame, summary
 from archsift.study.display.progress_bar import showing_progress
-from archsift.study.handle import Handle
 from archsift.study.loop.dispatch import Dispatcher
 from archsift.study.loop.run import Loop
 from archsift.study.priors import Trust, inherited, trust_in
@@ -102,8 +102,8 @@ class Study:
             settings["has_predicates"] = bool(predicates)
         if prior is not None:
             settings["priors"] = inherited(_sources(prior), self.path)
-        self._handle = Handle(self.path, space, predicates, settings)
-        self._dispatcher, self._stopping = Dispatcher(self._handle), threading.Event()
+        self._connection = Connection(self.path, space, predicates, settings)
+        self._dispatcher, self._stopping = Dispatcher(self._connection), threading.Event()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
@@ -127,17 +127,17 @@ class Study:
         Returns:
             The record and all that follows from it. It never changes.
         """
-        return self._handle.read()
+        return self._connection.read()
 
     @property
     def space(self) -> Space:
         """What may be built."""
-        return self._handle.last.goal.space
+        return self._connection.last.goal.space
 
     @property
     def settings(self) -> Settings:
         """The stored settings, such as `metric`, `direction` and `budget`."""
-        return self._handle.last.settings
+        return self._connection.last.settings
 
     @property
     def trials(self) -> list[Trial]:
@@ -195,12 +195,12 @@ class Study:
     @property
     def required_metrics(self) -> list[str]:
         """What each training must report beside its score, for the limits and other objectives."""
-        return list(self._handle.last.goal.measured)
+        return list(self._connection.last.goal.measured)
 
     @property
     def allowed_space(self) -> Space | None:
         """The space under the known limits. None if they need Python code that was not given."""
-        goal = self._handle.last.goal
+        goal = self._connection.last.goal
         return goal.limited(goal.space) if goal.is_whole else None
 
     def meets_limits(self, trial: Trial) -> bool | None:
@@ -212,7 +212,7 @@ class Study:
         Returns:
             Whether it is within the space and the limits, or None if one was not measured.
         """
-        goal = self._handle.last.goal
+        goal = self._connection.last.goal
         shortfall = goal.shortfall(trial)
         return None if shortfall == math.inf and goal.lacking(trial) else not shortfall
 
@@ -251,7 +251,7 @@ class Study:
             SpaceExhausted: If every architecture has been tried.
         """
         if budget is not None and budget != self.snapshot().settings.budget:
-            self._handle.configure(budget=budget)
+            self._connection.configure(budget=budget)
         trial = self._dispatcher.start_next(Request(budget)).trial
         return dataclasses.replace(trial, reporter=functools.partial(self.report, trial.number))
 
@@ -273,7 +273,9 @@ class Study:
         if self._dispatcher.take_reports(
             number, lambda latest: edits.report(latest, number, result, step), request
         ):
-            snapshot = self._handle.write(lambda _: [Ended(number, Outcome(cause=Cause.PRUNED))])
+            snapshot = self._connection.write(
+                lambda _: [Ended(number, Outcome(cause=Cause.PRUNED))]
+            )
             folders.free_checkpoint(snapshot.trials[number])
             raise Stopped(f"Trial {number} is stopped at step {snapshot.trials[number].step}.")
 
@@ -296,8 +298,8 @@ class Study:
             trial = study.ask()
             study.tell(trial, {"accuracy": 0.93, "seconds": 120})
         """
-        snapshot = self._handle.write(lambda latest: edits.tell(latest, trial, result, failed))
-        self._handle.warn_of_scales(snapshot)
+        snapshot = self._connection.write(lambda latest: edits.tell(latest, trial, result, failed))
+        self._connection.warn_of_scales(snapshot)
         number = trial.number if isinstance(trial, Trial) else trial
         if not (entry := snapshot.record.entries[number]).owner:
             folders.settle(snapshot.trials[number], entry.stretch.step)
@@ -313,7 +315,7 @@ class Study:
         Raises:
             InputError: If it is not in the space, or breaks a limit that is known before training.
         """
-        self._handle.write(lambda latest: edits.enqueue(latest, arch, repeat))
+        self._connection.write(lambda latest: edits.enqueue(latest, arch, repeat))
 
     def add(self, arch: str | Config, result: Any) -> Trial:
         """Record a result from elsewhere. It costs no budget.
@@ -344,7 +346,7 @@ class Study:
             InputError: As `add` does, or if the two lists differ in length.
         """
         told = list(results)
-        snapshot = self._handle.write(lambda latest: edits.add(latest, archs, told))
+        snapshot = self._connection.write(lambda latest: edits.add(latest, archs, told))
         return _copies(snapshot.trials[len(snapshot.trials) - len(told) :])
 
     def retry(self, trials: Trials | None = None) -> list[int]:
@@ -366,7 +368,7 @@ class Study:
             events.extend(edits.retry(latest, None if trials is None else _listed(trials)))
             return events
 
-        self._handle.write(decide)
+        self._connection.write(decide)
         return [event.trial for event in events]
 
     def forget(self, trials: Trials) -> None:
@@ -380,7 +382,7 @@ class Study:
             InputError: If the study has no such trial.
         """
         orphans = owners.interrupted(self.snapshot())
-        snapshot = self._handle.write(lambda latest: edits.forget(latest, _listed(trials)))
+        snapshot = self._connection.write(lambda latest: edits.forget(latest, _listed(trials)))
         for orphan in orphans:  # the others are ended by their searches
             if snapshot.record.entries[orphan.number].is_forgotten:
                 evict(orphan.dir)
@@ -413,7 +415,7 @@ class Study:
         Raises:
             InputError: If a trial has not ended, or would still have no score.
         """
-        self._handle.write(lambda latest: edits.amend(latest, results))
+        self._connection.write(lambda latest: edits.amend(latest, results))
 
     def optimize(
         self,
@@ -471,12 +473,12 @@ class Study:
         runner = runner_for(train, self.space, workers, timeout, gpus, ray, bool(self.path))
         settings = given(budget=budget, metric=metric)
         objective_settings(self._objectives, settings)  # refuses another metric than the first
-        self._handle.configure(**settings)
+        self._connection.configure(**settings)
         request = Request(budget, None, confirm, deadline, seconds, runner.workers)
         request = request._replace(may_vary=runner.may_vary, reads_until=bool(runner.reads_until))
         self._stopping.clear()
         announce = callback or (lambda _: None)
-        bar = showing_progress(self._handle, request, runner)
+        bar = showing_progress(self._connection, request, runner)
         with bar if progress else contextlib.nullcontext():
             Loop(self._dispatcher, runner, request, same_task, announce, self._stopping).run()
 
@@ -488,7 +490,7 @@ class Study:
         self._stopping.set()
 
     def _for_ranking(self) -> Snapshot:
-        return self._handle.warn_of_scales(self.snapshot())
+        return self._connection.warn_of_scales(self.snapshot())
 
 
 def _sources(prior: "Earlier | Iterable[Earlier]") -> list[Path | Snapshot]:

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from archsift.formatting import clock, number, share_of
 from archsift.runners import Runner
 from archsift.study import ranking
+from archsift.study.connection import Connection
 from archsift.study.display.advice import what_stopping_saved
 from archsift.study.display.rows import best_line, running_line
 from archsift.study.display.screens import Screen, View, watched_screen
-from archsift.study.handle import Handle
 from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
 
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def showing_progress(handle: Handle, request: Request, runner: Runner) -> Iterator[None]:
+def showing_progress(connection: Connection, request: Request, runner: Runner) -> Iterator[None]:
     """Nothing shows if nobody is watching, or if archsift's warnings have been silenced."""
     is_wanted = _log.isEnabledFor(logging.WARNING)
     with (
@@ -35,7 +35,7 @@ def showing_progress(handle: Handle, request: Request, runner: Runner) -> Iterat
         if screen is None:
             yield
             return
-        meter, done = _Meter(handle, request), threading.Event()
+        meter, done = _Meter(connection, request), threading.Event()
         # A notebook's kernel knows by the context which cell a thread's output belongs to.
         thread = threading.Thread(
             target=contextvars.copy_context().run, args=(_redraw, screen, meter, done), daemon=True
@@ -56,10 +56,10 @@ def showing_progress(handle: Handle, request: Request, runner: Runner) -> Iterat
 class _Meter:
     """It reads the snapshot that the search holds already, and so never waits for the store."""
 
-    def __init__(self, handle: Handle, request: Request) -> None:
-        self._handle, self._request = handle, request
+    def __init__(self, connection: Connection, request: Request) -> None:
+        self._connection, self._request = connection, request
         self._started = self._advanced = time.time()
-        self._trained_before = self._trained = _trained(handle.last)
+        self._trained_before = self._trained = _trained(connection.last)
 
     def view(self) -> View:
         snapshot = self._catch_up()
@@ -83,7 +83,7 @@ class _Meter:
         return View(self._share(), self._heading(snapshot, timing), details)
 
     def _catch_up(self) -> Snapshot:
-        snapshot = self._handle.last
+        snapshot = self._connection.last
         if (trained := _trained(snapshot)) != self._trained:
             self._trained, self._advanced = trained, time.time()
         return snapshot

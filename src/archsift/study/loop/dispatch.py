@@ -7,7 +7,7 @@ from collections.abc import Callable
 from archsift.errors import BudgetSpent, SpaceExhausted
 from archsift.runners import Assignment, Trial
 from archsift.search import STRATEGIES, Strategy
-from archsift.study.handle import Handle
+from archsift.study.connection import Connection
 from archsift.study.loop import next_trial
 from archsift.study.scheduling import halving
 from archsift.study.scheduling.budget import Request
@@ -20,8 +20,8 @@ from archsift.study.storage.events import Dropped, Event, Reported, Started
 class Dispatcher:
     """It keeps the strategy and the forecasts, which are caches: the record decides everything."""
 
-    def __init__(self, handle: Handle) -> None:
-        self.handle = handle
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
         self._strategy: tuple[object, Strategy] | None = None
         self._forecasts: Forecasts | None = None
         self._forecast_at = -1
@@ -52,7 +52,7 @@ class Dispatcher:
 
     def refresh_forecasts(self) -> None:
         """Refit the model that stops trainings, if anything has been learned since."""
-        snapshot = self.handle.read()
+        snapshot = self.connection.read()
         is_needed = snapshot.settings.steps and not snapshot.settings.pauses
         if is_needed and self._forecast_at != snapshot.record.last_evidence:
             self._forecasts = Forecasts(snapshot)
@@ -62,16 +62,16 @@ class Dispatcher:
         self, number: int, decide: Callable[[Snapshot], list[Reported]], request: Request
     ) -> bool:
         """Record what `decide` gives, and say whether the training should stop. No model is fit."""
-        if not self.handle.last.settings.steps:
-            self.handle.note(decide)
+        if not self.connection.last.settings.steps:
+            self.connection.note(decide)
             return False
-        entries = self.handle.last.record.entries
+        entries = self.connection.last.record.entries
         call = number, entries[number].token if 0 <= number < len(entries) else None
-        earlier = None if call in self._judged else self.handle.read()
-        if not (events := self.handle.note(decide)):
+        earlier = None if call in self._judged else self.connection.read()
+        if not (events := self.connection.note(decide)):
             return False
         before, due, step = self._judged.get(call) or self._mark(
-            earlier or self.handle.last, number
+            earlier or self.connection.last, number
         )
         is_finite = True
         for report in events[0].reports:
@@ -80,7 +80,7 @@ class Dispatcher:
         if step < due and is_finite:
             self._judged[call] = before, due, step
             return False
-        snapshot = self.handle.read()
+        snapshot = self.connection.read()
         self._judged[call] = self._mark(snapshot, number)
         return halving.should_stop(before, snapshot, self._forecasts, request)
 
@@ -91,7 +91,7 @@ class Dispatcher:
 
     @property
     def has_forecasts(self) -> bool:
-        settings = self.handle.last.settings
+        settings = self.connection.last.settings
         return self._forecasts is not None or settings.pauses or not settings.steps
 
     def _plan(
@@ -107,7 +107,7 @@ class Dispatcher:
             )
             return plans[0].events
 
-        return self.handle.write(decide), plans[0]
+        return self.connection.write(decide), plans[0]
 
     def _hand_out(self, snapshot: Snapshot, plan: next_trial.Plan, started: Started) -> Assignment:
         for event in plan.events:

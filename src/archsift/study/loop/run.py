@@ -64,11 +64,11 @@ class Loop:
         callback: Callable[[Trial], object],
         stopping: threading.Event,
     ) -> None:
-        self._dispatcher, self._handle, self._runner = dispatcher, dispatcher.handle, runner
+        self._dispatcher, self._connection, self._runner = dispatcher, dispatcher.connection, runner
         self._request, self._same_task, self._callback = request, same_task, callback
         self._stopping = stopping
         self._is_ending_all = self._has_cautioned = False
-        self._columns = columns_of(self._handle.read().goal.space)
+        self._columns = columns_of(self._connection.read().goal.space)
         self._task: task.Fingerprints | None = None
         self._running: dict[futures.Future[Trial], _Call] = {}
         self._ended: list[Trial] = []
@@ -78,7 +78,7 @@ class Loop:
     def run(self) -> None:
         with (
             noting_termination() as self._is_terminated,
-            owners.new_owner(self._handle.last.folder) as owner,
+            owners.new_owner(self._connection.last.folder) as owner,
             contextlib.closing(self._runner),
             self._watching(),
             futures.ThreadPoolExecutor(self._runner.workers) as pool,
@@ -94,8 +94,8 @@ class Loop:
                 self._leave()
                 raise
         if self._refusal:
-            if failures.failed_control(self._handle.read()):
-                self._handle.write(failures.refund)
+            if failures.failed_control(self._connection.read()):
+                self._connection.write(failures.refund)
             raise self._refusal
         if self._why_done and not self._ended:
             _log.warning("There is nothing to train. %s", self._why_done)
@@ -106,7 +106,7 @@ class Loop:
             while len(self._running) < self._runner.workers:
                 if self._refusal or self._stopping.is_set():
                     break
-                parts = self._check(self._handle.read())
+                parts = self._check(self._connection.read())
                 request = self._request._replace(is_idle=not self._running)
                 self._launch(pool, self._dispatcher.start_next(request), parts)
         except (BudgetSpent, SpaceExhausted) as end:
@@ -130,7 +130,7 @@ class Loop:
             while not is_over.wait(_CATCH_UP_SECONDS):
                 calls = list(self._running.values())
                 with contextlib.suppress(ArchsiftError):  # the search itself will meet it too
-                    snapshot = self._handle.read()
+                    snapshot = self._connection.read()
                     for call in calls:
                         is_forgotten = snapshot.record.entries[call.number].is_forgotten
                         if is_forgotten or not call.is_wanted(snapshot):
@@ -146,7 +146,7 @@ class Loop:
         for watch in (end_unwanted, keep_deadline):
             threading.Thread(target=watch, daemon=True).start()
         try:
-            with self._handle.waiting_until(deadline):
+            with self._connection.waiting_until(deadline):
                 yield
         finally:
             is_over.set()
@@ -160,7 +160,7 @@ class Loop:
     def _leave(self) -> None:
         """After an error or a signal, wait for the trainings to end. They show as interrupted."""
         self._end_all()
-        with self._handle.waiting_until(0):
+        with self._connection.waiting_until(0):
             for future, call in self._running.items():
                 with contextlib.suppress(Exception):
                     if self._runner.workers > 1:
@@ -173,7 +173,9 @@ class Loop:
         parts = self._runner.task(snapshot.folder)
         if parts != self._task:
             source = self._runner.source
-            self._handle.write(lambda latest: task.take_up(latest, source, parts, self._same_task))
+            self._connection.write(
+                lambda latest: task.take_up(latest, source, parts, self._same_task)
+            )
             self._task = parts
         if columns_of(snapshot.goal.space) != self._columns:
             raise InputError(
@@ -183,7 +185,7 @@ class Loop:
         if question := units.doubt(snapshot):
             if not self._same_task:
                 raise InputError(question)
-            self._handle.configure(trusts_scales=True)
+            self._connection.configure(trusts_scales=True)
         failures.check(snapshot, self._ended, self._request)
         return parts
 
@@ -205,7 +207,7 @@ class Loop:
     def _follow(self, call: _Call) -> Trial:
         number, is_pruned = call.number, False
         # A call that is followed a second time gives its reports from the first again.
-        known = len(self._handle.read().record.entries[number].stretch.reports)
+        known = len(self._connection.read().record.entries[number].stretch.reports)
 
         def listen(reports: Sequence[Report]) -> None:
             nonlocal is_pruned, known
@@ -226,7 +228,7 @@ class Loop:
         elif self._was_interrupted(call, outcome):
             disown(call.assignment.trial.dir)
             self._learn_of_task(call, is_whole=False)
-            trial = self._handle.read().trials[number]
+            trial = self._connection.read().trials[number]
             folders.settle(trial, call.assignment.trial.step)
             if self._is_terminated(0) and not self._is_ending_all:
                 raise SystemExit(128 + signal.SIGTERM)
@@ -239,7 +241,7 @@ class Loop:
             return self._is_ending_all
         if outcome.cause:
             return False
-        snapshot, until = self._handle.read(), call.assignment.trial.until
+        snapshot, until = self._connection.read(), call.assignment.trial.until
         if until and snapshot.trials[call.number].step >= until:
             return False
         reached = edits.end_of(snapshot, call.number, outcome).step
@@ -262,7 +264,7 @@ class Loop:
                 return [Ended(number, Outcome(cause=Cause.PRUNED), began.steps), *never_again]
             return [edits.end_of(snapshot, number, outcome)]
 
-        snapshot = self._handle.write(decide)
+        snapshot = self._connection.write(decide)
         if snapshot.record.entries[number].token in (None, call.assignment.token):
             folders.settle(snapshot.trials[number], began.step)
         return snapshot.trials[number]
@@ -278,13 +280,13 @@ class Loop:
         return bool(files_of_training(began.dir)) if reads_until is None else reads_until
 
     def _learn_of_task(self, call: _Call, is_whole: bool) -> None:
-        after = self._runner.task(self._handle.last.folder)
+        after = self._runner.task(self._connection.last.folder)
 
         def decide(snapshot: Snapshot) -> list[Event]:
             return task.after_training(snapshot, call.task, after, is_whole)
 
-        if any(part.written_at for part in after.values()) and decide(self._handle.last):
-            self._handle.write(decide)
+        if any(part.written_at for part in after.values()) and decide(self._connection.last):
+            self._connection.write(decide)
             self._task = None  # what was taken for a training's writing may now prove an edit
 
     def _announce(self, trial: Trial) -> None:
@@ -295,7 +297,7 @@ class Loop:
         if trial.state == "failed":
             log = f" See {trial.log}" if trial.log.exists() else ""
             _log.warning("Trial %d (%s) failed. %s%s", trial.number, trial.arch, trial.reason, log)
-        if not self._has_cautioned and (caution := failures.caution(self._handle.last, trial)):
+        if not self._has_cautioned and (caution := failures.caution(self._connection.last, trial)):
             self._has_cautioned = True
             _log.warning(caution)
         self._callback(trial.copy())

@@ -1,4 +1,4 @@
-"""One process's hold on a study: it reads snapshots from the store, and appends to it."""
+"""One process's connection to a study: it reads snapshots from the store, and appends to it."""
 
 import contextlib
 import logging
@@ -23,7 +23,7 @@ from archsift.study.storage.sqlite import FILE_NAME, Store
 _log = logging.getLogger(__name__)
 
 
-class Handle:
+class Connection:
     """Safe for threads. `last` is replaced whole, and only by what the store has committed."""
 
     def __init__(
