@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import archsift
-from archsift.cli.sources import from_trainer
+from archsift.cli.score_sources import from_trainer
 from archsift.nets import Trainer, build, load_data, to_python
 from archsift.nets.winner import trained_network
 

@@ -13,9 +13,9 @@ from click import option
 
 import archsift
 from archsift.cli import options
-from archsift.cli.notes import nothing_within_limits
 from archsift.cli.options import COUNT, PATH
 from archsift.cli.output import progress, show
+from archsift.cli.remarks import nothing_within_limits
 from archsift.errors import ArchsiftError, InputError, MissingExtra, given
 
 _log = logging.getLogger(__name__)

@@ -13,15 +13,15 @@ from click import argument, option
 
 import archsift
 from archsift.cli import options
-from archsift.cli.notes import (
+from archsift.cli.options import COUNT, PATH, goal_options
+from archsift.cli.output import show
+from archsift.cli.remarks import (
     certainty_fields,
     nothing_within_limits,
     tell_how_sure,
     tell_of_unmeasured,
     tell_of_untold,
 )
-from archsift.cli.options import COUNT, PATH, goal_options
-from archsift.cli.output import show
 from archsift.errors import ArchsiftError, InputError, given
 from archsift.formatting import share_of
 
@@ -111,7 +111,7 @@ def search(
     {dir} and one {name} for each choice, and prints a line such as accuracy=0.93. With --steps it
     prints one after each step, and also gets {step}, {until}, {steps} and {checkpoint}.
     """
-    from archsift.cli import sources
+    from archsift.cli import score_sources
     from archsift.runners.factory import runner_for, worker_device
     from archsift.study.display.rows import beside
     from archsift.study.loop.interrupts import raising_on_signals
@@ -143,11 +143,11 @@ def search(
     if train:
         steps = steps or options.stored_settings(out).get("steps")
         recipe = given(**training, steps=steps, device=worker_device(devices, cluster))
-        source = sources.from_trainer(train, loaded, metric, recipe)
+        source = score_sources.from_trainer(train, loaded, metric, recipe)
     elif table:
-        source = sources.from_table(table, loaded, metric)
+        source = score_sources.from_table(table, loaded, metric)
     else:
-        source = sources.from_command(command, metric)
+        source = score_sources.from_command(command, metric)
     runner = runner_for(source.train, loaded, workers, timeout, devices, cluster)
     goal = goal_options(out, source.metric, minimize, objectives, limits, priors)
     if steps and resumable is None:

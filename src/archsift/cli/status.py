@@ -10,14 +10,14 @@ import click
 
 import archsift
 from archsift.cli import options
-from archsift.cli.notes import (
+from archsift.cli.output import show
+from archsift.cli.remarks import (
     certainty_fields,
     nothing_within_limits,
     tell_how_sure,
     tell_of_unmeasured,
     tell_of_untold,
 )
-from archsift.cli.output import show
 from archsift.formatting import cell_text
 
 _log = logging.getLogger(__name__)
