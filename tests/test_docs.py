@@ -127,6 +127,7 @@ def test_the_contributor_pages_examples_pass_the_contract_suites(run_page, tmp_p
         "predictor": "ridge",
         "make": lambda metrics, folder: names["DictRunner"](metrics),
         "tmp_path": tmp_path,
+        "is_prior": False,
     }
     for suite in (test_space_contract, test_predictor_contract, test_runner_contract):
         tests = [test for name, test in vars(suite).items() if name.startswith("test_")]

@@ -13,7 +13,7 @@ from archsift.runners.trial import Metrics, Origin
 from archsift.spaces import Config
 
 
-class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class _Event(msgspec.Struct, frozen=True, kw_only=True):
     time: float = msgspec.field(
         default_factory=lambda: time.time()
     )  # a benchmark replaces the clock
@@ -122,7 +122,7 @@ def encode(event: Event) -> bytes:
         fields |= {"trial": event.trial, "metrics": {}, "cause": None, "message": None, **details}
         fields |= {} if event.step is None else {"step": event.step}
     else:
-        fields |= msgspec.to_builtins(event, enc_hook=float)  # the hook takes NumPy's floats
+        fields |= msgspec.structs.asdict(event)
     return _with_checksum(json.dumps(fields).encode())  # msgspec's JSON has no NaN
 
 
