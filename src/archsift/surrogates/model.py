@@ -103,7 +103,7 @@ class Model:
             level: The probability of the range, between 0 and 1.
 
         Returns:
-            The lower bounds and the upper bounds. With under about 20 labels they are too narrow.
+            The lower bounds and the upper bounds.
 
         Raises:
             InputError: If an architecture cannot be read, or `level` is no probability.
@@ -117,8 +117,8 @@ class Model:
         _, _, errors = self._cross_validation
         textbook = scipy.special.ndtri(np.linspace(0.55, 0.975, _TEXTBOOK_ERRORS))
         width = np.quantile(np.r_[np.abs(errors), textbook], level, method="weibull") * spread
-        ends = [self._to_scores(genes, mean + side * width) for side in (-1, 1)]
-        return np.minimum(*ends), np.maximum(*ends)
+        low, high = self._warp.to_range(self._with_invalid_last(genes, mean), width)
+        return (low, high) if self.sign > 0 else (-high, -low)
 
     @property
     def cross_validated_tau(self) -> float:
@@ -130,7 +130,8 @@ class Model:
         """`roughly` suits a long list: slow facts are then estimated."""
         encode = self._encoder.rough if roughly else self._encoder
         means = [self._predictor.mean(encode(chunk)) for chunk in _chunks(genes)]
-        return self._to_scores(genes, np.concatenate(means))
+        targets = self._with_invalid_last(genes, np.concatenate(means))
+        return self.sign * self._warp.to_scores(targets)
 
     def predict_features(self, chunks: Iterable[Array]) -> Array:
         """For valid architectures that were encoded before."""
@@ -190,11 +191,11 @@ class Model:
     def _encode(self, genes: Genes) -> Iterable[Array]:
         return map(self._encoder, _chunks(genes))
 
-    def _to_scores(self, genes: Genes, targets: Array) -> Array:
-        if self._invalid_is_worst:
-            is_valid = self.space.is_valid(self.space.nearest(genes))
-            targets = np.where(is_valid, targets, targets - _FAR_BELOW)
-        return self.sign * self._warp.to_scores(targets)
+    def _with_invalid_last(self, genes: Genes, targets: Array) -> Array:
+        if not self._invalid_is_worst:
+            return targets
+        is_valid = self.space.is_valid(self.space.nearest(genes))
+        return np.where(is_valid, targets, targets - _FAR_BELOW)
 
 
 def kendall_tau(a: Array, b: Array) -> float:

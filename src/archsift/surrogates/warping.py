@@ -57,14 +57,41 @@ class Warp:
     def to_scores(self, targets: Array) -> Array:
         """Past the labels the map goes on rising, by at most the span of their outer tenth."""
         scores = np.interp(targets, self._targets, self._scores)
-        tenth = min(len(self._scores) // 10 + 1, len(self._scores) - 1)
-        for end, inner, side in ((0, tenth, -1), (-1, -1 - tenth, 1)):
+        for end, inner, side in self._ends():
             beyond = np.maximum(side * (targets - self._targets[end]), 0)
-            reach = abs(self._scores[end] - self._scores[inner])
-            if side * self._scores[end] < 0:
-                reach = min(reach, abs(self._scores[end]))  # scores of one sign keep it
+            reach = min(abs(self._scores[end] - self._scores[inner]), self._room(end, side))
             scores += side * reach * beyond / (1 + beyond)
         return scores
+
+    def to_range(self, mean: Array, width: Array) -> tuple[Array, Array]:
+        """The lowest and the highest score for targets within `width` of `mean`."""
+        # The best predictions are picked for running past the best label, and scores often level
+        # off there. No label vouches for that lead, so the lower end does not count on it.
+        low = self._extrapolated(np.minimum(mean, self._targets[-1]) - width)
+        high, predicted = self._extrapolated(mean + width), self.to_scores(mean)
+        return np.minimum(low, predicted), np.maximum(high, predicted)
+
+    def _extrapolated(self, targets: Array) -> Array:
+        """Like `to_scores`, but past the labels it keeps the slope of their outer tenth.
+
+        A prediction is safest near the labels. A range must also hold what lies far beyond them.
+        """
+        scores = np.interp(targets, self._targets, self._scores)
+        for end, inner, side in self._ends():
+            beyond = np.maximum(side * (targets - self._targets[end]), 0)
+            rise, run = (abs(v[end] - v[inner]) for v in (self._scores, self._targets))
+            slope = rise / run if run else 0
+            scores += side * np.minimum(slope * beyond, self._room(end, side))
+        return scores
+
+    def _ends(self) -> list[tuple[int, int, int]]:
+        """For each end of the scores: its index, the one a tenth inwards, and the way outwards."""
+        tenth = min(len(self._scores) // 10 + 1, len(self._scores) - 1)
+        return [(0, tenth, -1), (-1, -1 - tenth, 1)]
+
+    def _room(self, end: int, side: int) -> float:
+        """How far past an end a score may lie. Scores of one sign keep it."""
+        return abs(self._scores[end]) if side * self._scores[end] < 0 else np.inf
 
 
 def _deviation(values: Array) -> float:
