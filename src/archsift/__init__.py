@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         load_space,
     )
     from archsift.study import Certainty, Study, Trust
-    from archsift.surrogates import Model, fit
+    from archsift.surrogates import Model, Surrogate, fit, register_predictor
 
 __all__ = [
     "ArchsiftError",
@@ -56,6 +56,7 @@ __all__ = [
     "SpaceExhausted",
     "Stopped",
     "Study",
+    "Surrogate",
     "Trial",
     "TrialsFailing",
     "Trust",
@@ -63,6 +64,7 @@ __all__ = [
     "load_space",
     "log",
     "minimize",
+    "register_predictor",
     "select",
 ]
 

@@ -43,7 +43,7 @@ def merits(history, xs):
 
 def belief(history, xs):
     model, _ = Beliefs(ENCODER).about_objective(0, ENCODER(history.genes), history)
-    return model.belief(ENCODER(genes_at(xs)))
+    return model.predict(ENCODER(genes_at(xs)).astype(float))
 
 
 def test_a_running_trial_takes_the_doubt_from_its_place_and_leaves_the_mean():

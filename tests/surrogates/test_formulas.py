@@ -8,7 +8,6 @@ import archsift
 from archsift.surrogates import encoder_for
 from archsift.surrogates.curves import CurveModel
 from archsift.surrogates.gp import GaussianProcess
-from archsift.surrogates.hints import HintedProcess
 from archsift.surrogates.kernel import Kernel
 from archsift.surrogates.warping import Warp
 
@@ -62,20 +61,14 @@ def test_distances_are_weighted_means_over_the_features():
     np.testing.assert_allclose(KERNEL.mean_square_distances(NEW, KNOWN, float), expected)
 
 
-def hinted(hints, y):
-    return HintedProcess(KERNEL, np.array([3]), np.column_stack([KNOWN, hints]), y)
+def test_a_column_past_the_features_adds_a_linear_term():
+    def with_term(a, b):
+        return covariance(a[:, :3], b[:, :3]) + np.outer(a[:, 3], b[:, 3])
 
-
-def test_a_hint_far_beyond_those_that_were_tested_adds_doubt():
-    process = hinted(Y, Y)
-    _, usual = process.belief(np.column_stack([NEW, np.zeros(5)]))
-    _, extreme = process.belief(np.column_stack([NEW, np.full(5, 30)]))
-    assert (extreme > usual + 5).all()
-
-
-def test_a_hint_that_is_the_same_for_all_shifts_no_prediction():
-    process = hinted(np.full(12, 2.0), np.zeros(12))
-    np.testing.assert_allclose(process.mean(np.column_stack([NEW, np.full(5, 2.0)])), 0, atol=1e-6)
+    known, new = np.column_stack([KNOWN, Y]), np.column_stack([NEW, np.arange(5)])
+    mean, spread = posterior(with_term, known, new)
+    process = GaussianProcess(KERNEL, known, Y, NOISINESS)
+    np.testing.assert_allclose(process.belief(new), [mean, spread.diagonal()], atol=1e-5)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -125,10 +125,10 @@ def test_the_process_matches_the_textbook_formulas():
 
 
 def test_inducing_points_come_close_to_the_exact_process(monkeypatch):
-    exact = gp.GaussianProcess(PRIOR.centre, X[:800], SCORES[:800]).predict(X[800:])
+    exact = gp.GaussianProcess(PRIOR.centre, X[:800], SCORES[:800]).belief(X[800:])
     monkeypatch.setattr(gp, "EXACT_LABELS", 100)
     monkeypatch.setattr(gp, "_INDUCING_POINTS", 400)
-    approximate = gp.GaussianProcess(PRIOR.centre, X[:800], SCORES[:800]).predict(X[800:])
+    approximate = gp.GaussianProcess(PRIOR.centre, X[:800], SCORES[:800]).belief(X[800:])
     assert np.abs(np.subtract(exact, approximate)).mean() < 0.02
 
 

@@ -1,8 +1,9 @@
 """How much each choice matters, with the uncertainty that the results leave.
 
-The search's Gaussian process is fitted to the results, and whole functions are drawn from it over
-a sample of the space. Each draw is split into main effects, as in an analysis of variance. What
-most of the draws agree on is stated, and the rest is left open.
+Whole functions are drawn from a surrogate of the results, over a sample of the space. Whichever
+predictor the search had, this is the Gaussian process, since others give no such draws. Each is
+split into main effects, as in an analysis of variance. What most of the draws agree on is stated,
+and the rest is left open.
 """
 
 import dataclasses
@@ -23,6 +24,7 @@ from archsift.study.scheduling.forecasts import best_known_history
 from archsift.study.snapshot import Snapshot
 from archsift.surrogates import encoder_for
 from archsift.surrogates.encoding import can_encode
+from archsift.surrogates.gp import GaussianSurrogate
 from archsift.surrogates.recipes import FOR_RANKING
 from archsift.surrogates.threads import one_thread
 from archsift.surrogates.warping import HUGE
@@ -36,8 +38,8 @@ _MOST_NUMBERS, _RANGES = 12, 8
 _LEAST_SAMPLED = 10
 # The share of the draws that must agree for a statement.
 _SURE = 0.95
-# The draws share one fitted kernel, and are spread by this factor for the doubt about it. Less
-# states more, and is wrong more often.
+# The draws share the tuned settings, and are spread by this factor for the doubt about those.
+# Less states more, and is wrong more often.
 _DOUBT = 1.5
 # The log of the odds by which the model must explain the results better than pure noise does.
 _LEAST_EVIDENCE = 3
@@ -149,10 +151,12 @@ def _draws(snapshot: Snapshot, sample: Genes) -> _Draws | str:
     encoder = encoder_for(snapshot.goal.allowed)
     with one_thread():
         x = encoder(results.genes)
-        process, warp = Beliefs(encoder).about_objective(0, x, results, FOR_RANKING)
-        if process.log_evidence(warp.targets) < _LEAST_EVIDENCE:
+        beliefs = Beliefs(encoder, GaussianSurrogate)
+        surrogate, warp = beliefs.about_objective(0, x, results, FOR_RANKING)
+        assert isinstance(surrogate, GaussianSurrogate)
+        if surrogate.log_evidence() < _LEAST_EVIDENCE:
             return "the results may differ by noise alone"
-        targets = process.draws(encoder.rough(sample), _DRAWS, np.random.default_rng(0))
+        targets = surrogate.draws(encoder.rough(sample), _DRAWS, np.random.default_rng(0))
     mean = targets.mean(1, keepdims=True)
     targets = mean + _DOUBT * (targets - mean)
     # A search soon leaves poor regions, so most of the space may lie below its worst result.

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 @options.minimize
 @option("--top", type=COUNT, help="How many to print. By default 10, or all candidates.")
 @option("--candidates", type=PATH, help="Rank the architectures in this file.")
-@option("--predictor", default="gp", help="gp (default) or assessor.")
+@option("--predictor", default="gp", help="gp (default), assessor, or one of your own.")
 @option("--level", default=0.9, help="The probability between low and high (0.9).")
 @options.limits
 @options.seed(default=0)

@@ -1,15 +1,12 @@
 """What to train next, given the history."""
 
-from collections.abc import Callable
-
 from archsift.search.base import History, Proposal, RandomSearch, Strategy
 from archsift.search.baselines import AnnealingSearch, EvolutionSearch, GeneticSearch
 from archsift.search.bayesian import GuidedSearch
 from archsift.search.design import Selection, select
 from archsift.search.published import PublishedSearch
-from archsift.spaces import Space
 
-STRATEGIES: dict[str, Callable[[Space, int], Strategy]] = {
+STRATEGIES: dict[str, type[Strategy]] = {
     "guided": GuidedSearch,
     "published": PublishedSearch,
     "evolution": EvolutionSearch,

@@ -7,10 +7,11 @@ import scipy
 from numpy.typing import DTypeLike
 
 from archsift.search.base import BROKEN_AFTER, History
-from archsift.search.beliefs import Belief, Beliefs, limit_name
+from archsift.search.beliefs import Belief, Beliefs
 from archsift.search.pareto import OpenRegion, front
 from archsift.spaces import Array
 from archsift.surrogates.recipes import FOR_RANKING
+from archsift.surrogates.signals import limit_name
 from archsift.surrogates.warping import HUGE
 
 # Deviations added to the mean, in turn: two trials explore, then one refines.
@@ -71,11 +72,12 @@ class Acquisition:
 
     def __call__(self, x: Array, dtype: DTypeLike = np.float32) -> Array:
         """Higher is better. Single precision is quicker, and too coarse for a gradient."""
+        x = np.asarray(x, dtype)
         # Until one result is within the limits, only the chance of getting there counts.
         is_gain_wanted = self._is_any_eligible or not self._risks
-        merits = self._gain(x, dtype) if is_gain_wanted else np.zeros(len(x))
+        merits = self._gain(x) if is_gain_wanted else np.zeros(len(x))
         if len(self._unfinished):
-            distances = self._gain.kernel.mean_square_distances(x, self._unfinished, dtype).min(1)
+            distances = self._gain.surrogate.distances(x, self._unfinished).min(1)
             merits += np.log(1e-6 - np.expm1(-distances / _TWIN_DISTANCE**2))
         for belief, power in self._risks:
             mean, deviation = belief.predict(x, dtype)
@@ -87,25 +89,24 @@ class Acquisition:
         return merits
 
     def expected_loss(self, x: Array) -> float:
-        return self._gain.expected_loss(x)
+        return self._gain.expected_loss(x.astype(float))
 
 
 class _UpperConfidenceGain:
     """By how much the mean plus some deviations passes the best so far."""
 
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
-        self._model, self._warp = beliefs.about_objective(0, x, history)
-        self.kernel = self._model.kernel
-        optimism = _OPTIMISM_IF_SMOOTH if self.kernel.is_smooth else _OPTIMISM
+        self.surrogate, self._warp = beliefs.about_objective(0, x, history)
+        optimism = _OPTIMISM_IF_SMOOTH if self.surrogate.recipe.is_smooth else _OPTIMISM
         self._optimism = optimism[len(x) % len(optimism)]
         self._best = self._warp.to_target(-history.losses[history.eligible].min(initial=np.inf))
 
-    def __call__(self, x: Array, dtype: DTypeLike) -> Array:
-        mean, variance = self._model.belief(x, dtype)
+    def __call__(self, x: Array) -> Array:
+        mean, variance = self.surrogate.predict(x)
         return _log_soft_gain(mean + self._optimism * np.sqrt(variance) - self._best)
 
     def expected_loss(self, x: Array) -> float:
-        return -float(self._warp.to_scores(self._model.mean(x))[0])
+        return -float(self._warp.to_scores(self.surrogate.mean(x))[0])
 
 
 class _HypervolumeGain:
@@ -114,21 +115,20 @@ class _HypervolumeGain:
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
         objectives = range(history.objectives.shape[1])
         self._models = [beliefs.about_objective(i, x, history, FOR_RANKING) for i in objectives]
-        self.kernel = self._models[0][0].kernel
+        self.surrogate = self._models[0][0]
         is_whole = ~np.isnan(history.objectives).any(1)
         seen = history.objectives[is_whole].clip(-HUGE, HUGE)
         spans = np.ptp(seen, axis=0)
         self._worst, self._span = seen.max(0), np.where(spans, spans, 1)
-        reached = (seen[history.eligible[is_whole]] - self._worst) / self._span
-        points = np.vstack(
-            [reached, self._optimistic_losses(x[~history.complete & ~history.failed], 0)]
-        )
+        points = (seen[history.eligible[is_whole]] - self._worst) / self._span
+        if len(running := x[~history.complete & ~history.failed]):
+            points = np.vstack([points, self._optimistic_losses(running.astype(float), 0)])
         points = points[front(points)]
         self._front = points[:: len(points) // _MOST_ON_FRONT + 1] if len(seen.T) > 2 else points
         self._open = OpenRegion(self._front, np.full(len(seen.T), _PAST_THE_WORST))
 
-    def __call__(self, x: Array, dtype: DTypeLike) -> Array:
-        losses = self._optimistic_losses(x, 1, dtype)
+    def __call__(self, x: Array) -> Array:
+        losses = self._optimistic_losses(x, 1)
         # Where nothing is gained, nearer to the front is better.
         behind = (losses[:, None] - self._front).min(2).max(1, initial=-1)
         gains = np.zeros(len(x))
@@ -138,11 +138,11 @@ class _HypervolumeGain:
     def expected_loss(self, x: Array) -> float:
         return float(self._optimistic_losses(x, 0)[0, 0] * self._span[0] + self._worst[0])
 
-    def _optimistic_losses(self, x: Array, optimism: float, dtype: DTypeLike = float) -> Array:
+    def _optimistic_losses(self, x: Array, optimism: float) -> Array:
         """Losses, on a scale where the best seen is -1 and the worst is 0."""
         columns = []
-        for (model, warp), share in zip(self._models, _FRONT_OPTIMISM, strict=False):
-            mean, variance = model.belief(x, dtype)
+        for (surrogate, warp), share in zip(self._models, _FRONT_OPTIMISM, strict=False):
+            mean, variance = surrogate.predict(x)
             columns.append(-warp.to_scores(mean + share * optimism * np.sqrt(variance)))
         return (np.column_stack(columns) - self._worst) / self._span
 

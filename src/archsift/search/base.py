@@ -12,6 +12,7 @@ from numpy.random import Generator
 from archsift.errors import InputError, SpaceExhausted
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.genome import LISTABLE
+from archsift.surrogates.predictors import DEFAULT_PREDICTOR
 
 # What a strategy plans for when it is driven by ask and tell, with no budget.
 DEFAULT_BUDGET = 100
@@ -91,8 +92,8 @@ class Proposal:
 class Strategy(ABC):
     """A proposal depends only on the history, the seed and `rng`. Anything kept is a cache."""
 
-    def __init__(self, space: Space, seed: int) -> None:
-        self.space, self.seed = space, seed
+    def __init__(self, space: Space, seed: int, predictor: str = DEFAULT_PREDICTOR) -> None:
+        self.space, self.seed, self.predictor = space, seed, predictor
 
     @abstractmethod
     def propose(self, history: History, rng: Generator) -> Proposal:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from archsift.optimizers import Annealing, GeneticAlgorithm, Optimizer, RegularizedEvolution
 from archsift.search.base import History, Proposal, Strategy, is_new
 from archsift.spaces import Space
+from archsift.surrogates.predictors import DEFAULT_PREDICTOR
 
 # So many candidates are asked for, and mutated up to so many times until one is new. After that a
 # random architecture is trained.
@@ -17,8 +18,8 @@ _CANDIDATES, _WIDENINGS = 16, 4
 class DirectSearch(Strategy):
     """Replays the finished trials to an optimizer, and takes its first untried candidate."""
 
-    def __init__(self, space: Space, seed: int) -> None:
-        super().__init__(space, seed)
+    def __init__(self, space: Space, seed: int, predictor: str = DEFAULT_PREDICTOR) -> None:
+        super().__init__(space, seed, predictor)
         self._optimizer: Optimizer | None = None
         self._told = np.empty((0, 2 + len(space.sizes)), np.int64)
         self._planned = 0

@@ -20,9 +20,11 @@ from archsift.search.base import (
 from archsift.search.beliefs import Beliefs
 from archsift.search.pareto import front
 from archsift.search.refinement import MOST_FINE_GENES, refined
-from archsift.search.transfer import favourites, with_hints
+from archsift.search.transfer import favourites, signals_from
 from archsift.spaces import Array, Genes
 from archsift.surrogates import Encoder, encoder_for
+from archsift.surrogates.base import Predictor
+from archsift.surrogates.predictors import predictor_named
 from archsift.surrogates.threads import one_thread
 
 # Trials are drawn at random until so many have a result. A longer or a designed start did worse.
@@ -39,15 +41,17 @@ class GuidedSearch(Strategy):
     _priors: tuple[Prior, ...] | None = None
 
     def propose(self, history: History, rng: Generator) -> Proposal:
+        # An unknown name is refused before any training is spent.
+        predictor = predictor_named(self.predictor)
         with one_thread():
             # The priors get the first trial. The random ones after it show whether they were right.
             if history.priors and not len(history.genes):
-                self._take_up(history.priors)
+                self._take_up(history.priors, predictor)
                 candidates = favourites(self._encoder, history.priors)
                 return Proposal(self.first_new(candidates, history, rng))
             if self._lacks_results(history):
                 return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
-            self._take_up(history.priors)
+            self._take_up(history.priors, predictor)
             acquisition = Acquisition(self._beliefs, history)
             genes = self.first_new(self._best_candidates(acquisition, history, rng), history, rng)
             return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
@@ -111,11 +115,12 @@ class GuidedSearch(Strategy):
         genes, demerits = map(np.concatenate, zip(*met, strict=True))
         return genes, -demerits
 
-    def _take_up(self, priors: tuple[Prior, ...]) -> None:
+    def _take_up(self, priors: tuple[Prior, ...], predictor: Predictor) -> None:
         """Make the encoder and the beliefs, unless they were made for these priors."""
         if priors != self._priors:
-            self._encoder = with_hints(encoder_for(self.space), priors)
-            self._beliefs, self._priors = Beliefs(self._encoder), priors
+            plain = encoder_for(self.space)
+            self._encoder = plain.with_signals(signals_from(priors, plain))
+            self._beliefs, self._priors = Beliefs(self._encoder, predictor, self.seed), priors
 
 
 def _best_trials(history: History, rng: Generator) -> Array:

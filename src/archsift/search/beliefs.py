@@ -1,39 +1,42 @@
-"""Gaussian processes over a history, refitted cheaply as it grows."""
+"""Surrogates over a history, refitted cheaply as it grows."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from archsift.search.base import History
 from archsift.spaces import Array
-from archsift.surrogates import Encoder
-from archsift.surrogates.gp import GaussianProcess
-from archsift.surrogates.hints import process_for
-from archsift.surrogates.kernel import Kernel
-from archsift.surrogates.recipes import FOR_SEARCH, Recipe, likeliest, recipes_for
+from archsift.surrogates import Encoder, Surrogate
+from archsift.surrogates.base import Predictor, likeliest, measurement
+from archsift.surrogates.gp import GaussianSurrogate
+from archsift.surrogates.recipes import FOR_SEARCH, Recipe
+from archsift.surrogates.signals import loss_name
 from archsift.surrogates.warping import Warp, standardize
 
 # A fit is cubic in its labels. Past these counts, more of them barely change a proposal.
-_MOST_FOR_KERNEL = 300
+_MOST_FOR_TUNING = 300
 _MOST_MODELLED = 1200
 # Most trials of a search that stops them are forecasts from one step, and each says less.
 _MOST_WITH_FORECASTS = 500
-_Fit = TypeVar("_Fit")
 
 
 class Beliefs:
-    """Kernels are refitted only at fixed counts of results: quick, and the same after a resume."""
+    """Surrogates are tuned only at fixed counts of results: quick, and the same after a resume.
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
-        self._fits: dict[str, tuple[bytes, Any]] = {}
+    Each is refitted in place, so an answer holds until the next question about its target.
+    """
+
+    def __init__(
+        self, encoder: Encoder, predictor: Predictor = GaussianSurrogate, seed: int = 0
+    ) -> None:
+        self.encoder, self._predictor, self._seed = encoder, predictor, seed
+        self._surrogates: dict[str, tuple[bytes, Surrogate]] = {}
 
     def about_objective(
         self, index: int, x: Array, history: History, usual: Recipe = FOR_SEARCH
-    ) -> tuple[GaussianProcess, Warp]:
-        """A process over an objective's known values, and the warp from their negatives.
+    ) -> tuple[Surrogate, Warp]:
+        """A surrogate of an objective's known values, and the warp from their negatives.
 
         Trials without a result count as if they scored as expected, which spreads parallel trials.
 
@@ -44,83 +47,73 @@ class Beliefs:
             usual: The recipe, unless the losses turn out to be smooth.
         """
         name, losses = loss_name(index), history.objectives[:, index]
-        # Only the score is ever forecast. Forecasts change all the time, so the kernel is fitted
+        # Only the score is ever forecast. Forecasts change all the time, so the surrogate is tuned
         # on earlier ones.
         noisiness, settled = (None, None) if index else (history.noisiness, history.settled_losses)
-        recipes = recipes_for(self.encoder, usual)
-        recipe, kernel = self._fitted(
-            f"{name} {usual}",
-            x,
-            _settled(losses) if settled is None or np.isnan(settled).all() else settled,
-            lambda x, losses: likeliest(recipes, self.encoder, x, -losses),
-        )
+
+        def tune(x: Array, losses: Array) -> Surrogate:
+            return likeliest(self._predictor, self.encoder, usual, x, -losses, self._seed, name)
+
+        if settled is None or np.isnan(settled).all():
+            settled = _settled(losses)
+        surrogate = self._tuned(f"{name} {usual}", x, settled, tune)
         most = _MOST_MODELLED if history.noisiness is None else _MOST_WITH_FORECASTS
-        rows, hints = lowest_and_spread(losses, most), self.encoder.hints_at(name)
-        warp = recipe.warp(-losses[rows])
+        rows = lowest_and_spread(losses, most)
+        warp = surrogate.recipe.warp(-losses[rows])
         noise = np.ones(len(rows)) if noisiness is None else noisiness[rows]
-        model = process_for(kernel, hints, x[rows], warp.targets, noise)
-        if len(pending := x[~history.complete][-_MOST_FOR_KERNEL:]):
-            believed = np.r_[warp.targets, model.mean(pending)]
+        surrogate.fit(x[rows], warp.targets, noise)
+        if len(pending := x[~history.complete][-_MOST_FOR_TUNING:]):
+            believed = np.r_[warp.targets, surrogate.mean(pending.astype(float))]
             noise = np.r_[noise, np.ones(len(pending))]
-            model = process_for(kernel, hints, np.vstack([x[rows], pending]), believed, noise)
-        return model, warp
+            surrogate.fit(np.vstack([x[rows], pending]), believed, noise)
+        return surrogate, warp
 
     def about(self, name: str, x: Array, values: Array) -> "Belief":
-        """A process over the values that are not NaN, such as costs, with no warp."""
+        """A surrogate of the values that are not NaN, such as costs, with no warp."""
 
-        def fit(x: Array, values: Array) -> Kernel:
-            prior = self.encoder.kernel_prior(FOR_SEARCH.texture)
-            return prior.fit(x, standardize(values), np.ones(len(x)), FOR_SEARCH.steps)[0]
+        def tune(x: Array, values: Array) -> Surrogate:
+            surrogate = self._predictor(self.encoder, FOR_SEARCH, self._seed, name)
+            surrogate.tune(x, standardize(values), np.ones(len(x)))
+            return surrogate
 
         rows = lowest_and_spread(values, _MOST_MODELLED)
-        kernel = self._fitted(name, x, _settled(values), fit)
-        return Belief(kernel, self.encoder.hints_at(name), x[rows], values[rows])
+        return Belief(self._tuned(name, x, _settled(values), tune), x[rows], values[rows])
 
-    def _fitted(
-        self, name: str, x: Array, values: Array, fit: Callable[[Array, Array], _Fit]
-    ) -> _Fit:
-        rows = lowest_and_spread(values, _MOST_FOR_KERNEL)
-        features = x[rows, : len(self.encoder.groups)]  # the kernel does not see hints
-        signature = features.tobytes() + values[rows].tobytes()
-        if self._fits.get(name, (None,))[0] != signature:
-            self._fits[name] = signature, fit(features, values[rows])
-        return self._fits[name][1]
+    def _tuned(
+        self, key: str, x: Array, values: Array, tune: Callable[[Array, Array], Surrogate]
+    ) -> Surrogate:
+        rows = lowest_and_spread(values, _MOST_FOR_TUNING)
+        # Signals are left out: their last digits depend on the batch that they were computed in.
+        signature = x[rows, : len(self.encoder.groups)].tobytes() + values[rows].tobytes()
+        if self._surrogates.get(key, (None,))[0] != signature:
+            self._surrogates[key] = signature, tune(x[rows], values[rows])
+        return self._surrogates[key][1]
 
 
 class Belief:
-    """A process that speaks in the unit of its values."""
+    """Fits a tuned surrogate, and speaks in the unit of its values."""
 
-    def __init__(self, kernel: Kernel, hints: Array, x: Array, values: Array) -> None:
-        self._process = process_for(kernel, hints, x, standardize(values))
-        self._centre = values.mean()
+    def __init__(self, surrogate: Surrogate, x: Array, values: Array) -> None:
+        surrogate.fit(x, standardize(values), np.ones(len(x)))
+        self._surrogate, self._centre = surrogate, values.mean()
         # Values that are all alike say that others lie near them, but not how near.
         self._scale = values.std() or abs(self._centre) or 1
-        self.noise = kernel.noise * self._scale**2
+        self.noise = surrogate.noise * self._scale**2
 
     def predict(self, x: Array, dtype: DTypeLike) -> tuple[Array, Array]:
         """The mean, and the deviation of a new measurement from it."""
-        mean, variance = self._process.belief(x, dtype)
-        deviation = np.sqrt(variance + self._process.kernel.noise)
+        mean, deviation = measurement(self._surrogate, np.asarray(x, dtype))
         return self._centre + self._scale * mean, self._scale * deviation
 
 
-def loss_name(index: int) -> str:
-    """What an objective's model and its hints are kept under."""
-    return f"loss {index}"
-
-
-def limit_name(index: int) -> str:
-    return f"limit {index}"
-
-
 def settled_count(count: int) -> int:
-    """The last of the counts at which kernels are refitted. There are eight to a doubling."""
+    """The last of the counts at which surrogates are tuned. There are eight to a doubling."""
     step = max(1, 2 ** (count.bit_length() - 4))
     return count // step * step
 
 
 def _settled(values: Array) -> Array:
-    """The values up to the last count at which kernels are refitted."""
+    """The values up to the last count at which surrogates are tuned."""
     known = np.flatnonzero(~np.isnan(values))
     return values[: known[settled_count(len(known)) - 1] + 1]
 

@@ -9,7 +9,8 @@ from archsift.search.base import History, Proposal, Strategy
 from archsift.search.design import select_genes
 from archsift.search.top_predicted import evolve_on
 from archsift.spaces import Genes, Space
-from archsift.surrogates.model import Model, fit_assessor
+from archsift.surrogates.model import Model
+from archsift.surrogates.predictors import DEFAULT_PREDICTOR, new_assessor
 
 # More labels make a better model, and leave fewer trainings to try what it predicts.
 _LABEL_SHARE = 0.8
@@ -19,8 +20,8 @@ _log = logging.getLogger(__name__)
 class PublishedSearch(Strategy):
     """Four fifths of the budget label filtered draws. The rest trains the predicted best."""
 
-    def __init__(self, space: Space, seed: int) -> None:
-        super().__init__(space, seed)
+    def __init__(self, space: Space, seed: int, predictor: str = DEFAULT_PREDICTOR) -> None:
+        super().__init__(space, seed, predictor)
         self._to_label: dict[int, Genes] = {}
         self._fitted: dict[bytes, tuple[Model, Genes]] = {}
 
@@ -35,7 +36,7 @@ class PublishedSearch(Strategy):
         losses = np.where(is_true, losses, losses + 2 * np.ptp(losses))
         signature = genes.tobytes() + losses.tobytes()
         if signature not in self._fitted:
-            model = Model(self.space, genes, losses, fit_assessor, sign=-1, seed=self.seed)
+            model = Model(self.space, genes, losses, new_assessor, sign=-1, seed=self.seed)
             ranked = evolve_on(model, self.space, np.random.default_rng(self.seed))
             self._fitted = {signature: (model, ranked)}
         model, ranked = self._fitted[signature]

@@ -1,7 +1,10 @@
 """Features and scores in, mean and spread out."""
 
+from archsift.surrogates.base import Surrogate
 from archsift.surrogates.encoding import Encoder
 from archsift.surrogates.model import Model, fit
+from archsift.surrogates.predictors import register_predictor
 from archsift.surrogates.screening import encoder_for
+from archsift.surrogates.signals import Signal
 
-__all__ = ["Encoder", "Model", "encoder_for", "fit"]
+__all__ = ["Encoder", "Model", "Signal", "Surrogate", "encoder_for", "fit", "register_predictor"]

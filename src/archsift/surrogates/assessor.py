@@ -1,15 +1,15 @@
 """The semi-supervised assessor of Tang et al. (CVPR 2020): auto-encoder, relation graph, GCN."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike
 from torch import Tensor, nn
 
 from archsift.spaces import Array
 from archsift.surrogates.autoencoder import AutoEncoder, similarity
-from archsift.surrogates.encoding import Encoder
+from archsift.surrogates.base import Surrogate
 
 _STEPS = 250
 _BATCH = 128  # labelled, and as many unlabelled
@@ -20,32 +20,29 @@ _NEAREST_SIMILARITY = 0.07
 _WEAK_EDGE = 0.03
 
 
-class Assessor:
-    """`reconstruction` is the paper's lambda. `graph=False` leaves each cell with its own loop."""
+class Assessor(Surrogate):
+    """`reconstruction` is the paper's lambda. `graph=False` leaves each cell with its own loop.
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        x: Array,
-        y: Array,
-        seed: int,
-        *,
-        graph: bool = True,
-        reconstruction: float = 0.5,
-    ) -> None:
-        self._graph = graph
-        labelled, targets = torch.tensor(x).contiguous(), torch.tensor(y, dtype=torch.float32)
-        unlabelled = torch.tensor(encoder.unlabelled).contiguous()
+    As published, it counts all labels alike, and is as sure of one prediction as of another.
+    """
+
+    def __init__(self, *arguments: Any, graph: bool = True, reconstruction: float = 0.5) -> None:
+        super().__init__(*arguments)
+        self._graph, self._reconstruction = graph, reconstruction
+
+    def fit(self, x: Array, y: Array, noisiness: Array) -> None:
+        labelled, targets = torch.tensor(x).float().contiguous(), torch.tensor(y).float()
+        unlabelled = torch.tensor(self.encoder.unlabelled).contiguous()
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.manual_seed(seed)
+            torch.manual_seed(self.seed)
             self._coder = AutoEncoder(x.shape[1])
-            if reconstruction:
+            if self._reconstruction:
                 self._coder.pretrain(unlabelled)
             self._first = nn.Linear(self._coder.code_size, _HIDDEN)
             self._second = nn.Linear(_HIDDEN, _HIDDEN)
             self._head = nn.Linear(_HIDDEN, 1)
             modules = nn.ModuleList([self._coder, self._first, self._second, self._head])
-            self._train(modules, labelled, targets, unlabelled, reconstruction)
+            self._train(modules, labelled, targets, unlabelled, self._reconstruction)
             anchors = torch.cat([_draw(labelled), _draw(unlabelled)]).double()
         # Doubles, so that rounding does not depend on the size of a query.
         modules.double().requires_grad_(False)
@@ -53,7 +50,7 @@ class Assessor:
         self._width = _graph_width(torch.cdist(self._anchor_codes, self._anchor_codes))
         self._anchor_states = self._assess_batch(self._anchor_codes)[1]
 
-    def mean(self, x: Array, dtype: DTypeLike = float) -> Array:
+    def mean(self, x: Array) -> Array:
         """Each query is joined to the fixed anchors, never to other queries."""
         means = []
         for chunk in torch.split(torch.tensor(x), 512):

@@ -1,7 +1,8 @@
 """A space's features on one scale, learned from unlabelled architectures."""
 
+import copy
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import OF_A_CHOICE
 from archsift.surrogates.kernel import RUGGED, KernelPrior, Texture
+from archsift.surrogates.signals import Signal, SignalScale
 
 Facts = dict[str, Array]
 FactsOf = Callable[[Genes], Facts]
@@ -21,7 +23,7 @@ _MOST_OUTSIDE = 2 * _UNLABELLED
 # In deviations. A freak of structure says little, but one option chosen everywhere says much.
 _CLIP, _CLIP_OF_CHOICES = 4.0, 8.0
 # Architectures are encoded so many at a time, which bounds the memory.
-_CHUNK = 4096
+CHUNK = 4096
 
 
 class Encoder:
@@ -73,10 +75,11 @@ class Encoder:
         self._scale = (1 / np.maximum(deviation, 1e-30)).astype(np.float32)
         self._clip = np.where(is_of_a_choice, _CLIP_OF_CHOICES, _CLIP).astype(np.float32)
         self._kernel_priors: dict[Texture, KernelPrior] = {}
+        self._signals: list[tuple[Signal, SignalScale]] = []
         self.unlabelled = self.of_canonical(genes)
 
     def __call__(self, genes: Genes) -> Array:
-        """Shape (n, features)."""
+        """Shape (n, features and then signals)."""
         return self._encode(self.space.canonical(genes), self._facts)
 
     def kernel_prior(self, texture: Texture = RUGGED) -> KernelPrior:
@@ -84,9 +87,25 @@ class Encoder:
             self._kernel_priors[texture] = KernelPrior(self.groups, texture)
         return self._kernel_priors[texture]
 
-    def hints_at(self, target: str) -> Array:
-        """The columns in which earlier studies predict a target. See `hints`."""
-        return np.zeros(0, int)
+    def with_signals(self, signals: Sequence[Signal]) -> "Encoder":
+        """A copy whose rows end in these signals."""
+        if not signals:
+            return self
+        genes = self.space.canonical(self.unlabelled_genes)
+        features = self.unlabelled[:, : len(self.groups)]
+        encoder, columns = copy.copy(self), []
+        encoder._signals = []
+        for signal in signals:
+            sample = signal(genes, features)
+            scale = SignalScale(signal, sample)
+            encoder._signals.append((signal, scale))
+            columns.append(scale(sample))
+        encoder.unlabelled = np.column_stack([features, *columns])
+        return encoder
+
+    def signal_columns(self, target: str) -> Array:
+        is_for_target = [signal.target == target for signal, _ in self._signals]
+        return len(self.groups) + np.flatnonzero(is_for_target)
 
     def rough(self, genes: Genes) -> Array:
         """For long lists: slow facts are estimated."""
@@ -101,13 +120,15 @@ class Encoder:
 
     def _encode(self, genes: Genes, facts_of: FactsOf) -> Array:
         encoded = np.empty((len(self._kept), len(genes)), np.float32)
-        for start in range(0, len(genes), _CHUNK):
-            blocks = list(self._features(genes[start : start + _CHUNK], facts_of).values())
+        for start in range(0, len(genes), CHUNK):
+            blocks = list(self._features(genes[start : start + CHUNK], facts_of).values())
             raw = np.concatenate(blocks, dtype=np.float32)[self._kept]
             raw -= self._centre
             raw *= self._scale
-            np.clip(raw, -self._clip, self._clip, out=encoded[:, start : start + _CHUNK])
-        return encoded.T
+            np.clip(raw, -self._clip, self._clip, out=encoded[:, start : start + CHUNK])
+        features = encoded.T
+        columns = [scale(signal(genes, features)) for signal, scale in self._signals]
+        return np.column_stack([features, *columns]) if columns else features
 
     def _features(self, genes: Genes, facts_of: FactsOf) -> dict[str, Array]:
         # An architecture outside the space has no facts, so it borrows those of a similar one.

@@ -14,9 +14,10 @@ from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.constraints.sampling import walk
 from archsift.spaces.facts.sources import is_built
+from archsift.surrogates.base import tune_and_fit
 from archsift.surrogates.encoding import Encoder, Facts
-from archsift.surrogates.gp import GaussianProcess
-from archsift.surrogates.kernel import KernelPrior
+from archsift.surrogates.gp import GaussianSurrogate
+from archsift.surrogates.recipes import FOR_RANKING
 from archsift.surrogates.threads import one_thread
 
 Excess = Callable[[Genes, Facts], Array]
@@ -37,7 +38,7 @@ _PROBES = 3
 
 
 class _Fit(NamedTuple):
-    process: GaussianProcess
+    surrogate: GaussianSurrogate
     is_logarithmic: bool
     centre: float
     scale: float
@@ -173,14 +174,14 @@ class FactEstimator:
         return genes[built], {name: values[built] for name, values in facts.items()}
 
     def _fit(self, genes: Genes, facts: Facts) -> dict[str, _Fit]:
-        x, prior = self._encoder(genes), self._encoder.kernel_prior()
+        x = self._encoder(genes)
         with one_thread():
-            return {name: _fit_one(prior, x, values) for name, values in facts.items()}
+            return {name: _fit_one(self._encoder, x, values) for name, values in facts.items()}
 
     def _predict(self, fits: dict[str, _Fit], genes: Genes) -> Facts:
-        x, estimates = self._encoder.of_canonical(genes), {}
+        x, estimates = self._encoder.of_canonical(genes).astype(float), {}
         for name, fit in fits.items():
-            values = fit.centre + fit.scale * fit.process.mean(x)
+            values = fit.centre + fit.scale * fit.surrogate.mean(x)
             estimates[name] = np.exp(values) if fit.is_logarithmic else values
         return estimates
 
@@ -213,14 +214,16 @@ class FactEstimator:
         return [draws, self._excess(genes, facts).tolist() if self._excess else None]
 
 
-def _fit_one(prior: KernelPrior, x: Array, values: Array) -> _Fit:
+def _fit_one(encoder: Encoder, x: Array, values: Array) -> _Fit:
     # Sizes and costs are products of their choices.
     is_logarithmic = bool(values.min() > 0)
     targets = np.log(values) if is_logarithmic else values
     centre, scale = float(targets.mean()), float(targets.std()) or 1e-12
     y = (targets - centre) / scale
-    kernel, _ = prior.fit(x, y, np.ones(len(y)), steps=25)
-    process = GaussianProcess(kernel, x, y)
-    unexplained = float(np.sqrt(np.mean(process.leave_one_out_errors() ** 2)))
+    surrogate = GaussianSurrogate(encoder, FOR_RANKING._replace(steps=25))
+    tune_and_fit(surrogate, x, y, np.ones(len(y)))
+    unexplained = float(np.sqrt(np.mean(surrogate.leave_one_out_errors() ** 2)))
     typical = 1 if is_logarithmic else float(np.abs(values).mean()) or 1
-    return _Fit(process, is_logarithmic, centre, scale, unexplained, unexplained * scale / typical)
+    return _Fit(
+        surrogate, is_logarithmic, centre, scale, unexplained, unexplained * scale / typical
+    )

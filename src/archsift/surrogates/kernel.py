@@ -16,8 +16,8 @@ from archsift.spaces.base import OF_A_CHOICE
 # a wider one finds the few features that matter sooner, and is fooled by chance more often.
 # The features' weights sum to about this. More means shorter length scales, and less sharing.
 _TOTAL_WEIGHT = 0.12
-# The variances of the kernel's terms, for standardized targets.
-_STATIONARY, _LINEAR, _QUADRATIC = 1.0, 0.3, 0.8
+# The variances of the polynomial's terms. The stationary term has that of the targets, which is 1.
+_LINEAR, _QUADRATIC = 0.3, 0.8
 # The polynomial carries what is learned about a value to all architectures that have it. Over reals
 # it mostly sends a search to the corners, so there it starts with this share of its variance.
 _POLYNOMIAL_ON_REALS = 0.03
@@ -62,7 +62,7 @@ class Kernel:
     is_smooth: bool = False
 
     def scale(self, x: Array, dtype: DTypeLike = float) -> Array:
-        """Columns past the features, such as hints, are left out."""
+        """Columns past the features, such as signals, are left out."""
         return x[:, : len(self.weights)] * np.sqrt(self.weights).astype(dtype)
 
     def between(self, a: Array, b: Array) -> Array:
@@ -118,7 +118,7 @@ class KernelPrior:
         logs = self._by_group * groups[self._group_of] + self._by_feature * features
         return Kernel(
             weights=self._weights * np.exp(_SHARED_DEVIATION * shared + logs),
-            stationary=_STATIONARY * math.exp(stationary),
+            stationary=math.exp(stationary),
             linear=_LINEAR * self._polynomial * math.exp(linear),
             quadratic=_QUADRATIC * self._polynomial * math.exp(quadratic),
             noise=self._texture.noise * math.exp(self._texture.noise_deviation * noise),

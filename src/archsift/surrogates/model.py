@@ -1,4 +1,4 @@
-"""`fit`, and the model that it returns: a predictor that speaks in architectures and scores."""
+"""`fit`, and the model that it returns: a surrogate that speaks in architectures and scores."""
 
 import contextlib
 import functools
@@ -6,20 +6,21 @@ import math
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from archsift.errors import InputError, check_count, check_option, import_extra
+from archsift.errors import InputError, check_count, check_option
 from archsift.spaces import Arch, Array, Genes, Space
 from archsift.spaces.base import check_space
-from archsift.surrogates.base import Fitter, Predictor
-from archsift.surrogates.encoding import Encoder
-from archsift.surrogates.gp import EXACT_LABELS, fit_gp
-from archsift.surrogates.recipes import FOR_RANKING, Recipe, likeliest, recipes_for
+from archsift.surrogates.base import Predictor, Surrogate, likeliest, measurement, tune_and_fit
+from archsift.surrogates.encoding import CHUNK
+from archsift.surrogates.gp import EXACT_LABELS
+from archsift.surrogates.predictors import predictor_named
+from archsift.surrogates.recipes import FOR_RANKING, Recipe
 from archsift.surrogates.screening import encoder_for
+from archsift.surrogates.signals import SCORE
 from archsift.surrogates.threads import one_thread
 
 DIRECTIONS = {"maximize": 1, "minimize": -1}
@@ -36,20 +37,8 @@ _MANY_LABELS = 1500
 _LABELS_FOR_RECIPE = 200
 # In deviations of the targets: enough to rank an invalid architecture below every valid one.
 _FAR_BELOW = 20
-# Architectures are encoded so many at a time, which bounds the memory.
-_CHUNK = 4096
-
-
-def fit_assessor(
-    encoder: Encoder, x: Array, y: Array, seed: int, recipe: Recipe, **options: Any
-) -> Predictor:
-    import_extra("torch", "torch", "The assessor")
-    from archsift.surrogates.assessor import Assessor
-
-    return Assessor(encoder, x, y, seed, **options)
-
-
-PREDICTORS: dict[str, Fitter] = {"gp": fit_gp, "assessor": fit_assessor}
+# Poor networks vary more between runs: the noise grows by e to this power for each deviation down.
+_NOISE_SLOPE = 0.7
 
 
 class Model:
@@ -60,12 +49,12 @@ class Model:
         space: Space,
         genes: Genes,
         scores: Array,
-        fitter: Fitter,
+        predictor: Predictor,
         sign: int = 1,
         seed: int = 0,
     ) -> None:
         self.space, self.genes, self.sign = space, genes, sign
-        self._fitter, self._seed = fitter, seed
+        self._predictor, self._seed = predictor, seed
         self._encoder = encoder_for(space)
         self._x = self._encoder(genes)
         self._recipe = self._choose_recipe(sign * scores)
@@ -77,7 +66,7 @@ class Model:
         self._has_many, self._held_out = distinct > EXACT_LABELS, np.empty(0, int)
         if self._has_many:
             self._held_out = self._folds(distinct // _ENOUGH_HELD_OUT)[0]
-        self._predictor = self._fit(np.delete(np.arange(len(genes)), self._held_out))
+        self._surrogate = self._fit(np.delete(np.arange(len(genes)), self._held_out))
         # A cell with no path learns nothing. Unless labels say otherwise, it ranks last.
         self._invalid_is_worst = bool(space.is_valid(space.nearest(genes)).all())
 
@@ -113,7 +102,10 @@ class Model:
     def interval_of_genes(self, genes: Genes, level: float) -> tuple[Array, Array]:
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-        mean, spread = np.hstack([self._predictor.predict(x) for x in self._encode(genes)])
+        if not len(genes):
+            return np.empty(0), np.empty(0)
+        rows = map(self._encoder, _chunks(genes))
+        mean, spread = np.hstack([measurement(self._surrogate, x.astype(float)) for x in rows])
         _, _, errors = self._cross_validation
         textbook = scipy.special.ndtri(np.linspace(0.55, 0.975, _TEXTBOOK_ERRORS))
         width = np.quantile(np.r_[np.abs(errors), textbook], level, method="weibull") * spread
@@ -128,22 +120,21 @@ class Model:
 
     def predict_genes(self, genes: Genes, *, roughly: bool = False) -> Array:
         """`roughly` suits a long list: slow facts are then estimated."""
+        if not len(genes):
+            return np.empty(0)
         encode = self._encoder.rough if roughly else self._encoder
-        means = [self._predictor.mean(encode(chunk)) for chunk in _chunks(genes)]
-        targets = self._with_invalid_last(genes, np.concatenate(means))
+        targets = self._with_invalid_last(genes, self._means(map(encode, _chunks(genes))))
         return self.sign * self._warp.to_scores(targets)
 
     def predict_features(self, chunks: Iterable[Array]) -> Array:
         """For valid architectures that were encoded before."""
-        return self.sign * self._warp.to_scores(
-            np.concatenate([self._predictor.mean(x) for x in chunks])
-        )
+        return self.sign * self._warp.to_scores(self._means(chunks))
 
     def screen(self, canonical: Genes) -> Array:
         """Quick, single-precision merits of many valid architectures. Higher is better."""
 
         def merits(genes: Genes) -> Array:
-            return self._predictor.mean(self._encoder.of_canonical(genes), np.float32)
+            return self._surrogate.mean(self._encoder.of_canonical(genes))
 
         with one_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             return np.concatenate(list(pool.map(merits, _chunks(canonical))))
@@ -152,7 +143,8 @@ class Model:
     def _cross_validation(self) -> tuple[Array, Array, Array]:
         """Held-out targets, their predictions, and the errors in units of the predicted spread."""
         if self._has_many:
-            held, (mean, spread) = self._held_out, self._predictor.predict(self._x[self._held_out])
+            held = self._held_out
+            mean, spread = measurement(self._surrogate, self._x[held].astype(float))
         else:
             held, mean, spread = self._predict_folds()
         targets = self._warp.targets[held]
@@ -164,7 +156,7 @@ class Model:
         for fold in self._folds(_FOLDS):
             others = np.delete(np.arange(len(self.genes)), fold)
             if len(fold) and len(others) > 1 and len(held) < _ENOUGH_HELD_OUT:
-                mean, spread = self._fit(others).predict(self._x[fold])
+                mean, spread = measurement(self._fit(others), self._x[fold].astype(float))
                 held, means, spreads = np.r_[held, fold], np.r_[means, mean], np.r_[spreads, spread]
         return held, means, spreads
 
@@ -174,22 +166,25 @@ class Model:
         folds = fold_of_distinct[self._identity] % count
         return [np.flatnonzero(folds == fold) for fold in range(count)]
 
-    def _fit(self, rows: Array) -> Predictor:
+    def _fit(self, rows: Array) -> Surrogate:
+        x, y = self._x[rows], self._warp.targets[rows]
+        surrogate = self._predictor(self._encoder, self._recipe, self._seed, SCORE)
         with one_thread() if len(rows) < _MANY_LABELS else contextlib.nullcontext():
-            x, y = self._x[rows], self._warp.targets[rows]
-            return self._fitter(self._encoder, x, y, self._seed, self._recipe)
+            tune_and_fit(surrogate, x, y, noisiness=np.exp(-_NOISE_SLOPE * y.clip(-3, 3)))
+        return surrogate
 
     def _choose_recipe(self, scores: Array) -> Recipe:
         # Labels in which no real varies say nothing about smoothness.
         if not np.ptp(self.space.fine_levels(self.genes), axis=0).any():
             return FOR_RANKING
         rows = np.random.default_rng(self._seed).permutation(len(scores))[:_LABELS_FOR_RECIPE]
-        recipes = recipes_for(self._encoder, FOR_RANKING)
+        x, scores = self._x[rows], scores[rows]
         with one_thread():
-            return likeliest(recipes, self._encoder, self._x[rows], scores[rows])[0]
+            tuned = likeliest(self._predictor, self._encoder, FOR_RANKING, x, scores, self._seed)
+        return tuned.recipe
 
-    def _encode(self, genes: Genes) -> Iterable[Array]:
-        return map(self._encoder, _chunks(genes))
+    def _means(self, chunks: Iterable[Array]) -> Array:
+        return np.concatenate([self._surrogate.mean(x.astype(float)) for x in chunks])
 
     def _with_invalid_last(self, genes: Genes, targets: Array) -> Array:
         if not self._invalid_is_worst:
@@ -207,7 +202,7 @@ def kendall_tau(a: Array, b: Array) -> float:
 
 
 def _chunks(genes: Genes) -> list[Genes]:
-    return np.array_split(genes, len(genes) // _CHUNK + 1)
+    return np.array_split(genes, len(genes) // CHUNK + 1)
 
 
 def fit(
@@ -225,8 +220,8 @@ def fit(
         space: The space that they are from.
         archs: Two or more, each a text form or a config. One may occur several times.
         scores: One finite number for each. Leave failed runs out.
-        predictor: "gp", a Gaussian process, or "assessor", the published network, which needs
-            PyTorch.
+        predictor: "gp", a Gaussian process; "assessor", the published network, which needs
+            PyTorch; or a name that was given to `register_predictor`.
         direction: "maximize" or "minimize". The model is most exact among the good scores.
         seed: The same seed gives the same model.
 
@@ -242,12 +237,12 @@ def fit(
         model.predict([{"depth": 8}])
     """
     check_space(space)
-    check_option("predictor", predictor, PREDICTORS)
+    kind = predictor_named(predictor)
     check_option("direction", direction, DIRECTIONS)
     genes = space.parse(archs)
     values = _check_scores(scores, len(genes))
     seed = check_count("seed", seed, 0)
-    return Model(space, genes, values, PREDICTORS[predictor], DIRECTIONS[direction], seed)
+    return Model(space, genes, values, kind, DIRECTIONS[direction], seed)
 
 
 def _check_scores(scores: ArrayLike, count: int) -> Array:

@@ -13,7 +13,7 @@ from archsift.search.similarity_filter import SimilarityFilter
 from archsift.search.top_predicted import evolve_on
 from archsift.spaces import Array, Genes
 from archsift.surrogates import Model, encoder_for
-from archsift.surrogates.model import fit_assessor
+from archsift.surrogates.predictors import new_assessor
 from archsift.surrogates.warping import mid_ranks
 from archsift.tables import Results
 
@@ -66,8 +66,8 @@ class FilterProblem(Problem):
         arm = self._arms[run.method]
         genes, draws = self._labels(arm, run.budget, run.seed)
         labelled = table.rows_of(genes)
-        fitter = functools.partial(fit_assessor, **arm.options)
-        model = Model(space, genes, scores[labelled], fitter, seed=run.seed)
+        assessor = functools.partial(new_assessor, **arm.options)
+        model = Model(space, genes, scores[labelled], assessor, seed=run.seed)
         predicted = np.delete(model.predict_features(self._features), labelled)
         truth = np.delete(scores, labelled)
         found = evolve_on(model, space, np.random.default_rng(run.seed))[:1]

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import stats
 
 from archsift.benchmarks.harness import Problem, Record, Run
-from archsift.errors import check_option
 from archsift.search.design import METHODS, select_genes
-from archsift.surrogates.model import PREDICTORS, Model
+from archsift.surrogates.model import Model
+from archsift.surrogates.predictors import predictor_named
 from archsift.tables import Results
 
 _ROWS_FOR_INTERVALS = 3000
@@ -27,8 +27,7 @@ class PredictionProblem(Problem):
     def __init__(
         self, table: Results, signal: str, judge: str, counts: Sequence[int], predictor: str
     ) -> None:
-        check_option("predictor", predictor, PREDICTORS)
-        self._table, self._counts, self._predictor = table, counts, PREDICTORS[predictor]
+        self._table, self._counts, self._predictor = table, counts, predictor_named(predictor)
         self._signals, self._judged = table.numbers(signal), table.numbers(judge)
 
     def budgets(self, method: str) -> Sequence[int]:
