@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 @options.objectives
 @options.priors
 @options.strategy
+@options.predictor
 @options.seed()
 @options.as_json
 def ask(
@@ -34,6 +35,7 @@ def ask(
     space: str | None,
     budget: int | None,
     strategy: str | None,
+    predictor: str | None,
     seed: int | None,
     steps: int | None,
     resumable: bool | None,
@@ -47,7 +49,9 @@ def ask(
     from archsift.spaces.flat import flatten
     from archsift.study.display.rows import beside
 
-    settings = given(strategy=strategy, seed=seed, steps=steps, resumable=resumable)
+    settings = given(
+        strategy=strategy, predictor=predictor, seed=seed, steps=steps, resumable=resumable
+    )
     study = open_study(run, space, **settings, **goal_options(run, **goal))
     try:
         trial = study.ask(budget or study.settings.budget)

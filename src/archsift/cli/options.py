@@ -68,6 +68,7 @@ priors = option(
 strategy = option(
     "--strategy", help="guided (default), published, evolution, genetic, annealing or random."
 )
+predictor = option("--predictor", help="gp (default), assessor, or one of your own.")
 part_name = option(
     "--study",
     "--sheet",

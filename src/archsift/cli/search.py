@@ -52,6 +52,7 @@ class _SearchCommand(click.Command):
 @options.objectives
 @options.priors
 @options.strategy
+@options.predictor
 @options.seed()
 @option("--start-with", multiple=True, metavar="ARCH", help="Try this one first.")
 @option("--confirm", default=0, metavar="K", help="Spend the last K trainings on the leaders.")
@@ -89,6 +90,7 @@ def search(
     objectives: Sequence[str],
     priors: Sequence[str],
     strategy: str | None,
+    predictor: str | None,
     seed: int | None,
     start_with: Sequence[str],
     confirm: int,
@@ -153,7 +155,12 @@ def search(
     if steps and resumable is None:
         resumable = source.resumable
     settings = goal | given(
-        seed=seed, strategy=strategy, score=score, steps=steps, resumable=resumable
+        seed=seed,
+        strategy=strategy,
+        predictor=predictor,
+        score=score,
+        steps=steps,
+        resumable=resumable,
     )
     study = archsift.Study(source.space or loaded, path=out, **settings)
     source.check(study.required_metrics)

@@ -31,6 +31,7 @@ from archsift.spaces import ChoiceSpace, Config, Genes, ProductSpace, Space
 from archsift.spaces.base import check_space
 from archsift.spaces.choices.parameters import MAX_STEPS
 from archsift.spaces.choices.values import value_key
+from archsift.surrogates.predictors import predictor_named
 
 _PARAMETERS = "_parameters"
 _POSITION = FloatDistribution(0, 1)
@@ -77,9 +78,11 @@ class Sampler(optuna.samplers.BaseSampler):
         seed: Makes a search with one worker repeatable.
         constraints_func: Takes each complete or pruned trial, and returns a list of numbers.
             The trial is feasible if none is above zero.
+        predictor: "gp", "assessor", or a name that was given to `archsift.register_predictor`.
 
     Raises:
-        InputError: If `space` is no space, or `constraints_func` is no function.
+        InputError: If `space` is no space, `constraints_func` is no function, or `predictor` is
+            unknown.
 
     Example:
         import optuna
@@ -90,6 +93,8 @@ class Sampler(optuna.samplers.BaseSampler):
 
     _forecasts: Forecasts | None = None
     """The latest fit to the trials' intermediate values, which the pruner shares."""
+    _predictor = "gp"
+    """For a sampler that was pickled without one."""
 
     def __init__(
         self,
@@ -97,6 +102,7 @@ class Sampler(optuna.samplers.BaseSampler):
         *,
         seed: int | None = None,
         constraints_func: ConstraintsFunc | None = None,
+        predictor: str = "gp",
     ) -> None:
         if space is not None:
             check_space(space)
@@ -104,6 +110,8 @@ class Sampler(optuna.samplers.BaseSampler):
             raise InputError(
                 f"constraints_func must be a function of a trial, not {quoted(constraints_func)}."
             )
+        predictor_named(predictor)
+        self._predictor = predictor
         self._structure = Structure(space) if space else None
         self._constraints_func = constraints_func
         self._seed = int(np.random.default_rng(seed).integers(2**31))
@@ -301,7 +309,7 @@ class Sampler(optuna.samplers.BaseSampler):
             parts = dict(self._structure.parts) if self._structure else {}
             if choices:
                 parts[_PARAMETERS] = ChoiceSpace(choices)
-            self._search = choices, GuidedSearch(ProductSpace(parts), self._seed)
+            self._search = choices, GuidedSearch(ProductSpace(parts), self._seed, self._predictor)
         return self._search[1]
 
     def _config(

@@ -27,6 +27,7 @@ _NO_BEARING_ON_VERDICTS = {
     "is_direction_given",
     "seed",
     "strategy",
+    "predictor",
     "budget",
     "source",
     "scripts",
@@ -70,6 +71,7 @@ class Settings:
             does `params`.
         seed: The source of all the search's randomness, 0 or more.
         strategy: The name of the way to choose what to train next.
+        predictor: The name of the guided search's surrogate. A reader need not have it registered.
         budget: The number of full trainings that may be spent, once one was given.
         steps: The steps of a full training. Without them, no training is stopped.
         resumable: Whether a training can pause and go on from its checkpoint.
@@ -97,6 +99,7 @@ class Settings:
     redefined_facts: list[str] = dataclasses.field(default_factory=list)
     seed: int = 0
     strategy: str = "guided"
+    predictor: str = "gp"
     budget: int | None = None
     steps: int | None = None
     resumable: bool = False

@@ -28,6 +28,7 @@ from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
 from archsift.study.storage import folders
 from archsift.study.storage.events import Ended, Retried
+from archsift.surrogates.predictors import predictor_named
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +52,8 @@ class Study:
         path: The study's folder. Without one, the study lasts only as long as this object.
         strategy: "guided", which is the default, "published", "evolution", "genetic", "annealing"
             or "random".
+        predictor: The model behind the guided search and the report's predictions: "gp", which is
+            the default, "assessor", or a name that was given to `register_predictor`.
         metric: The name of the score, where a training reports several numbers.
         score: Which report of the metric counts: the "last", which is the default, or the "best".
         objectives: Two or three metrics with their directions, in place of `metric` and
@@ -80,6 +83,7 @@ class Study:
         path: str | os.PathLike[str] | None = None,
         *,
         strategy: str | None = None,
+        predictor: str | None = None,
         metric: str | None = None,
         score: str | None = None,
         objectives: Mapping[str, str] | None = None,
@@ -92,6 +96,9 @@ class Study:
         self._objectives = objectives
         settings = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
         settings |= given(score=score, steps=steps, resumable=resumable)
+        if predictor is not None:
+            predictor_named(predictor)  # an unknown name is not stored
+            settings["predictor"] = predictor
         settings |= objective_settings(objectives, settings)
         if space is not None or path is None:
             settings["space"] = as_stored(space)

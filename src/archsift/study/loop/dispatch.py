@@ -123,7 +123,8 @@ class Dispatcher:
 
     def _strategy_for(self, snapshot: Snapshot) -> Strategy:
         settings, allowed = snapshot.settings, snapshot.goal.allowed
-        recipe = allowed, settings.strategy, settings.seed
+        recipe = allowed, settings.strategy, settings.seed, settings.predictor
         if self._strategy is None or self._strategy[0] != recipe:
-            self._strategy = recipe, STRATEGIES[settings.strategy](allowed, settings.seed)
+            strategy = STRATEGIES[settings.strategy](allowed, settings.seed, settings.predictor)
+            self._strategy = recipe, strategy
         return self._strategy[1]
