@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import test_predictor_contract
 import test_runner_contract
 import test_space_contract
+import test_surrogate_contract
 
 import archsift
 from archsift.cli import app
 from archsift.spaces.loading import KINDS
-from archsift.surrogates.model import PREDICTORS
+from archsift.surrogates.predictors import PREDICTORS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -129,7 +129,7 @@ def test_the_contributor_pages_examples_pass_the_contract_suites(run_page, tmp_p
         "tmp_path": tmp_path,
         "is_prior": False,
     }
-    for suite in (test_space_contract, test_predictor_contract, test_runner_contract):
+    for suite in (test_space_contract, test_surrogate_contract, test_runner_contract):
         tests = [test for name, test in vars(suite).items() if name.startswith("test_")]
         assert tests
         for test in tests:

@@ -1,6 +1,7 @@
 """What a study's results say: whether to go on, how good its predictions were, what matters."""
 
 import functools
+import logging
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from archsift.study.study import Study
 from archsift.surrogates import Model, fit
 from archsift.surrogates.encoding import can_encode
 from archsift.surrogates.model import DIRECTIONS, kendall_tau
+from archsift.surrogates.predictors import DEFAULT_PREDICTOR, PREDICTORS
 
 # The report's predictor learns from so many results. More would make writing it slow.
 _MOST_LABELS = 400
@@ -28,6 +30,7 @@ _USELESS_TAU = 0.1
 _DECIDED = ("complete", "failed")
 _ENDED = (*_DECIDED, "stopped", "paused")
 _GO_ON = "To go on, run the same search with a larger budget."
+_log = logging.getLogger(__name__)
 
 
 class Candidate(NamedTuple):
@@ -108,10 +111,14 @@ class Analysis:
         losses = -self.sign * np.array([trial.value for trial in self.complete], float)
         labels = [self.complete[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
         scores = np.array([trial.value for trial in labels], float)
+        if (predictor := self.study.settings.predictor) not in PREDICTORS:
+            _log.info("The predictor %r is not registered, so the default predicts.", predictor)
+            predictor = DEFAULT_PREDICTOR
         return fit(
             self.snapshot.goal.cover,
             [t.config for t in labels],
             scores,
+            predictor=predictor,
             direction=self.study.settings.direction,
         )
 
