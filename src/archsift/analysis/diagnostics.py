@@ -16,6 +16,7 @@ from archsift.search.top_predicted import best_untrained
 from archsift.study import ranking
 from archsift.study.display import advice
 from archsift.study.history import teachers
+from archsift.study.scheduling.budget import trainings_saved
 from archsift.study.study import Study
 from archsift.surrogates import Model, fit
 from archsift.surrogates.encoding import can_encode
@@ -28,7 +29,7 @@ _MOST_LABELS = 400
 _ENOUGH_FORESEEN = 5
 _USELESS_TAU = 0.1
 _DECIDED = ("complete", "failed")
-_ENDED = (*_DECIDED, "stopped", "paused")
+_ENDED = (*_DECIDED, "stopped", "paused", "short")
 _GO_ON = "To go on, run the same search with a larger budget."
 _log = logging.getLogger(__name__)
 
@@ -92,6 +93,10 @@ class Analysis:
         first_end = min((trial.finished or 0 for trial in self.complete), default=0)
         predicted = (trial for trial in self.complete if trial.predicted is not None)
         return [trial for trial in predicted if (trial.started or 0) >= first_end]
+
+    @property
+    def saved(self) -> float:
+        return trainings_saved(self.snapshot)
 
     @property
     def foresight_error(self) -> float:

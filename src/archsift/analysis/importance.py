@@ -20,7 +20,7 @@ from archsift.spaces import Array, Genes
 from archsift.spaces.choices.values import write_value
 from archsift.spaces.flat import traits
 from archsift.study.history import teachers
-from archsift.study.scheduling.forecasts import best_known_history
+from archsift.study.scheduling.observations import best_known_history
 from archsift.study.snapshot import Snapshot
 from archsift.surrogates import encoder_for
 from archsift.surrogates.encoding import can_encode

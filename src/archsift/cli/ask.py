@@ -23,6 +23,8 @@ _log = logging.getLogger(__name__)
 @options.minimize
 @options.steps
 @options.resumable
+@options.shorten
+@options.warmup
 @options.limits
 @options.objectives
 @options.priors
@@ -39,6 +41,8 @@ def ask(
     seed: int | None,
     steps: int | None,
     resumable: bool | None,
+    shorten: bool | None,
+    warmup: int | None,
     as_json: bool,
     **goal: Any,
 ) -> None:
@@ -49,9 +53,8 @@ def ask(
     from archsift.spaces.flat import flatten
     from archsift.study.display.rows import beside
 
-    settings = given(
-        strategy=strategy, predictor=predictor, seed=seed, steps=steps, resumable=resumable
-    )
+    settings = given(strategy=strategy, seed=seed, steps=steps, resumable=resumable)
+    settings |= given(shorten=shorten, warmup=warmup, predictor=predictor)
     study = open_study(run, space, **settings, **goal_options(run, **goal))
     try:
         trial = study.ask(budget or study.settings.budget)
@@ -60,6 +63,7 @@ def ask(
         raise SystemExit(NOTHING_LEFT) from None
     row = {"number": trial.number, "arch": trial.arch, "seed": trial.seed, "dir": str(trial.dir)}
     row |= {"step": trial.step, "until": trial.until} if trial.steps else {}
+    row |= {"steps": trial.steps} if study.settings.shorten else {}
     row |= {"checkpoint": str(trial.checkpoint)} if study.settings.resumable else {}
     if as_json:
         print(json.dumps(row | {"config": trial.config}))

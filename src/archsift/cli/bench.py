@@ -227,7 +227,7 @@ def curves_(
 ) -> None:
     """Early stopping on a table of learning curves, beside other methods.
 
-    Our methods are full (no steps), stopping and resumable. The peers are Optuna's tpe,
+    Our methods are full (no steps), stopping, resumable and shorten. The peers are Optuna's tpe,
     tpe+median, tpe+asha and tpe+hyperband, Syne Tune's cqr, and one-step: one step each of many
     random configs, then the best in full.
 

@@ -48,6 +48,14 @@ resumable = option(
     default=None,
     help="A training can end at {until}, and go on from its checkpoint in {checkpoint}.",
 )
+shorten = option(
+    "--shorten/--no-shorten",
+    default=None,
+    help="Screen by short trainings. Each call is a whole schedule of {steps} steps.",
+)
+warmup = option(
+    "--warmup", type=click.IntRange(0), help="The steps within which no training is judged."
+)
 limits = option(
     "--limit", "limits", multiple=True, metavar="RULE", help='Such as "params<=5e6"; repeat it.'
 )

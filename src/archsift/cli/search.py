@@ -44,6 +44,8 @@ class _SearchCommand(click.Command):
 @option("--max-time", metavar="8h", help="End within this time, alone or with a budget.")
 @options.steps
 @options.resumable
+@options.shorten
+@options.warmup
 @option("--out", type=PATH, help="The study's folder. Use it again to resume.")
 @options.metric()
 @options.minimize
@@ -82,6 +84,8 @@ def search(
     max_time: str | None,
     steps: int | None,
     resumable: bool | None,
+    shorten: bool | None,
+    warmup: int | None,
     out: Path | None,
     metric: str | None,
     minimize: bool | None,
@@ -123,7 +127,9 @@ def search(
     if budget is None and max_time is None:
         raise click.UsageError("Give --budget TRAININGS, --max-time 8h, or both.")
     deadline = None if max_time is None else time.time() + options.seconds_in(max_time)
-    if table and (steps or resumable):
+    if train and shorten:
+        raise InputError("The built-in trainer pauses its trainings. Leave out --shorten.")
+    if table and (steps or resumable or shorten):
         raise InputError(
             "A table has no steps to stop at. For curves, see `archsift bench curves`."
         )
@@ -162,6 +168,7 @@ def search(
         steps=steps,
         resumable=resumable,
     )
+    settings |= given(shorten=shorten, warmup=warmup)
     study = archsift.Study(source.space or loaded, path=out, **settings)
     source.check(study.required_metrics)
     for arch in start_with:

@@ -31,6 +31,7 @@ def status(run: Path, as_json: bool) -> None:
     from rich.filesize import decimal
 
     from archsift.study.display.rows import leader_cells, states_of
+    from archsift.study.scheduling.budget import trainings_saved
     from archsift.study.storage.folders import size_of
 
     study = archsift.Study.load(run)
@@ -55,9 +56,10 @@ def status(run: Path, as_json: bool) -> None:
         "budget": settings.budget,
         "spent": round(study.spent, 2),
         "steps": settings.steps,
-        "saved_by_stopping": settings.steps and round(snapshot.saved, 2),
+        "saved_by_stopping": settings.steps and round(trainings_saved(snapshot), 2),
         "stopped": settings.steps and states["stopped"],
         "paused": states["paused"] if settings.resumable else None,
+        "short": states["short"] or None,
         "complete": states["complete"],
         "failed": states["failed"],
         "running": states["running"],

@@ -16,7 +16,7 @@ _FINISHED = {
 # The other states of W&B, MLflow, Optuna, Ray Tune and archsift, and the two that flags become.
 _LEFT_OUT = {
     *("crashed", "error", "fail", "failed", "forgotten", "killed", "paused", "pending"),
-    *("preempted", "preempting", "pruned", "running", "scheduled", "stopped", "waiting"),
+    *("preempted", "preempting", "pruned", "running", "scheduled", "short", "stopped", "waiting"),
     *("not done", "infeasible"),
 }
 _YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")

@@ -8,8 +8,13 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from archsift.spaces import Array
-from archsift.study.scheduling.stopping import Curves, at_rungs, rungs_for
+from archsift.schedulers import Observations
+from archsift.schedulers.base import at_rungs, rungs_for
+from archsift.search import History
+from archsift.spaces import Array, Space
+
+IS_AUDIT = "archsift:is_audit"
+"""A trial's system attribute: whether it runs to its end, whatever it reports."""
 
 
 class PrunerWithSteps(optuna.pruners.BasePruner):
@@ -49,16 +54,31 @@ def has_diverged(trial: FrozenTrial) -> bool:
     return step is not None and not math.isfinite(trial.intermediate_values[step])
 
 
-def curves_of(trials: Sequence[FrozenTrial], scale: StepScale, sign: int) -> Curves:
+def observations_of(
+    space: Space, history: History, trials: Sequence[FrozenTrial], scale: StepScale, sign: int
+) -> Observations:
     """`sign` turns a value into a loss."""
     rungs = rungs_for(scale.full)
-    losses = sign * np.array([_values(trial, scale, rungs) for trial in trials])
+    is_running = np.array([not trial.state.is_finished() for trial in trials], bool)
+    done = [max(scale.done(trial), default=0) for trial in trials]
     # Optuna does not record when a value came. With one worker, it came before the next trial.
-    seen_at = [row + 1 if trial.state.is_finished() else np.inf for row, trial in enumerate(trials)]
-    return Curves(rungs, losses, np.outer(seen_at, np.ones(len(rungs))))
+    seen_at = np.where(is_running, np.inf, 1 + np.arange(len(trials)))
+    never = np.zeros(len(trials), bool)
+    return Observations(
+        space,
+        history,
+        rungs,
+        losses=sign * np.array([values_of(trial, scale, rungs) for trial in trials]),
+        seen_at=np.outer(seen_at, np.ones(len(rungs))),
+        steps=np.where(is_running, scale.full, done),
+        is_audit=np.array([trial.system_attrs.get(IS_AUDIT, False) for trial in trials], bool),
+        is_running=is_running,
+        can_go_on=never,
+        is_given_up=never,
+    )
 
 
-def _values(trial: FrozenTrial, scale: StepScale, rungs: Array) -> Array:
+def values_of(trial: FrozenTrial, scale: StepScale, rungs: Array) -> Array:
     """At each rung. A trial that failed or diverged has none, since no forecast fits it."""
     is_complete = trial.state == TrialState.COMPLETE
     result = trial.values[0] if is_complete else math.nan

@@ -36,7 +36,7 @@ def history_of(
 def with_forecasts(
     forecast: History, trials: Sequence[FrozenTrial], directions: Sequence[StudyDirection]
 ) -> History:
-    """An outlook's history, in which the pruned trials that have no forecast are the worst."""
+    """A history with forecasts, in which the pruned trials that have no forecast are the worst."""
     recorded = _losses(trials, directions)[:, 0]
 
     def completed(losses: Array) -> Array:

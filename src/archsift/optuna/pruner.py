@@ -18,7 +18,7 @@ from archsift.optuna.curves import (
     scale_of,
 )
 from archsift.optuna.sampler import Sampler, all_trials
-from archsift.study.scheduling.stopping import rungs_for
+from archsift.schedulers.base import rungs_for
 
 # A study's name, a trial's number and its start. Studies in memory may share a name.
 _TrialKey = tuple[str, int, datetime.datetime | None]
@@ -37,6 +37,7 @@ class Pruner(PrunerWithSteps):
     """Prunes the trials whose forecast final value is poor, beside any sampler.
 
     A trial that reports NaN or an infinity is pruned at once. None is pruned at its last step.
+    Some run to their end whatever they report, and more of them where early steps mislead.
 
     Args:
         steps: The steps of a full training, in the unit of `trial.report`'s `step`, which may
@@ -83,8 +84,10 @@ class Pruner(PrunerWithSteps):
         if earlier.is_pruned or rungs_passed <= earlier.rungs_passed:
             return earlier.is_pruned
         sampler = study.sampler if isinstance(study.sampler, Sampler) else self._reader
-        forecasts = sampler._forecasts_for(study, trial, scale, refresh=not earlier.rungs_passed)
-        is_pruned = forecasts is not None and not forecasts.goes_on(trial)
+        scheduling = sampler._scheduling_for(study, trial, scale, refresh=not earlier.rungs_passed)
+        is_pruned = scheduling is not None and not (
+            scheduling.is_audit(study, trial) or scheduling.goes_on(trial)
+        )
         finished = {_key(study, other) for other in trials if other.state.is_finished()}
         with _LOCK:
             running = {

@@ -13,7 +13,6 @@ from optuna.trial import FrozenTrial, TrialState
 from archsift.errors import InputError, SpaceExhausted, located, quoted
 from archsift.optuna.constraints import ConstraintsFunc, record_constraints
 from archsift.optuna.curves import PrunerWithSteps, StepScale, scale_of
-from archsift.optuna.forecasts import Forecasts
 from archsift.optuna.history import history_of
 from archsift.optuna.parameters import Parameters
 from archsift.optuna.ranges import (
@@ -24,6 +23,7 @@ from archsift.optuna.ranges import (
     tried_with,
     value_at,
 )
+from archsift.optuna.scheduling import Scheduling
 from archsift.optuna.structure import ARCH, Structure, given_arch
 from archsift.search import History
 from archsift.search.bayesian import GuidedSearch
@@ -91,7 +91,7 @@ class Sampler(optuna.samplers.BaseSampler):
         study.optimize(lambda trial: (trial.suggest_float("x", -5, 5) - 2) ** 2, n_trials=5)
     """
 
-    _forecasts: Forecasts | None = None
+    _scheduling: Scheduling | None = None
     """The latest fit to the trials' intermediate values, which the pruner shares."""
     _predictor = "gp"
     """For a sampler that was pickled without one."""
@@ -120,7 +120,7 @@ class Sampler(optuna.samplers.BaseSampler):
         self._search: tuple[dict[str, Any], GuidedSearch] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_search": None, "_forecasts": None}
+        return vars(self) | {"_search": None, "_scheduling": None}
 
     def reseed_rng(self) -> None:
         self._random.reseed_rng()
@@ -213,7 +213,7 @@ class Sampler(optuna.samplers.BaseSampler):
         genes, tried = span.place(others)
         rng = np.random.default_rng([self._seed, trial.number])
         for _ in range(_MOST_ATTEMPTS):
-            history = self._history(study, span, genes, tried)
+            history = self._history(study, trial, span, genes, tried)
             try:
                 chosen = search.propose(history, rng).genes
             except SpaceExhausted:
@@ -257,25 +257,33 @@ class Sampler(optuna.samplers.BaseSampler):
         )
 
     def _history(
-        self, study: optuna.Study, span: _Span, genes: Genes, tried: Sequence[FrozenTrial]
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        span: _Span,
+        genes: Genes,
+        tried: Sequence[FrozenTrial],
     ) -> History:
         space = span.search.space
         if len(study.directions) > 1 or not any(trial.intermediate_values for trial in tried):
             return history_of(space, genes, tried, study.directions)
         steps = study.pruner.steps if isinstance(study.pruner, PrunerWithSteps) else None
         scale = scale_of(tried, steps)
-        self._forecasts = Forecasts(study, space, genes, tried, scale, span.config_of)
-        return self._forecasts.history()
+        self._scheduling = Scheduling(study, space, genes, tried, scale, span.config_of)
+        is_ours = isinstance(study.pruner, PrunerWithSteps)  # another would not spare an audit
+        return self._scheduling.history(is_ours and self._scheduling.is_audit(study, trial))
 
-    def _forecasts_for(
+    def _scheduling_for(
         self, study: optuna.Study, trial: FrozenTrial, scale: StepScale, refresh: bool
-    ) -> Forecasts | None:
+    ) -> Scheduling | None:
         """For the pruner: the latest fit, or None while no other trial has a curve.
 
         With `refresh`, a fit that lacks some of the other trials' reports is made anew.
         """
-        latest, others = self._forecasts, _others(study, trial)
-        is_ours = latest is not None and latest.study_name == study.study_name
+        latest, others = self._scheduling, _others(study, trial)
+        is_ours = (
+            latest and latest.study_name == study.study_name and trial.number not in latest.numbers
+        )
         if latest and is_ours and (not refresh or latest.is_current(others, scale)):
             return latest
         with _LOCK:
@@ -286,11 +294,11 @@ class Sampler(optuna.samplers.BaseSampler):
             span = self._span(study, others, distributions, dependent)
             genes, tried = span.place(others)
             if not any(other.intermediate_values for other in tried):
-                self._forecasts = None
+                self._scheduling = None
             else:
                 space = span.search.space
-                self._forecasts = Forecasts(study, space, genes, tried, scale, span.config_of)
-            return self._forecasts
+                self._scheduling = Scheduling(study, space, genes, tried, scale, span.config_of)
+            return self._scheduling
 
     def _read(
         self, config: Config, trial: FrozenTrial, parameters: Parameters, dependent: set[str]

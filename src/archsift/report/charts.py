@@ -120,7 +120,7 @@ def _finite_curves(trials: Sequence[Trial]) -> list[_Curve]:
 
 def _curves(analysis: Analysis, curves: list[_Curve]) -> Plot:
     best = analysis.best
-    kinds = ("stopped", "paused", "failed", "running", "complete", "best")
+    kinds = ("stopped", "short", "paused", "failed", "running", "complete", "best")
     by_kind: dict[str, list[_Curve]] = {kind: [] for kind in kinds}
     for trial, curve in curves:
         is_best = best and trial.number == best.number

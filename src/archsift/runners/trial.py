@@ -10,8 +10,12 @@ from typing import Any, Literal
 from archsift.channel import as_number as as_number
 from archsift.errors import InputError, quoted
 
-State = Literal["waiting", "running", "paused", "stopped", "complete", "failed", "forgotten"]
-Origin = Literal["proposed", "enqueued", "confirming", "remeasuring", "control", "revived", "added"]
+State = Literal[
+    "waiting", "running", "paused", "stopped", "short", "complete", "failed", "forgotten"
+]
+Origin = Literal[
+    "proposed", "enqueued", "confirming", "remeasuring", "control", "revived", "promoted", "added"
+]
 Metrics = dict[str, float]
 
 UNNAMED = ""
@@ -62,8 +66,8 @@ class Trial:
         config: The architecture as data. This copy is yours to edit.
         seed: A seed for the training's own randomness.
         dir: A folder for the training's files. archsift never deletes them unasked.
-        state: "waiting", "running", "paused", "stopped" (ended early), "complete", "failed" or
-            "forgotten".
+        state: "waiting", "running", "paused", "stopped" (ended early), "short" (a whole schedule
+            of fewer steps than a full one), "complete", "failed" or "forgotten".
         value: The measured score, or None while it has none.
         metrics: Every number that it reported or returned, by name.
         reason: Why it failed, in words.
@@ -72,8 +76,8 @@ class Trial:
         predicted: The score that the search expected before the training, if it had a model.
         origin: Why it is in the study: "proposed" by the search, "enqueued" or "added" by you,
             "confirming" a leader, "remeasuring" one that is near a measured limit, "revived" to
-            train a stopped architecture in full, or a "control" that tests whether failures come
-            from outside the search.
+            train a stopped architecture in full, "promoted" after a short training, or a "control"
+            that tests whether failures come from outside the search.
         started: When its last attempt began, in seconds since 1970.
         finished: When it ended, in seconds since 1970.
         ruled_out: Whether it is outside the space, or breaks a limit that is known before training.
@@ -82,8 +86,10 @@ class Trial:
         step: The steps already done. A training that resumes goes on from here.
         until: The step at which this call of the training is to end. None if the study has no
             `steps`.
-        steps: The steps of a full training, which a learning-rate schedule should span.
-        curve: The steps that were reported, each with its score.
+        steps: The steps that a learning-rate schedule should span: those of a full training,
+            unless this is a short one.
+        curve: The steps that were reported, each with its score. A short training's ends with its
+            result.
         reporter: What `report` calls.
     """
 

@@ -61,6 +61,9 @@ class Connection:
             with self._store.transaction():
                 record = record.after(self._store.read(record.length))
                 events = edits.configure(record.settings, settings)
+                if events and record.entries and "steps" in settings:
+                    before = Snapshot.of(record, folder, space, predicates)
+                    events += edits.queue_leaders(before, settings["steps"])
                 record = record.after(self._store.append(record.length, events))
                 if record != self.last.record:
                     self.last = Snapshot.of(record, folder, space, predicates)

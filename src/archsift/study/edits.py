@@ -10,7 +10,7 @@ from archsift.errors import InputError, check_count, did_you_mean, quoted
 from archsift.runners import Cause, Outcome, Trial
 from archsift.runners.trial import UNNAMED, Form, Metrics, Report, metrics_in
 from archsift.spaces import Config, Genes
-from archsift.study import owners
+from archsift.study import owners, ranking
 from archsift.study.metric_names import named, respelled
 from archsift.study.settings import Settings, check_direction
 from archsift.study.snapshot import Snapshot
@@ -33,6 +33,7 @@ from archsift.study.trial_state import status_of
 from archsift.study.trial_steps import NO_PROGRESS, progress_of, step_reached
 
 _SPOILING = (Cause.NOT_FINITE, Cause.STEPS, Cause.UNREPORTED)
+_LEADERS_TRAINED_LONGER = 3
 _log = logging.getLogger(__name__)
 
 
@@ -52,23 +53,31 @@ def configure(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> list[Eve
 def check_change(before: Snapshot, after: Snapshot) -> None:
     """Refuse settings that would take the meaning from the results."""
     metric, results = after.settings.metric, before.in_state("complete")
+    steps, later_steps = before.settings.steps, after.settings.steps
+    if steps and (later_steps or 0) < steps and any(trial.started for trial in before.trials):
+        raise InputError(
+            f"This study's trainings have {steps} steps, which can be raised but not lowered to "
+            f"{later_steps}. Keep the steps, or use a new folder."
+        )
     seen = dict.fromkeys(name for trial in results for name in trial.metrics)
-    if results and not after.in_state("complete"):
+    if results and not after.in_state("complete") + after.in_state("short"):
         raise InputError(
             f"This study's results have the metric {before.settings.metric!r}, not {metric!r}. "
             f"{did_you_mean(metric, seen)}Name one that they reported, or use a new folder."
-        )
-    steps = before.settings.steps
-    if steps not in (None, after.settings.steps) and any(t.curve for t in before.trained):
-        raise InputError(
-            f"This study's trainings have {steps} steps, not {after.settings.steps}, and scores "
-            "after other lengths do not compare. Keep the steps, or use a new folder."
         )
     seen = dict.fromkeys(name for trial in after.trained for name in trial.metrics)
     for name in after.goal.measured:
         is_new = name not in seen and name not in before.goal.measured
         if is_new and (hint := did_you_mean(name, seen, 0.75)):
             _log.warning("No trial has reported %r so far, so none can win yet. %s", name, hint)
+
+
+def queue_leaders(before: Snapshot, steps: int | None) -> list[Event]:
+    """When the steps are raised, the leaders are the first to be trained at the new length."""
+    if (steps or 0) <= (before.settings.steps or math.inf):
+        return []
+    leaders = ranking.leaders(before)[:_LEADERS_TRAINED_LONGER]
+    return [Queued(leader.config, repeat=True) for leader in leaders]
 
 
 def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
@@ -105,7 +114,7 @@ def tell(snapshot: Snapshot, trial: Trial | int, result: Any, failed: str | None
 
 def end_of(snapshot: Snapshot, number: int, outcome: Outcome) -> Ended:
     """The end of a trial's present call, with the steps that it has done by then."""
-    steps, entries = snapshot.settings.steps, snapshot.record.entries
+    steps, entries = snapshot.trials[number].steps, snapshot.record.entries
     if outcome.cause or not steps:
         return Ended(number, outcome)
     step = step_reached(entries, number, outcome, steps, snapshot.reported_names)
@@ -141,8 +150,9 @@ def enqueue(snapshot: Snapshot, arch: str | Config, repeat: bool) -> list[Event]
     runs = [t for t in snapshot.trials if snapshot.keys[t.number] == key and t.state != "forgotten"]
     if repeat or not runs:
         return [Queued(config, repeat)]
-    if all(run.state in ("failed", "stopped", "paused") for run in runs):
-        if runs[-1].state == "stopped":  # its steps stay spent, and its checkpoint is gone
+    if all(run.state in ("failed", "stopped", "paused", "short") for run in runs):
+        # Its steps stay spent, and it has no checkpoint of a full training.
+        if runs[-1].state == "stopped" or runs[-1].steps != snapshot.settings.steps:
             return [Queued(config, repeat=True)]
         return [retried(snapshot, runs[-1], in_full=True)]
     _log.info("%s is trial %d already, and is not trained twice.", runs[-1].arch, runs[-1].number)
@@ -208,7 +218,7 @@ def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Retr
     chosen = {trial.number: trial for trial in (_find(snapshot, listed) for listed in trials)}
     idle = {trial.number for trial in (*snapshot.untold, *owners.interrupted(snapshot))}
     for number, trial in chosen.items():
-        if trial.state in ("complete", "paused"):
+        if trial.state in ("complete", "paused", "short"):
             raise InputError(
                 f"Trial {number} is {trial.state}. To replace its result, forget it first."
             )
@@ -257,13 +267,15 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
             raise InputError(f"Trial {trial.number} has not ended. Tell its result instead.")
         metrics = respelled(metrics, [score, *trial.metrics])
         mended = entry._replace(amendments=entry.amendments | metrics, is_forgotten=False)
-        steps = snapshot.settings.steps if entry.counts_steps else None
+        steps = trial.steps if entry.counts_steps else None
         progress = progress_of(mended, steps, snapshot.reported_names) if steps else NO_PROGRESS
         first_metric = snapshot.record.first_metric
         status = status_of(
             mended, snapshot.settings, snapshot.goal.measured, first_metric, progress
         )
-        if status.state != "complete" or (entry.is_forgotten and score not in metrics):
+        if status.state not in ("complete", "short") or (
+            entry.is_forgotten and score not in metrics
+        ):
             raise InputError(
                 f"Trial {trial.number} is {trial.state}. To make it count, amend its score, "
                 f"{quoted(score) if score else 'as a bare number'}. Got {quoted(result)}."

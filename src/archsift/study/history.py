@@ -11,8 +11,10 @@ from archsift.study.snapshot import Snapshot
 
 
 def teachers(snapshot: Snapshot) -> list[Trial]:
-    """The trials that the model learns from."""
-    return [trial for trial in snapshot.trials if trial.state != "forgotten"]
+    """The trials that the model learns from. A longer training stands for the short ones too."""
+    trials = [trial for trial in snapshot.trials if trial.state != "forgotten"]
+    latest = {snapshot.keys[trial.number]: trial.number for trial in trials}
+    return [t for t in trials if t.state != "short" or latest[snapshot.keys[t.number]] == t.number]
 
 
 def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) -> History:

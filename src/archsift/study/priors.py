@@ -17,7 +17,7 @@ from archsift.search.beliefs import lowest_and_spread
 from archsift.study.connection import Connection
 from archsift.study.history import teachers
 from archsift.study.ranking import BLAMELESS
-from archsift.study.scheduling.forecasts import best_known_history
+from archsift.study.scheduling.observations import best_known_history
 from archsift.study.settings import StoredPrior
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage.sqlite import FILE_NAME

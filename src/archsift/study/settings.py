@@ -75,6 +75,8 @@ class Settings:
         budget: The number of full trainings that may be spent, once one was given.
         steps: The steps of a full training. Without them, no training is stopped.
         resumable: Whether a training can pause and go on from its checkpoint.
+        shorten: Whether architectures are screened by whole trainings of fewer steps.
+        warmup: The steps within which no training is judged.
         ignores_until: Whether a training gave no sign that it paused, so that none is asked to.
         source: The command, table or data that gave the scores.
         scripts: A fingerprint of the training's code and of each file that it is given, by name.
@@ -103,6 +105,8 @@ class Settings:
     budget: int | None = None
     steps: int | None = None
     resumable: bool = False
+    shorten: bool = False
+    warmup: int = 0
     ignores_until: bool = False
     source: str | None = None
     scripts: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -130,6 +134,14 @@ class Settings:
             object.__setattr__(self, "steps", check_count("steps", self.steps, 1, MAX_STEPS))
         if self.resumable and self.steps is None:
             raise InputError("resumable is True or False, and needs steps: a full training's.")
+        if (self.shorten or self.warmup) and self.steps is None:
+            raise InputError("shorten and warmup need steps: those of a full training.")
+        if self.shorten and self.resumable:
+            raise InputError(
+                "A training is either paused or shortened. Pass --no-resumable (resumable=False) "
+                "or --no-shorten (shorten=False)."
+            )
+        object.__setattr__(self, "warmup", check_count("warmup", self.warmup, 0, self.steps))
         self._check_types()
 
     def _check_types(self) -> None:

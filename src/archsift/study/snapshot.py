@@ -21,7 +21,7 @@ from archsift.spaces.projection.revision import carry_over
 from archsift.study.goal import Goal, Known
 from archsift.study.settings import Settings
 from archsift.study.storage.events import Event, StudyEvent
-from archsift.study.storage.record import Entry, Record
+from archsift.study.storage.record import Record
 from archsift.study.trial_state import status_of
 from archsift.study.trial_steps import NO_PROGRESS, progress_of
 
@@ -76,7 +76,7 @@ class Snapshot:
     @functools.cached_property
     def spent_steps(self) -> int:
         """What counts against the budget. A running trial holds all the steps that it may take."""
-        return sum(map(self._steps_of, self.trials, self.record.entries))
+        return sum(map(self.steps_of, self.trials))
 
     @property
     def full(self) -> int:
@@ -88,21 +88,11 @@ class Snapshot:
         """In full trainings."""
         return self.spent_steps / self.full if self.settings.steps else self.spent_steps
 
-    @property
-    def saved(self) -> float:
-        """The full trainings' worth that stopped and paused trials did not take.
-
-        One whose architecture was trained again in full saved nothing, and its own steps were lost.
-        """
-        short = [trial for trial in self.trials if trial.state in ("stopped", "paused")]
-        revived = {self.keys[t.number] for t in self.trained if t.state == "complete"}
-        spared = sum(self.keys[trial.number] not in revived for trial in short)
-        return max(spared - sum(trial.step for trial in short) / self.full, 0)
-
     @functools.cached_property
     def taken(self) -> frozenset[bytes]:
-        """The architectures that must not be proposed."""
-        return frozenset(self.keys[t.number] for t in self.trials if t.state != "forgotten")
+        """The architectures that must not be proposed. Those of a former length may be again."""
+        is_free = ("forgotten",) if self.settings.shorten else ("forgotten", "short")
+        return frozenset(self.keys[t.number] for t in self.trials if t.state not in is_free)
 
     @property
     def usual_form(self) -> int:
@@ -126,7 +116,7 @@ class Snapshot:
     @property
     def trained(self) -> list[Trial]:
         """The trials that were trained in this study as far as they were meant to."""
-        states = ("complete", "paused", "stopped")
+        states = ("complete", "paused", "stopped", "short")
         return [trial for trial in self.trials if trial.state in states and trial.origin != "added"]
 
     @property
@@ -134,7 +124,9 @@ class Snapshot:
         """The trials that `ask` handed out, and whose result has not been told."""
         return [t for t in self.in_state("running") if not self.record.entries[t.number].owner]
 
-    def _steps_of(self, trial: Trial, entry: Entry) -> int:
+    def steps_of(self, trial: Trial) -> int:
+        """What it counts for against the budget."""
+        entry = self.record.entries[trial.number]
         stretch = entry.stretch
         if entry.started is None or (trial.origin, trial.state) == ("control", "forgotten"):
             return 0
@@ -144,7 +136,7 @@ class Snapshot:
         is_unknown = trial.cause == Cause.TIMEOUT and trial.step == stretch.step
         is_running = entry.is_running and trial.state != "forgotten"
         if is_running or is_unknown or (stretch.has_ended_well and not trial.step):
-            return stretch.until or self.full
+            return trial.until or 1
         return trial.step if stretch.has_ended_well else max(trial.step, stretch.step + 1)
 
     def _with_new(self, genes: Genes, inside: list[bool]) -> "Snapshot":
@@ -162,7 +154,7 @@ class Snapshot:
 
     def _trial(self, number: int, known: Known) -> Trial:
         entry, goal, score = self.record.entries[number], self.goal, self.settings.metric or UNNAMED
-        steps = self.settings.steps
+        steps = entry.length or self.settings.steps
         progress = NO_PROGRESS
         if steps and entry.counts_steps:
             progress = progress_of(entry, steps, self.reported_names)
@@ -171,6 +163,10 @@ class Snapshot:
         finite = {name: v for name, v in status.metrics.items() if name and math.isfinite(v)}
         is_unwanted = not known.allowed or (goal.lacks_predicates and not entry.allowed)
         is_unwanted = is_unwanted or goal.breaks_a_rule(known, facts | known.facts)
+        curve = tuple((step, metrics[score]) for step, metrics in progress.points)
+        if status.state == "short":  # it has no value, so its curve ends with its result
+            end = progress.step or entry.length or 0
+            curve = (*(point for point in curve if point[0] < end), (end, status.metrics[score]))
         return Trial(
             number,
             known.arch,
@@ -189,7 +185,7 @@ class Snapshot:
             step=progress.step,
             until=entry.stretch.until or steps,
             steps=steps,
-            curve=tuple((step, metrics[score]) for step, metrics in progress.points),
+            curve=curve,
             ruled_out=not known.inside or is_unwanted or goal.breaks_a_limit(facts | known.facts),
         )
 

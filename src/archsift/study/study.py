@@ -60,9 +60,13 @@ class Study:
             `direction`. The first is the score.
         limits: Rules like "params<=5e6", or functions that tell whether a config is allowed.
         steps: How many steps, such as epochs, a full training has. With it, trainings that cannot
-            win are stopped, and the budget counts full trainings' worth of steps.
+            win are stopped, and the budget counts full trainings' worth of steps. Raising it makes
+            the results so far short trainings, and queues the best three at the new length.
         resumable: Whether a training can end at `trial.until`, and later go on from its checkpoint
             in `trial.checkpoint`.
+        shorten: Whether to screen architectures by short trainings. Each call is then a whole
+            schedule of `trial.steps` steps, from scratch, and need report only its result.
+        warmup: The steps within which no training is judged. The search is safe without it.
         prior: Earlier studies, or their folders, that guide the search. Their results never win
             and cost no budget. They are copied into this study once. `[]` drops them.
 
@@ -90,12 +94,15 @@ class Study:
         limits: Iterable[str | Predicate] | None = None,
         steps: int | None = None,
         resumable: bool | None = None,
+        shorten: bool | None = None,
+        warmup: int | None = None,
         prior: "Earlier | Iterable[Earlier] | None" = None,
     ) -> None:
         self.path = None if path is None else Path(path).absolute()
         self._objectives = objectives
         settings = given(direction=direction, seed=seed, strategy=strategy, metric=metric)
         settings |= given(score=score, steps=steps, resumable=resumable)
+        settings |= given(shorten=shorten, warmup=warmup)
         if predictor is not None:
             predictor_named(predictor)  # an unknown name is not stored
             settings["predictor"] = predictor
@@ -274,8 +281,6 @@ class Study:
             Stopped: The training cannot win. It is recorded as ended, and needs no `tell`.
         """
         number = trial.number if isinstance(trial, Trial) else trial
-        if not self._dispatcher.has_forecasts:
-            self._dispatcher.refresh_forecasts()
         request = Request(self.settings.budget)
         if self._dispatcher.take_reports(
             number, lambda latest: edits.report(latest, number, result, step), request

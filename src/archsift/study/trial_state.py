@@ -55,8 +55,14 @@ def status_of(
     if entry.is_forgotten:
         return Status("forgotten", metrics)
     if score in amended:
-        return Status("complete", metrics)
-    return _by_ending(entry, outcome, metrics, names, progress)
+        status = Status("complete", metrics)
+    else:
+        status = _by_ending(entry, outcome, metrics, names, progress)
+    if entry.length in (None, settings.steps):
+        return status
+    # Its schedule is not a full one, so it can neither win nor be continued to the end.
+    as_short: dict[State, State] = {"complete": "short", "paused": "stopped"}
+    return status._replace(state=as_short.get(status.state, status.state))
 
 
 def _by_ending(

@@ -38,7 +38,8 @@ class CurveTable:
     """Trainings that others measured, each placed in the unit cube of a space's plain ranges.
 
     The file has a column for each choice, and the score after each step under e1, e2 and so on.
-    A training has diverged from its first empty cell on.
+    A training has diverged from its first empty cell on. A column such as short4 has the result of
+    a separate training with its whole schedule in 4 steps.
     """
 
     def __init__(self, path: Path, space: Space, minimize: bool) -> None:
@@ -48,6 +49,11 @@ class CurveTable:
         self.scores = _scores(sheet)
         """(rows, steps), with NaN once a training has diverged."""
         self.rows, self.steps = self.scores.shape
+        self.short_scores = {
+            int(match[1]): read_numbers(sheet, name)
+            for name in sheet.columns
+            if (match := re.fullmatch(r"short([1-9]\d*)", name))
+        }
         self.points = np.column_stack([_levels(sheet, *named) for named in self.axes.items()])
         """(rows, choices)"""
         finals = self.loss(self.scores[:, -1])
@@ -192,3 +198,16 @@ class Replay:
         """As `train`, for a method that looks only at the end."""
         *_, (_, score) = self.train(training, done, until)
         return score
+
+    def short_score(self, training: Training, length: int) -> float:
+        """It pays for `length` steps, and gets the longest recorded training within those."""
+        if length == self.table.steps:
+            return self.final_score(training)
+        recorded = [steps for steps in self.table.short_scores if steps <= length]
+        if not recorded:
+            raise InputError(
+                f"{self.table.name} has no short training of up to {length} steps, such as a "
+                f"column short{length}. Leave out the method shorten."
+            )
+        self._spent += length
+        return float(self.table.short_scores[max(recorded)][training.row])

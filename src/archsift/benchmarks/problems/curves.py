@@ -44,6 +44,12 @@ def _early_stopping(replay: Replay, seed: int, resumable: bool) -> None:
     study.optimize(train, replay.budget)
 
 
+def _short_trainings(replay: Replay, seed: int) -> None:
+    table, training_of = replay.table, _by_architecture(replay)
+    study = Study(table.space, _direction(table), seed, steps=table.steps, shorten=True)
+    study.optimize(lambda t: replay.short_score(training_of(t), t.steps or 0), replay.budget)
+
+
 def _direction(table: CurveTable) -> str:
     return "minimize" if table.minimize else "maximize"
 
@@ -52,6 +58,7 @@ OURS: dict[str, Callable[[Replay, int], None]] = {
     "full": _full_trainings,
     "stopping": functools.partial(_early_stopping, resumable=False),
     "resumable": functools.partial(_early_stopping, resumable=True),
+    "shorten": _short_trainings,
 }
 
 

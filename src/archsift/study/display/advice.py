@@ -9,6 +9,7 @@ from archsift.formatting import counted
 from archsift.runners import Trial
 from archsift.spaces.flat import fields_of
 from archsift.study import ranking
+from archsift.study.scheduling.budget import trainings_saved
 from archsift.study.snapshot import Snapshot
 
 # On tables of real seeds, higher chances than this came true only about this often.
@@ -37,9 +38,11 @@ def how_sure(snapshot: Snapshot) -> str | None:
 
 
 def what_stopping_saved(snapshot: Snapshot) -> str | None:
-    short = len(snapshot.in_state("stopped")) + len(snapshot.in_state("paused"))
-    message = f"Stopping or pausing {short} trials saved {snapshot.saved:.1f} full trainings"
-    return message if short else None
+    verb = "Shortening" if snapshot.settings.shorten else "Stopping or pausing"
+    states = ("short",) if snapshot.settings.shorten else ("stopped", "paused")
+    if not (count := sum(trial.state in states for trial in snapshot.trials)):
+        return None
+    return f"{verb} {count} trials saved {trainings_saved(snapshot):.1f} full trainings"
 
 
 def passed_over(snapshot: Snapshot, leaders: Sequence[Trial]) -> str | None:

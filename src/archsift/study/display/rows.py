@@ -114,7 +114,9 @@ def as_phrase(cells: Mapping[str, Any]) -> str:
 def result_line(trial: Trial, metrics: Sequence[str], meets_limits: MeetsLimits) -> str:
     """For a trial that has completed, stopped or paused."""
     parts = [as_phrase({name: value for name, value in trial.metrics.items() if name in metrics})]
-    if trial.state != "complete":
+    if trial.state == "short":
+        parts.append(f"in a short training of {trial.steps} steps")
+    elif trial.state != "complete":
         parts.append(f"{trial.state} at step {trial.step}")
     elif not meets_limits(trial):
         parts.append("past a limit")

@@ -1,30 +1,30 @@
 """Starting trials and taking their reports, for the loop and for `ask` alike."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 
 from archsift.errors import BudgetSpent, SpaceExhausted
 from archsift.runners import Assignment, Trial
+from archsift.schedulers import Scheduler
 from archsift.search import STRATEGIES, Strategy
 from archsift.study.connection import Connection
 from archsift.study.loop import next_trial
-from archsift.study.scheduling import halving
+from archsift.study.scheduling import moves
 from archsift.study.scheduling.budget import Request
-from archsift.study.scheduling.forecasts import Forecasts
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
 from archsift.study.storage.events import Dropped, Event, Reported, Started
 
 
 class Dispatcher:
-    """It keeps the strategy and the forecasts, which are caches: the record decides everything."""
+    """It keeps the strategies and the scheduler only as caches: the record decides everything."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._strategy: tuple[object, Strategy] | None = None
-        self._forecasts: Forecasts | None = None
-        self._forecast_at = -1
+        self._strategies: dict[bool, tuple[object, Strategy]] = {}
+        self._scheduler: tuple[object, Scheduler] | None = None
         self._judged: dict[tuple[int, str | None], tuple[Trial, float, int]] = {}
         """For each call: its trial when it was last judged, when it is due again, and its step."""
 
@@ -38,10 +38,9 @@ class Dispatcher:
             if plan.needs_move:
                 goal, move = snapshot.goal, None
                 try:
-                    move, forecasts = halving.next_move(
-                        snapshot, self._strategy_for(snapshot), request
-                    )
-                    self._forecasts, self._forecast_at = forecasts, snapshot.record.last_evidence
+                    strategies = functools.partial(self._strategy_for, snapshot)
+                    move, scheduler = moves.next_start(snapshot, strategies, request)
+                    self._scheduler = (_evidence(snapshot), scheduler) if scheduler else None
                 except (BudgetSpent, SpaceExhausted) as error:
                     end = error
             elif end and not plan.events:
@@ -50,18 +49,10 @@ class Dispatcher:
                     raise next_trial.why_spent(snapshot, request) if is_spent else end
                 request, end = request._replace(confirm=0), None
 
-    def refresh_forecasts(self) -> None:
-        """Refit the model that stops trainings, if anything has been learned since."""
-        snapshot = self.connection.read()
-        is_needed = snapshot.settings.steps and not snapshot.settings.pauses
-        if is_needed and self._forecast_at != snapshot.record.last_evidence:
-            self._forecasts = Forecasts(snapshot)
-            self._forecast_at = snapshot.record.last_evidence
-
     def take_reports(
         self, number: int, decide: Callable[[Snapshot], list[Reported]], request: Request
     ) -> bool:
-        """Record what `decide` gives, and say whether the training should stop. No model is fit."""
+        """Record what `decide` gives, and say whether the training should stop."""
         if not self.connection.last.settings.steps:
             self.connection.note(decide)
             return False
@@ -82,20 +73,16 @@ class Dispatcher:
             return False
         snapshot = self.connection.read()
         self._judged[call] = self._mark(snapshot, number)
-        return halving.should_stop(before, snapshot, self._forecasts, request)
+        scheduler = functools.partial(self._scheduler_for, snapshot, number)
+        return moves.should_stop(before, snapshot, scheduler, request)
 
     @staticmethod
     def _mark(snapshot: Snapshot, number: int) -> tuple[Trial, float, int]:
         trial = snapshot.trials[number]
-        return trial, halving.next_look(snapshot, number), trial.step
-
-    @property
-    def has_forecasts(self) -> bool:
-        settings = self.connection.last.settings
-        return self._forecasts is not None or settings.pauses or not settings.steps
+        return trial, moves.next_look(snapshot, number), trial.step
 
     def _plan(
-        self, request: Request, goal: object, move: halving.Move | None, end: next_trial.End | None
+        self, request: Request, goal: object, move: moves.Start | None, end: next_trial.End | None
     ) -> tuple[Snapshot, next_trial.Plan]:
         plans = []
 
@@ -117,14 +104,26 @@ class Dispatcher:
         trial = dataclasses.replace(trial, step=started.step)
         if not plan.adopts:
             folders.prepare(trial, started.afresh)
-        self.refresh_forecasts()
         space, metric = snapshot.goal.space, snapshot.settings.metric
         return Assignment(trial, space, started.token or "", metric, plan.adopts)
 
-    def _strategy_for(self, snapshot: Snapshot) -> Strategy:
+    def _strategy_for(self, snapshot: Snapshot, is_audit: bool) -> Strategy:
         settings, allowed = snapshot.settings, snapshot.goal.allowed
         recipe = allowed, settings.strategy, settings.seed, settings.predictor
-        if self._strategy is None or self._strategy[0] != recipe:
+        if self._strategies.get(is_audit, (None,))[0] != recipe:
             strategy = STRATEGIES[settings.strategy](allowed, settings.seed, settings.predictor)
-            self._strategy = recipe, strategy
-        return self._strategy[1]
+            self._strategies[is_audit] = recipe, strategy
+        return self._strategies[is_audit][1]
+
+    def _scheduler_for(self, snapshot: Snapshot, number: int) -> Scheduler:
+        """It is made anew once another trial has come further, as those of a batch do."""
+        evidence, kept = _evidence(snapshot, but=number), self._scheduler
+        if kept is None or kept[0] != evidence:
+            self._scheduler = kept = evidence, moves.scheduler_without(snapshot, number)
+        return kept[1]
+
+
+def _evidence(snapshot: Snapshot, but: int | None = None) -> object:
+    """It changes with all that a scheduler could learn."""
+    trials = (trial for trial in snapshot.trials if trial.number != but)
+    return snapshot.goal, [(t.number, t.state, t.step, t.value) for t in trials]

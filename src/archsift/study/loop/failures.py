@@ -48,7 +48,11 @@ def control(snapshot: Snapshot) -> Trial | None:
     goal = snapshot.goal
     # Another run of the best is not wasted: it makes the winner surer.
     furthest = max(failure.step for failure in recent)
-    passed = [trial for trial in successes if trial.state == "complete" or trial.step > furthest]
+    passed = [
+        trial
+        for trial in successes
+        if trial.state in ("complete", "short") or trial.step > furthest
+    ]
     usable = [trial for trial in passed if not trial.ruled_out and proves_script(trial, goal)]
     return max(usable, key=lambda trial: (trial.step, goal.sign * (trial.value or 0)), default=None)
 

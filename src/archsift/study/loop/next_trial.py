@@ -13,7 +13,7 @@ from archsift.runners.local.adoption import can_adopt
 from archsift.study import edits, owners, ranking
 from archsift.study.loop import failures
 from archsift.study.scheduling.budget import BudgetLeft, Request
-from archsift.study.scheduling.halving import Move
+from archsift.study.scheduling.moves import Start
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
 from archsift.study.storage.events import Created, Dequeued, Dropped, Ended, Event
@@ -32,18 +32,22 @@ class Plan(NamedTuple):
     """Whether that trial's training was begun by an earlier search, and only has to be followed."""
 
 
-def plan(snapshot: Snapshot, request: Request, move: Move | None, end: End | None) -> Plan:
+def plan(snapshot: Snapshot, request: Request, move: Start | None, end: End | None) -> Plan:
     """`move` or `end` is what the search made of a snapshot that was perhaps a little older."""
     owner, left = request.owner, BudgetLeft(snapshot, request)
     for trial in owners.interrupted(snapshot) if owner else ():
         if trial.ruled_out:
             return Plan([Ended(trial.number, Outcome(cause=Cause.INTERRUPTED))])
         return _again(snapshot, trial.number, owner)
-    if owner and (control := _control(snapshot)) and left.fits(control.until or snapshot.full):
+    if (
+        owner
+        and (control := _control(snapshot))
+        and left.fits(control.until or control.length or snapshot.full)
+    ):
         return Plan(_make(snapshot, control, owner))
     for trial in snapshot.in_state("waiting"):
         stretch = snapshot.record.entries[trial.number].stretch
-        if not trial.ruled_out and left.fits((stretch.until or snapshot.full) - stretch.step):
+        if not trial.ruled_out and left.fits((trial.until or 1) - stretch.step):
             return _again(snapshot, trial.number, owner)
     if remeasuring := _remeasuring(snapshot, request, isinstance(end, SpaceExhausted)):
         return Plan(_make(snapshot, remeasuring, owner))
@@ -79,17 +83,19 @@ def has_nothing_to_confirm(snapshot: Snapshot, request: Request) -> bool:
     return bool(request.confirm) and is_known and not ranking.leaders(snapshot)
 
 
-def _is_still_possible(snapshot: Snapshot, move: Move, left: BudgetLeft) -> bool:
+def _is_still_possible(snapshot: Snapshot, move: Start, left: BudgetLeft) -> bool:
     """Another process may have made the same move meanwhile, or spent the steps."""
     if move.genes is None:
         trial = snapshot.trials[move.number]
         steps = (move.until or snapshot.full) - trial.step
         return trial.state == "paused" and 0 < steps <= left.steps
-    is_free = move.origin != "proposed" or snapshot.key_of(move.genes) not in snapshot.taken
-    return is_free and (move.until or snapshot.full) <= left.steps
+    key, steps = snapshot.key_of(move.genes), move.until or move.length or snapshot.full
+    is_running = any(snapshot.keys[trial.number] == key for trial in snapshot.in_state("running"))
+    is_taken = key in snapshot.taken if move.origin == "proposed" else is_running
+    return not is_taken and steps <= left.steps
 
 
-def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
+def _make(snapshot: Snapshot, move: Start, owner: str | None) -> list[Event]:
     events: list[Event] = [Dropped(n) for n in move.dropped if snapshot.trials[n].state == "paused"]
     if move.genes is None:
         number, step = move.number, snapshot.trials[move.number].step
@@ -98,7 +104,7 @@ def _make(snapshot: Snapshot, move: Move, owner: str | None) -> list[Event]:
         (config,) = snapshot.goal.cover.configs(move.genes)
         seed = trial_seed(snapshot.settings.seed, number)
         predicted = move.loss and -snapshot.goal.sign * move.loss
-        events.append(Created(number, config, seed, move.origin, predicted))
+        events.append(Created(number, config, seed, move.origin, predicted, move.length))
     start = edits.started(
         snapshot,
         number,
@@ -127,17 +133,20 @@ def _again(snapshot: Snapshot, number: int, owner: str | None) -> Plan:
     return Plan([start(uuid.uuid4().hex, step=step, afresh=afresh)])
 
 
-def _control(snapshot: Snapshot) -> Move | None:
+def _control(snapshot: Snapshot) -> Start | None:
     """It runs only until it has passed the steps at which the others failed."""
     if (trial := failures.control(snapshot)) is None:
         return None
+    if snapshot.settings.shorten:
+        length = max(failure.steps or 0 for failure in failures.streak(snapshot))
+        return Start(snapshot.genes[[trial.number]], length=length, origin="control")
     enough = max(failure.step for failure in failures.streak(snapshot)) + 1
     until = enough if snapshot.settings.pauses and enough < snapshot.full else None
     stop_at = snapshot.settings.steps and enough
-    return Move(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
+    return Start(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
 
 
-def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Move | None:
+def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Start | None:
     if not snapshot.goal.has_measured_limits or not request.may_vary:
         return None
     left = BudgetLeft(snapshot, request, kept=request.confirm)
@@ -147,7 +156,7 @@ def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Mo
     leader = ranking.next_to_remeasure(snapshot, int(min(left.steps / snapshot.full, 1e9)))
     if leader is None:
         return None
-    return Move(
+    return Start(
         snapshot.genes[[leader.number]], stop_at=snapshot.settings.steps, origin="remeasuring"
     )
 
@@ -158,7 +167,7 @@ def _queued(snapshot: Snapshot, owner: str | None) -> list[Event]:
     genes = edits.trainable(snapshot, queued.config)
     if genes is None or (not queued.repeat and snapshot.key_of(genes) in snapshot.taken):
         return []
-    return _make(snapshot, Move(genes, stop_at=snapshot.settings.steps, origin="enqueued"), owner)
+    return _make(snapshot, Start(genes, stop_at=snapshot.settings.steps, origin="enqueued"), owner)
 
 
 def _confirmation(snapshot: Snapshot, request: Request, end: End) -> list[Event]:
@@ -171,5 +180,5 @@ def _confirmation(snapshot: Snapshot, request: Request, end: End) -> list[Event]
     if not (request.is_idle or done) or not (leader := ranking.next_to_confirm(snapshot)):
         return []
     genes = snapshot.genes[[leader.number]]
-    move = Move(genes, stop_at=snapshot.settings.steps, origin="confirming")
+    move = Start(genes, stop_at=snapshot.settings.steps, origin="confirming")
     return _make(snapshot, move, request.owner)

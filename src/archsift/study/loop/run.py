@@ -27,7 +27,7 @@ from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
 from archsift.study.storage.events import Ended, Event, Reported
 
-# How often the search catches up with its trainings' reports, and with other processes.
+# How often the search catches up with what other processes have changed.
 _CATCH_UP_SECONDS = 1.0
 # The trainings get at most this share of `max_time` to clean up before they are killed.
 _GRACE_SHARE = 0.05
@@ -116,9 +116,7 @@ class Loop:
         return bool(self._running)
 
     def _wait(self) -> list[futures.Future[Trial]]:
-        while not (done := futures.wait(self._running, _CATCH_UP_SECONDS, "FIRST_COMPLETED").done):
-            self._dispatcher.refresh_forecasts()
-        return list(done)
+        return list(futures.wait(self._running, return_when="FIRST_COMPLETED").done)
 
     @contextlib.contextmanager
     def _watching(self) -> Iterator[None]:

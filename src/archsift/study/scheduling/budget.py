@@ -18,6 +18,8 @@ _MARGIN = 1.25
 _LATEST = 100
 # The first training also warms up caches and libraries, and is no measure of the others.
 _ENOUGH_TIMINGS = 3
+# A quicker start-up does not change what is trained, so that a seed repeats a search of quick ones.
+_NOTICEABLE_SECONDS = 0.5
 
 
 class Request(NamedTuple):
@@ -49,6 +51,41 @@ class Pace(NamedTuple):
     def seconds(self, steps: int) -> float:
         return self.start_up + self.per_step * steps
 
+    @property
+    def start_up_in_steps(self) -> float:
+        return self.start_up / self.per_step if self.start_up >= _NOTICEABLE_SECONDS else 0
+
+
+def pace_of(snapshot: Snapshot) -> Pace:
+    """Fitted by least squares of the relative errors, so that short stretches count too."""
+    latest = snapshot.trained[-_LATEST:]
+    timed = [timing for trial in latest for timing in _timings(snapshot, trial.number)]
+    if not timed:
+        return Pace()
+    steps, seconds = np.transpose(timed[-_LATEST:])
+    terms = np.column_stack([1 / seconds, steps / seconds])
+    start_up, per_step = np.linalg.lstsq(terms, np.ones(len(steps)))[0].tolist()
+    if np.ptp(steps) and start_up > 0 and per_step > 0:
+        return Pace(start_up, per_step)
+    if np.ptp(steps) and per_step <= 0:
+        return Pace(float(np.median(seconds)), float(np.min(seconds)) / steps.max() / 10)
+    return Pace(0, float(np.median(seconds / steps)))
+
+
+def trainings_saved(snapshot: Snapshot) -> float:
+    """The full trainings' worth of time that cutting trainings short has saved.
+
+    Each call pays for starting up. An architecture that was later trained in full saved nothing.
+    """
+    keys, start_up = snapshot.keys, pace_of(snapshot).start_up_in_steps
+    states = ("stopped", "paused", "short") if snapshot.settings.shorten else ("stopped", "paused")
+    cut_short = [trial for trial in snapshot.trained if trial.state in states]
+    finished = {keys[trial.number] for trial in snapshot.trained if trial.state == "complete"}
+    spared = len({keys[trial.number] for trial in cut_short} - finished)
+    resumptions = sum(len(snapshot.record.entries[t.number].earlier) for t in snapshot.trained)
+    cost = sum(trial.step + start_up for trial in cut_short) + resumptions * start_up
+    return max(spared - cost / (snapshot.full + start_up), 0)
+
 
 class BudgetLeft:
     """With `kept`, that many full trainings are set aside for confirmations."""
@@ -76,11 +113,16 @@ class BudgetLeft:
         """How long a full training of each takes. NaN for one that has not been timed."""
         full = self._snapshot.full
         return np.array(
-            [self._seconds(full, t.number) if self._timings(t.number) else np.nan for t in trials]
+            [
+                self._seconds(full, t.number) if _timings(self._snapshot, t.number) else np.nan
+                for t in trials
+            ]
         )
 
-    def has_time_to_hedge(self, leaders: list[int], steps: int) -> bool:
-        """Whether after a further `steps` there is time for a whole training of any leader."""
+    def leaves_room(self, steps: int, leaders: Sequence[int]) -> bool:
+        """Whether after a further `steps`, a full training of any of those trials still fits."""
+        if self.steps < steps + self._snapshot.full:
+            return False
         if len(self._snapshot.trained) < _ENOUGH_TIMINGS:
             return self._seconds(steps) < self.seconds
         full = self._snapshot.full
@@ -89,45 +131,27 @@ class BudgetLeft:
 
     @functools.cached_property
     def pace(self) -> Pace:
-        """Fitted by least squares of the relative errors, so that short stretches count too."""
-        timed = [
-            timing for trial in self._snapshot.trained for timing in self._timings(trial.number)
-        ]
-        if not timed or not self.is_timed:
-            return Pace()
-        steps, seconds = np.transpose(timed[-_LATEST:])
-        terms = np.column_stack([1 / seconds, steps / seconds])
-        start_up, per_step = np.linalg.lstsq(terms, np.ones(len(steps)))[0].tolist()
-        if np.ptp(steps) and start_up > 0 and per_step > 0:
-            return Pace(start_up, per_step)
-        if np.ptp(steps) and per_step <= 0:
-            return Pace(float(np.median(seconds)), float(np.min(seconds)) / steps.max() / 10)
-        return Pace(0, float(np.median(seconds / steps)))
+        return pace_of(self._snapshot)
 
     def _seconds(self, steps: int, number: int | None = None) -> float:
         if not self.is_timed:
             return 0
-        timings = [] if number is None else self._timings(number)
+        timings = [] if number is None else _timings(self._snapshot, number)
         expected = sum(self.pace.seconds(count) for count, _ in timings)
         slowness = sum(seconds for _, seconds in timings) / expected if expected else 1
         return slowness * self.pace.seconds(steps)
 
-    def _timings(self, number: int) -> list[tuple[int, float]]:
-        """The steps and seconds of each of a trial's stretches that ended as it was meant to."""
-        entry, timings = self._snapshot.record.entries[number], []
-        for stretch in (*entry.earlier, entry.stretch):
-            end = (
-                (stretch.reached or stretch.until or self._snapshot.full)
-                if stretch.has_ended_well
-                else 0
-            )
-            if stretch.outcome and stretch.outcome.cause == Cause.PRUNED:
-                end = self._snapshot.trials[number].step
-            if (
-                stretch.started
-                and stretch.finished
-                and stretch.finished > stretch.started
-                and end > stretch.step
-            ):
-                timings.append((end - stretch.step, stretch.finished - stretch.started))
-        return timings
+
+def _timings(snapshot: Snapshot, number: int) -> list[tuple[int, float]]:
+    """The steps and seconds of each of a trial's stretches that ended as it was meant to."""
+    entry, trial, timings = snapshot.record.entries[number], snapshot.trials[number], []
+    for stretch in (*entry.earlier, entry.stretch):
+        end = (
+            (stretch.reached or stretch.until or trial.steps or 1) if stretch.has_ended_well else 0
+        )
+        if stretch.outcome and stretch.outcome.cause == Cause.PRUNED:
+            end = trial.step
+        seconds = stretch.finished - stretch.started if stretch.started and stretch.finished else 0
+        if seconds > 0 and end > stretch.step:
+            timings.append((end - stretch.step, seconds))
+    return timings

@@ -39,6 +39,7 @@ class Created(_Event, frozen=True):
     seed: int
     origin: Origin
     predicted: float | None = None
+    length: int | None = None
 
 
 class Assessed(_Event, frozen=True):

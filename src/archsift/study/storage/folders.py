@@ -60,7 +60,7 @@ def prepare(trial: Trial, is_afresh: bool) -> None:
 def settle(trial: Trial, began_at: int) -> None:
     """After a call that began at that step: keep what it saved, undo it, or free the checkpoint."""
     with explaining_os_errors(trial):
-        if trial.state in ("paused", "complete"):
+        if trial.state in ("paused", "complete", "short"):
             _remove(_copies(trial))
             if not has_checkpoint(trial):
                 _remove(trial.checkpoint)

@@ -26,7 +26,6 @@ from archsift.study.storage.events import (
 )
 
 _EMPTY: dict[str, Any] = {}  # shared, since nothing here is ever changed in place
-_NO_EVIDENCE = (Created, Assessed, Started, Dropped, Queued, Dequeued)
 
 
 def trial_seed(study_seed: int, number: int) -> int:
@@ -69,6 +68,8 @@ class Entry(NamedTuple):
     seed: int
     origin: Origin
     predicted: float | None = None
+    length: int | None = None
+    """The steps of its schedule. None stands for the study's present steps."""
     facts: Metrics = _EMPTY
     """What the user's Python code said of the config, for readers who lack that code."""
     allowed: bool = True
@@ -126,22 +127,24 @@ class Record(NamedTuple):
     """The name of the bare numbers that were told before the study had a metric."""
     entries: tuple[Entry, ...] = ()
     queue: tuple[Queued, ...] = ()
-    last_evidence: int = 0
-    """The place of the last event that a model could learn from."""
 
     def after(self, events: Sequence[Event]) -> "Record":
-        record, entries, evidence = self, list(self.entries), self.last_evidence
+        record, entries = self, list(self.entries)
         for place, event in enumerate(events, self.length):
-            evidence = evidence if isinstance(event, _NO_EVIDENCE) else place
             if isinstance(event, StudyEvent):
+                steps = record.settings.get("steps")
                 record = record._after_study_event(event, len(entries))
+                if steps not in (None, record.settings.get("steps")):
+                    entries = [entry._replace(length=entry.length or steps) for entry in entries]
             elif isinstance(event, Created):
-                entries.append(Entry(event.config, event.seed, event.origin, event.predicted))
+                entries.append(
+                    Entry(event.config, event.seed, event.origin, event.predicted, event.length)
+                )
             else:
                 entry = entries[event.trial]
                 entries[event.trial] = _after_trial_event(entry, event, place, len(entries))
         length = self.length + len(events)
-        return record._replace(length=length, entries=tuple(entries), last_evidence=evidence)
+        return record._replace(length=length, entries=tuple(entries))
 
     def _after_study_event(self, event: StudyEvent, trials: int) -> "Record":
         if isinstance(event, Queued):

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import misleading as misleading_curves
 import numpy as np
 import pytest
 from scripts import is_running
@@ -15,7 +16,7 @@ from scripts import is_running
 import archsift
 from archsift.cli.options import seconds_in
 from archsift.runners import Cause
-from archsift.study.scheduling.halving import MOST_PAUSED
+from archsift.study.scheduling.moves import MOST_PAUSED
 from archsift.surrogates.curves import CurveModel
 
 SPACE = archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0), "y": archsift.Range(0.0, 1.0)})
@@ -402,13 +403,13 @@ def test_anything_else_is_no_time(text):
         seconds_in(text)
 
 
-def test_other_steps_are_refused_once_there_are_curves(tmp_path):
+def test_steps_can_be_given_later_but_not_lowered(tmp_path):
     archsift.Study(SPACE, path=tmp_path / "a").optimize(lambda t: honest(t.config, STEPS), 3)
     study = archsift.Study.load(shutil.copytree(tmp_path / "a", tmp_path / "b"), steps=STEPS)
     study.optimize(Replay(), budget=6, same_task=True)
     assert 5 < study.spent <= 6
-    with pytest.raises(archsift.InputError, match="have 16 steps, not 20"):
-        archsift.Study.load(tmp_path / "b", steps=20)
+    with pytest.raises(archsift.InputError, match=r"have 16 steps.*not lowered to 12"):
+        archsift.Study.load(tmp_path / "b", steps=12)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -478,3 +479,55 @@ def test_a_paused_trial_has_no_twins():
     cut_short = [t.config for t in study.trials if t.state in ("paused", "stopped")]
     places = {(round(config["x"], 2), round(config["y"], 2)) for config in cut_short}
     assert len(places) > 0.8 * len(cut_short) > 3
+
+
+@both_ways
+@pytest.mark.parametrize("curve", misleading_curves.CURVES)
+def test_where_early_steps_mislead_it_ends_near_the_optimum(curve, resumable):
+    regrets = [
+        misleading_curves.log_regret(curve, 21, seed, resumable=resumable) for seed in (0, 1)
+    ]
+    assert np.mean(regrets) < -1.7
+
+
+@both_ways
+def test_no_training_is_judged_within_its_warmup(resumable):
+    study = archsift.Study(SPACE, steps=STEPS, resumable=resumable, warmup=5)
+    study.optimize(Replay(), budget=8)
+    assert min(trial.step for trial in study.trials) == 8
+
+
+def test_trials_that_were_asked_for_in_a_batch_are_stopped():
+    study = archsift.Study(SPACE, steps=STEPS)
+    running = {trial.number: trial for trial in (study.ask() for _ in range(12))}
+    for step in range(1, STEPS + 1):
+        for trial in list(running.values()):
+            try:
+                trial.report(honest(trial.config, step), step)
+            except archsift.Stopped:
+                del running[trial.number]
+    assert 3 < len(running) <= 8
+    assert max(study.trials, key=lambda trial: honest(trial.config, STEPS)).number in running
+
+
+@pytest.mark.parametrize("way", [{}, {"resumable": True}, {"shorten": True}])
+@pytest.mark.parametrize("start_up", [0, 3, 100])
+def test_what_is_said_to_be_saved_is_true_in_seconds(cli, clock, way, start_up):
+    def train(trial):
+        clock[0] += start_up
+        calls.append(trial.number)
+        return Replay(slow)(trial)
+
+    def slow(config, step):
+        clock[0] += 1
+        return honest(config, step)
+
+    calls, begin = [], clock[0]
+    study = archsift.Study(SPACE, steps=STEPS, path="run", **way)
+    study.optimize(train, budget=12)
+    all_in_full = len({trial.arch for trial in study.trials})
+    truth = all_in_full - (clock[0] - begin) / (STEPS + start_up)
+    said = json.loads(cli("status run --json").out)["saved_by_stopping"]
+    assert said == pytest.approx(max(truth, 0), abs=0.02)
+    if start_up > STEPS:  # nothing can pay, and a few calls are enough to see that
+        assert len(calls) <= 16
