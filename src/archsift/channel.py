@@ -79,7 +79,7 @@ def as_number(value: Any) -> float | None:
         # `float` warns of a tensor that has a gradient, and `item` does not.
         plain = value.item() if hasattr(value, "item") else value
         return None if isinstance(plain, str | bytes) else float(plain)
-    except (TypeError, ValueError, OverflowError, RuntimeError):
+    except TypeError, ValueError, OverflowError, RuntimeError:
         return None
 
 

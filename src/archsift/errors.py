@@ -8,9 +8,8 @@ import math
 import numbers
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
-_Built = TypeVar("_Built")
 _MOST_NAMES_LISTED = 20  # a longer list would bury the rest of the message
 _LONGEST_COMPARED = 100  # characters; the comparison is quadratic
 
@@ -133,7 +132,7 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def call_with(build: Callable[..., _Built], arguments: object) -> _Built:
+def call_with[Built](build: Callable[..., Built], arguments: object) -> Built:
     """Call a function or class with the keys of a file's table as its arguments.
 
     Raises:

@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import optuna
 import pytest
-from archsift.schedulers.forecasts import Forecasts
 from optuna.trial import TrialState
 
 import archsift
 from archsift.optuna import Pruner, Sampler, suggest, to_optuna
+from archsift.schedulers.forecasts import Forecasts
 
 NASBENCH201 = archsift.load_space("nasbench201")
 optuna.logging.set_verbosity(optuna.logging.ERROR)

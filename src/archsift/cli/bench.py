@@ -292,7 +292,7 @@ def functions(
     show(summarize(outcomes) + means_of_kinds(outcomes), as_json)
 
 
-def _open(space: str, table: Path, signal: str | None) -> tuple["Results", str]:
+def _open(space: str, table: Path, signal: str | None) -> tuple[Results, str]:
     from archsift.benchmarks.official import open_table
     from archsift.benchmarks.oracles.table import signal_column
 

@@ -77,14 +77,14 @@ def export(
     show([{"file": str(folder / name)} for name in written])
 
 
-def _winner(study: "archsift.Study", run: Path) -> "archsift.Trial":
+def _winner(study: archsift.Study, run: Path) -> archsift.Trial:
     if best := study.best:
         return best
     no_result = f"{run} has no winner yet. See: archsift status {run}"
     raise ArchsiftError(nothing_within_limits(study) if study.nearest else no_result)
 
 
-def _result(study: "archsift.Study", run: Path, number: int) -> "archsift.Trial":
+def _result(study: archsift.Study, run: Path, number: int) -> archsift.Trial:
     """Trial `number`. As in the leaders and the front, a first run stands for its repeats too."""
     from archsift.study.ranking import ranked
 
@@ -131,7 +131,7 @@ def _digests(folder: Path) -> dict[str, str]:
 
 
 def _write(
-    trial: "archsift.Trial", study: "archsift.Study", folder: Path, sizes: dict[str, int]
+    trial: archsift.Trial, study: archsift.Study, folder: Path, sizes: dict[str, int]
 ) -> None:
     from archsift.spaces.flat import has_network
 

@@ -146,7 +146,7 @@ def stored_settings(run: Path | None) -> dict[str, Any]:
     return vars(archsift.Study.load(run).settings) if run and (run / FILE_NAME).is_file() else {}
 
 
-def open_study(run: Path, space: str | None, **settings: Any) -> "archsift.Study":
+def open_study(run: Path, space: str | None, **settings: Any) -> archsift.Study:
     """The study in `run`. With a space, it is created if need be."""
     if space is None:
         return archsift.Study.load(run, **settings)

@@ -9,7 +9,7 @@ from archsift.errors import quoted
 _log = logging.getLogger(__name__)
 
 
-def tell_of_unmeasured(study: "archsift.Study") -> None:
+def tell_of_unmeasured(study: archsift.Study) -> None:
     if unmeasured := study.unmeasured:
         lacking = dict.fromkeys(name for names in unmeasured.values() for name in names)
         _log.info(
@@ -19,7 +19,7 @@ def tell_of_unmeasured(study: "archsift.Study") -> None:
         )
 
 
-def tell_of_untold(study: "archsift.Study") -> None:
+def tell_of_untold(study: archsift.Study) -> None:
     if untold := [trial.number for trial in study.snapshot().untold]:
         _log.info(
             "Trials %s were asked for and not yet told, and count against the budget. If a job is "
@@ -28,7 +28,7 @@ def tell_of_untold(study: "archsift.Study") -> None:
         )
 
 
-def tell_how_sure(study: "archsift.Study") -> None:
+def tell_how_sure(study: archsift.Study) -> None:
     """One sentence on whether the winner's lead is more than luck."""
     from archsift.study.display.advice import how_sure
 
@@ -36,12 +36,12 @@ def tell_how_sure(study: "archsift.Study") -> None:
         _log.info("%s", sentence)
 
 
-def certainty_fields(study: "archsift.Study") -> dict[str, Any]:
+def certainty_fields(study: archsift.Study) -> dict[str, Any]:
     sure = study.certainty
     return {"certainty": sure and vars(sure)}
 
 
-def nothing_within_limits(study: "archsift.Study") -> str:
+def nothing_within_limits(study: archsift.Study) -> str:
     from archsift.study.display.rows import as_phrase, leader_cells
 
     nearest = study.nearest

@@ -198,7 +198,7 @@ def search(
         _log.info("The results are in %s.", out)
 
 
-def _announce(study: "archsift.Study", trial: "archsift.Trial") -> None:
+def _announce(study: archsift.Study, trial: archsift.Trial) -> None:
     from archsift.study.display.rows import result_line
 
     if trial.state != "failed":  # the loop tells of failures itself
@@ -207,9 +207,9 @@ def _announce(study: "archsift.Study", trial: "archsift.Trial") -> None:
 
 
 def _outcome(
-    study: "archsift.Study",
+    study: archsift.Study,
     budget: int | None,
-    verdict: Callable[["archsift.Trial"], dict[str, Any]],
+    verdict: Callable[[archsift.Trial], dict[str, Any]],
 ) -> list[dict[str, Any]]:
     from archsift.study.display.advice import what_stopping_saved
     from archsift.study.display.rows import leader_cells

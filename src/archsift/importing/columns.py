@@ -163,7 +163,7 @@ def _unpacked(sheet: Sheet, choices: Collection[str]) -> dict[str, Cells]:
         for index, cell in enumerate(sheet.column(name)):
             try:
                 records.append(_entries(name, ast.parse(cell or "{}", mode="eval").body))
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
+            except SyntaxError, ValueError, RecursionError, MemoryError:
                 raise InputError(
                     f"{sheet.place(index)}: {name} is {quoted(cell)}, which is not a dict like "
                     "the column's others. Mend or remove the row."

@@ -99,7 +99,7 @@ class _History:
         same_number = [int(number)] if number in alike else []
         for candidates in (same_number, alike):
             for candidate in candidates:
-                if all(map(_is_close, alike[candidate], reals)):
+                if all(map(_is_close, alike[candidate], reals, strict=True)):
                     del alike[candidate]
                     return self._trials[candidate]
         return None

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -20,13 +20,12 @@ from archsift.nets.operations import (
 from archsift.spaces import Array, ChainSpace, Config, EdgeCellSpace, Genes, NodeCellSpace, Space
 from archsift.spaces.cells.nasbench import node_widths, projection_parameters
 
-_Space = TypeVar("_Space", bound=Space)
 Plan = partial[nn.Module]
 Counts = Callable[[int], list[int]]
 """For a width: each operation's parameters, and then 0 for a place that has none."""
 
 
-class Family(ABC, Generic[_Space]):
+class Family[Kind: Space](ABC):
     """The networks of one cell or chain. `ops` are the user's own operations, by name."""
 
     width = 16
@@ -34,7 +33,7 @@ class Family(ABC, Generic[_Space]):
     depth: int
     """The cells in each stage there."""
 
-    def __init__(self, space: _Space, ops: Mapping[str, Operation] | None) -> None:
+    def __init__(self, space: Kind, ops: Mapping[str, Operation] | None) -> None:
         self.space, self._ops = space, ops or {}
 
     def operation(self, name: str) -> Operation:

@@ -43,7 +43,7 @@ class Recipe:
         check_count("batch_size", self.batch_size, 2)
 
     @classmethod
-    def suiting(cls, images: Images, device: str) -> "Recipe":
+    def suiting(cls, images: Images, device: str) -> Recipe:
         """The defaults for these images, on a "cpu" or a "gpu"."""
         count, side = len(images.y), min(images.x.shape[2:])
         stages = _clipped(side.bit_length() - 2, 1, 3)  # the last stage keeps 4 pixels a side

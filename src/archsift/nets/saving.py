@@ -39,7 +39,7 @@ def load_checkpoint(path: Path, label: str) -> Checkpoint | None:
     try:
         with safe_open(path, "pt") as file:
             texts = file.metadata() or {}
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         return None
     if texts.get("label") != label:
         return None

@@ -63,7 +63,7 @@ class GeneticAlgorithm(Optimizer):
         self.values = np.empty(0)
         self._newborn: list[tuple[Genes, Array]] = []
 
-    def regrown(self, evaluations: int) -> "GeneticAlgorithm":
+    def regrown(self, evaluations: int) -> GeneticAlgorithm:
         """One with the defaults for another budget. Our best competes with its random start."""
         grown = GeneticAlgorithm(self.space, evaluations)
         grown._newborn = [(self.genes[:1], self.values[:1])]

@@ -33,7 +33,7 @@ def constraints_of(trial: FrozenTrial) -> dict[str, float]:
 def _as_numbers(given: Sequence[float], trial: FrozenTrial) -> list[float]:
     try:
         values = [float(value) for value in given]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = [math.nan]
     if any(map(math.isnan, values)):
         raise InputError(

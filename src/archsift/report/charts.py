@@ -3,7 +3,6 @@
 import collections
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +22,6 @@ would squeeze the data."""
 _DIGITS = 5
 """Of a score in a hint. `page.js` shows as many in the table."""
 _ROW_HEIGHT = 24
-_Item = TypeVar("_Item")
 _Curve = tuple[Trial, list[tuple[int, float]]]
 
 
@@ -168,7 +166,7 @@ def _predictions(analysis: Analysis) -> Plot:
     plot.add_dots("result", "result", [_point(trial, trial.predicted or 0) for trial in trials])
     low, high = max(x.low, y.low), min(x.high, y.high)
     # The line bends where only one axis is logarithmic.
-    values = (np.geomspace if low > 0 else np.linspace)(low, high, 40).tolist()
+    values = (np.geomspace(low, high, 40) if low > 0 else np.linspace(low, high, 40)).tolist()
     plot.add_line("guide", "as predicted", [Point(value, value) for value in values])
     plot.note_beyond(_scores(trials))
     plot.notes += filter(None, [analysis.prediction_caution])
@@ -219,7 +217,7 @@ def _scores(trials: Iterable[Trial]) -> list[float]:
     return [trial.value or 0 for trial in trials]
 
 
-def _thinned(items: list[_Item], most: int) -> list[_Item]:
+def _thinned[Item](items: list[Item], most: int) -> list[Item]:
     """At most `most` of the items, evenly spaced, with the first and the last."""
     if len(items) <= most:
         return items

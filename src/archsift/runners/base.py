@@ -42,7 +42,7 @@ class Assignment:
     """
 
     trial: Trial
-    space: "Space"
+    space: Space
     token: str
     metric: str | None = None
     only_adopts: bool = False

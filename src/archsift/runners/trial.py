@@ -162,7 +162,7 @@ class Trial:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"reporter": None}  # it belongs to this process
 
-    def copy(self) -> "Trial":
+    def copy(self) -> Trial:
         """The same trial with a config and metrics of its own, which can be edited freely."""
         return replace(self, config=deepcopy(self.config), metrics=dict(self.metrics))
 

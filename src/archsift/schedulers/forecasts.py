@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 
 import numpy as np
 import scipy
@@ -62,9 +61,7 @@ class Forecasts:
         is_failed = self._history.failed  # the strategies have their own model of failures
         return dataclasses.replace(
             self._history,
-            objectives=np.where(
-                is_failed[:, None], np.nan, np.column_stack([losses, self.others])
-            ),
+            objectives=np.where(is_failed[:, None], np.nan, np.column_stack([losses, self.others])),
             noisiness=1 + _DISTRUST * np.nan_to_num(variance) / (np.nanvar(mean) or 1),
             settled_losses=np.where(is_failed[:count], np.nan, settled),
         )

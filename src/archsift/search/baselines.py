@@ -43,7 +43,7 @@ class DirectSearch(Strategy):
         extends = np.array_equal(told[: len(self._told)], self._told)
         if self._optimizer is None or not extends or history.planned != self._planned:
             self._optimizer, self._told = self.new_optimizer(history.planned), told[:0]
-        for index in finished[len(self._told) :]:
+        for index in finished[len(self._told) :].tolist():
             rng = np.random.default_rng([self.seed, index, 1])
             self._optimizer.tell(history.genes[[index]], losses[[index]], rng)
         self._told, self._planned = told, history.planned

@@ -68,7 +68,7 @@ class Beliefs:
             surrogate.fit(np.vstack([x[rows], pending]), believed, noise)
         return surrogate, warp
 
-    def about(self, name: str, x: Array, values: Array) -> "Belief":
+    def about(self, name: str, x: Array, values: Array) -> Belief:
         """A surrogate of the values that are not NaN, such as costs, with no warp."""
 
         def tune(x: Array, values: Array) -> Surrogate:

@@ -67,7 +67,7 @@ def _without_near_twins(model: Model, ranked: Genes, n: int) -> Genes:
     kept: list[int] = []
     remaining = np.arange(len(ranked))
     while len(remaining) and len(kept) < n:
-        kept.append(remaining[0])
+        kept.append(int(remaining[0]))
         remaining = remaining[np.linalg.norm(x[remaining] - x[kept[-1]], axis=1) > _TWIN_DISTANCE]
     twins = np.setdiff1d(np.arange(len(ranked)), kept)
     chosen = np.concatenate([np.array(kept, int), twins])[:n]  # twins only fill up a short list

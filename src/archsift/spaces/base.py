@@ -4,7 +4,7 @@ import copy
 import numbers
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar, final
+from typing import Any, NamedTuple, Self, final
 
 import numpy as np
 from numpy.random import Generator
@@ -35,14 +35,12 @@ OF_A_CHOICE = "#"
 
 MAX_TEXT_LENGTH = 100_000
 MAX_RULES = 100
-_Space = TypeVar("_Space", bound="Space")
-_Row = TypeVar("_Row")
 
 
 class Carried(NamedTuple):
     """Configs that were tried before a space changed, as the changed space sees them."""
 
-    cover: "Space"
+    cover: Space
     """A space that reads, writes and gives features for the changed space and all the configs."""
     nearest: Genes
     """In the changed space: each config itself if it is inside, or else one that is like it."""
@@ -60,7 +58,7 @@ class Space(Genome):
 
     rules: tuple[Constraint, ...] = ()
     """The constraints that are stored with the space. See `with_rules`."""
-    sampler: "ConstraintSampler[Self] | None" = None
+    sampler: ConstraintSampler[Self] | None = None
     """Keeps the space within its constraints, if it has any."""
 
     # What a new kind of space must define, beside the methods of `Genome`.
@@ -98,11 +96,11 @@ class Space(Genome):
     # What differs where a space also holds results from outside it. See `revision`.
 
     @property
-    def declared(self) -> "Space":
+    def declared(self) -> Space:
         """The space as its user wrote it."""
         return self
 
-    def per_row(self, genes: Genes, show: Callable[["Space", Genes], list[_Row]]) -> list[_Row]:
+    def per_row[Row](self, genes: Genes, show: Callable[[Space, Genes], list[Row]]) -> list[Row]:
         """Each row as `show(space, genes)` gives it, for the plain space that holds the row."""
         return show(self, genes)
 
@@ -389,7 +387,7 @@ def check_space(space: object) -> None:
         raise InputError(f"Expected a space, such as load_space(...), not {quoted(space)}.")
 
 
-def checked(space: _Space) -> _Space:
+def checked[Kind: "Space"](space: Kind) -> Kind:
     """Raises now, before any training, if nothing meets the space's constraints."""
     space.sample(1, np.random.default_rng(0))
     return space

@@ -1,20 +1,17 @@
 """Steps that every space shares in reading architectures, with errors that name the row."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from archsift.errors import ArchError, quoted
 from archsift.spaces.arrays import Array
 
-_Item = TypeVar("_Item")
-_Row = TypeVar("_Row")
 
-
-def read_each(items: Iterable[_Item], read: Callable[[_Item], _Row]) -> list[_Row]:
+def read_each[Item, Row](items: Iterable[Item], read: Callable[[Item], Row]) -> list[Row]:
     """Read items one by one, and note which of them raised an `ArchError`."""
-    rows: list[_Row] = []
+    rows: list[Row] = []
     try:
         rows.extend(map(read, items))
     except ArchError as error:
@@ -22,8 +19,8 @@ def read_each(items: Iterable[_Item], read: Callable[[_Item], _Row]) -> list[_Ro
     return rows
 
 
-def read_rows(
-    items: Sequence[_Item], rows: Sequence[int], read: Callable[[list[_Item]], Array]
+def read_rows[Item](
+    items: Sequence[Item], rows: Sequence[int], read: Callable[[list[Item]], Array]
 ) -> Array:
     """Read some items as a batch. An `ArchError` gets its index among all the items."""
     try:

@@ -110,7 +110,7 @@ class RealSpace(Space):
                 and np.isfinite([self.low, self.high]).all()
                 and (self.low < self.high).all()
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             is_sound = False
         if not is_sound:
             raise InputError(

@@ -48,7 +48,7 @@ def is_alive(folder: Path, owner: str) -> bool:
     try:
         with FileLock(file, blocking=False):
             return False
-    except (Timeout, PermissionError):  # a reader who may not write cannot tell
+    except Timeout, PermissionError:  # a reader who may not write cannot tell
         return True
 
 

@@ -163,7 +163,7 @@ class Settings:
         """Whether trainings are paused, and not only stopped."""
         return self.resumable and not self.ignores_until
 
-    def judges_like(self, other: "Settings") -> bool:
+    def judges_like(self, other: Settings) -> bool:
         """Whether both give every trial the same verdict."""
         names = vars(self).keys() - _NO_BEARING_ON_VERDICTS
         return all(getattr(self, name) == getattr(other, name) for name in names)

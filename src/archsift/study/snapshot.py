@@ -42,7 +42,7 @@ class Snapshot:
     @classmethod
     def of(
         cls, record: Record, folder: Path, space: Space | None, predicates: Sequence[Predicate]
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """`space` and `predicates` bring the user's Python code, which is not stored."""
         settings = Settings(**record.settings)
         if space is None or as_stored(space) != settings.space:
@@ -54,7 +54,7 @@ class Snapshot:
         empty = cls(folder, record, settings, goal, revision.genes[:0])
         return empty._with_new(revision.genes, revision.inside.tolist())
 
-    def after(self, events: Sequence[Event]) -> "Snapshot":
+    def after(self, events: Sequence[Event]) -> Snapshot:
         """The same as `of` the longer record, but it judges only the trials that changed."""
         if not events:
             return self
@@ -139,7 +139,7 @@ class Snapshot:
             return trial.until or 1
         return trial.step if stretch.has_ended_well else max(trial.step, stretch.step + 1)
 
-    def _with_new(self, genes: Genes, inside: list[bool]) -> "Snapshot":
+    def _with_new(self, genes: Genes, inside: list[bool]) -> Snapshot:
         if not len(genes):
             return self
         known = self.goal.known(genes, inside)

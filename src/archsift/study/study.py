@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from archsift.errors import InputError, Stopped, check_count, check_number, given, quoted
 from archsift.runners import Cause, Outcome, Runner, Trial
@@ -35,8 +35,7 @@ if TYPE_CHECKING:
 
     from archsift.runners.ray.runner import Ray
 
-    Earlier: TypeAlias = "Study | str | os.PathLike[str]"
-
+type Earlier = Study | str | os.PathLike[str]
 Trials = Trial | int | Iterable[Trial | int]
 
 
@@ -96,7 +95,7 @@ class Study:
         resumable: bool | None = None,
         shorten: bool | None = None,
         warmup: int | None = None,
-        prior: "Earlier | Iterable[Earlier] | None" = None,
+        prior: Earlier | Iterable[Earlier] | None = None,
     ) -> None:
         self.path = None if path is None else Path(path).absolute()
         self._objectives = objectives
@@ -120,7 +119,7 @@ class Study:
         self._dispatcher, self._stopping = Dispatcher(self._connection), threading.Event()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **settings: Any) -> "Study":
+    def load(cls, path: str | os.PathLike[str], **settings: Any) -> Study:
         """Open a stored study with its own space.
 
         Args:
@@ -505,7 +504,7 @@ class Study:
         return self._connection.warn_of_scales(self.snapshot())
 
 
-def _sources(prior: "Earlier | Iterable[Earlier]") -> list[Path | Snapshot]:
+def _sources(prior: Earlier | Iterable[Earlier]) -> list[Path | Snapshot]:
     is_many = isinstance(prior, Iterable) and not isinstance(prior, str)
     sources: list[Path | Snapshot] = []
     for earlier in cast(Iterable[object], prior if is_many else [prior]):

@@ -87,7 +87,7 @@ class Encoder:
             self._kernel_priors[texture] = KernelPrior(self.groups, texture)
         return self._kernel_priors[texture]
 
-    def with_signals(self, signals: Sequence[Signal]) -> "Encoder":
+    def with_signals(self, signals: Sequence[Signal]) -> Encoder:
         """A copy whose rows end in these signals."""
         if not signals:
             return self

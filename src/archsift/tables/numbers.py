@@ -103,7 +103,7 @@ def _decimal_marks(sheet: Sheet) -> set[str]:
 def _check_one_unit(sheet: Sheet, name: str, cells: Sequence[str], values: Array) -> None:
     """Refuse a column that has both percentages and fractions."""
     percent = np.array(["%" in cell for cell in cells], bool)
-    fractions = np.flatnonzero(~percent & (values > 0) & (values <= 1))
+    fractions = np.flatnonzero(~percent & (values > 0) & (values <= 1)).tolist()
     if percent.any() and len(fractions):
         raise InputError(
             f"{sheet.place(fractions[0])}: {name} is {cells[fractions[0]]!r}, while other rows "

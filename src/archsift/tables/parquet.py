@@ -43,7 +43,7 @@ def write_parquet(path: Path, columns: Mapping[str, Cells]) -> None:
         raise InputError(f"Cannot write {path}: {error}") from None
 
 
-def _read_table(path: Path) -> "Table":
+def _read_table(path: Path) -> Table:
     from arro3 import core, io
 
     # The library would say so too, but with a Rust backtrace on standard error.
@@ -64,14 +64,14 @@ def _read_table(path: Path) -> "Table":
                 raise InputError(
                     f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 20} MB. Drop columns or rows."
                 )
-    except (InputError, KeyboardInterrupt, SystemExit):
+    except InputError, KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # a damaged file is a Rust panic, which is no `Exception`
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
     return core.Table.from_batches(batches, schema=schema)
 
 
-def _cells(column: "ChunkedArray") -> Cells:
+def _cells(column: ChunkedArray) -> Cells:
     from arro3.core import DataType
 
     # Doubles stay numbers: text and back would take seconds on a large table.

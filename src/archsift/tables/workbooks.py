@@ -55,7 +55,7 @@ def _clear_errors(path: Path) -> Iterator[None]:
         # openpyxl warns of styles and extensions that it would lose on saving.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             yield
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception as error:  # a damaged part raises whatever its parser happens to
         raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again.") from None

@@ -23,7 +23,7 @@ class Images(NamedTuple):
     y: Array
     """Shape (n,): each image's class."""
 
-    def take(self, rows: Array) -> "Images":
+    def take(self, rows: Array) -> Images:
         return Images(self.x[rows], self.y[rows])
 
 

@@ -108,7 +108,7 @@ def read_npz(file: Path) -> Raw:
     try:
         with np.load(file) as archive:
             arrays = {name.lower(): archive[name] for name in archive.files}
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
+    except OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error:
         raise InputError("expected an .npz file of plain arrays, as numpy.savez writes.") from None
     parts = {
         part: _checked(arrays[x], arrays[y], x)

@@ -61,7 +61,9 @@ def _idx(files: list[Path]) -> Raw:
     for file in files:
         data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
         shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
-        arrays.append(np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape))
+        arrays.append(
+            np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
+        )
     return Raw(Images(arrays[0][:, None], arrays[1]), test=Images(arrays[2][:, None], arrays[3]))
 
 

@@ -158,7 +158,7 @@ def _stamp(path: str) -> _Stamp:
     """It changes when the file does, or when the folder gains or loses one."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a `Path` would double the time)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

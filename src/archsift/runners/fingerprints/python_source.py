@@ -43,7 +43,7 @@ def read_python(content: bytes) -> PythonSource | None:
             described.append(description)
             nodes += children
         digest = hashlib.sha256(ascii(described).encode()).hexdigest()
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None
     return PythonSource(digest, tuple(found for node in nodes for found in _imports_in(node)))
 

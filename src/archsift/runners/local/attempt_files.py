@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, Self
 
 import msgspec
 
@@ -30,8 +30,6 @@ LOG_FILE = "log.txt"
 _OWN_OUTCOME, _OWN_CONFIG = f".{OUTCOME_FILE}", f".{CONFIG_FILE}"
 _OWN_FILES = (LOCK_FILE, CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE, _OWN_OUTCOME, _OWN_CONFIG)
 _FILE_MODE = 0o666  # what `open` uses, before the umask
-
-_Record = TypeVar("_Record")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -237,7 +235,7 @@ def outcome_from(fields: dict[str, Any]) -> Outcome:
     return msgspec.convert(fields, Outcome)
 
 
-def _decoded(data: bytes, kind: type[_Record]) -> _Record | None:
+def _decoded[Record](data: bytes, kind: type[Record]) -> Record | None:
     with contextlib.suppress(ValueError):  # torn, or not of that kind
         return msgspec.convert(json.loads(data), kind)
     return None

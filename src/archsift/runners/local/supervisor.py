@@ -252,7 +252,7 @@ def _in_background(target: Callable[..., None], *arguments: object) -> threading
 def _supervise(folder_descriptor: int, lock: int) -> None:
     try:
         order: Order = pickle.load(sys.stdin.buffer)
-    except (EOFError, pickle.UnpicklingError):
+    except EOFError, pickle.UnpicklingError:
         return  # the search died while it sent the order
     os.chdir(order.workdir)
     folder, search = AttemptFolder(folder_descriptor, lock), socket.socket(fileno=os.dup(_STDOUT))

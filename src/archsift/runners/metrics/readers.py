@@ -126,7 +126,7 @@ class ChannelReader(_LineReader):
             return
         try:
             record = json.loads(line, parse_int=float)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             # It may have held a newer value of any of them.

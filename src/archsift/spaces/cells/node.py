@@ -180,7 +180,7 @@ class NodeCellSpace(CellOrChain):
             return Carried(self, nearest, inside)
         # No one cell is the natural stand-in for a cell that is too large.
         nearest[~fits] = self.sample(int((~fits).sum()), np.random.default_rng(0))
-        size = max(self.max_nodes, nodes.max()), max(self.max_edges, edges.max())
+        size = max(self.max_nodes, int(nodes.max())), max(self.max_edges, int(edges.max()))
         cover = NodeCellSpace([*self.ops, *removed], *size, aliases=self.aliases)
         return Carried(cover, nearest, inside)
 

@@ -25,7 +25,7 @@ class Field:
     node: Dimension | Repeat | Space
     columns: Array
     """Shape (*places), with an axis for each repeat around it: the first gene in each place."""
-    repeats: tuple["Field", ...]
+    repeats: tuple[Field, ...]
     """The lengths of the repeats around it, outermost first."""
 
     @functools.cached_property

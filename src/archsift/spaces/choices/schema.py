@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ MAX_REPEATED_GENES = 10_000
 MAX_GENES = 2_000_000
 NAME = re.compile(r"[^\W\d][\w.\-/]*")
 
-Node: TypeAlias = "Dimension | Group | Repeat | Space"
+type Node = Dimension | Group | Repeat | Space
 SpaceReader = Callable[[Mapping[str, Any]], Space | None]
 """Gives the space that a table describes, or None if it describes none."""
 

@@ -84,7 +84,7 @@ def read_literals(table: Mapping[str, Any]) -> dict[str, Any]:
     literals = arguments.pop(_LITERALS, {})
     try:
         read = {name: ast.literal_eval(text) for name, text in literals.items()}
-    except (AttributeError, ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+    except AttributeError, ValueError, TypeError, SyntaxError, MemoryError, RecursionError:
         raise InputError(
             f"{_LITERALS} must give arguments as Python literals in quotes, such as "
             f'{{ values = "[(3, 3), (5, 5)]" }}, unlike {quoted(literals)}.'
@@ -100,7 +100,7 @@ def write_value(value: Any) -> str:
     if isinstance(value, str) and value:
         try:
             json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             text = value
     return escape(text)
 

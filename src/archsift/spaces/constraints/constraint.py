@@ -56,7 +56,7 @@ class Constraint:
     @classmethod
     def from_rule(
         cls, text: object, choices: Sequence[str], facts: Sequence[str] = ()
-    ) -> "Constraint":
+    ) -> Constraint:
         """Raises `NotKnown` if it has any name but these."""
         known = [*choices, *facts]
         expression = Expression.parse(text, known)
@@ -68,7 +68,7 @@ class Constraint:
         return cls(expression.text, stage, expression.names, expression)
 
     @classmethod
-    def from_limit(cls, text: str, choices: Sequence[str], facts: Sequence[str]) -> "Constraint":
+    def from_limit(cls, text: str, choices: Sequence[str], facts: Sequence[str]) -> Constraint:
         """A rule, or else a bound on a metric that a training reports.
 
         `a/b<=2` bounds a quotient if `a` and `b` are known, and otherwise a metric of that name.
@@ -85,7 +85,7 @@ class Constraint:
         return limit
 
     @classmethod
-    def from_predicate(cls, predicate: Predicate) -> "Constraint":
+    def from_predicate(cls, predicate: Predicate) -> Constraint:
         return cls("the predicate", Stage.CHOICES, predicate=predicate)
 
     @property

@@ -67,7 +67,7 @@ class Truth(NamedTuple):
     exists: Array = _ALWAYS
     repeats: Repeats = ()
 
-    def negated(self) -> "Truth":
+    def negated(self) -> Truth:
         return self._replace(to_true=self.to_false, to_false=self.to_true)
 
     @property

@@ -36,7 +36,7 @@ class Expression:
     tree: ast.expr = dataclasses.field(compare=False, repr=False)
 
     @classmethod
-    def parse(cls, text: object, known: Collection[str] = ()) -> "Expression":
+    def parse(cls, text: object, known: Collection[str] = ()) -> Expression:
         """Read a rule, or raise `InputError` with the place and the remedy.
 
         A `known` name is read whole, though it holds a `/`, `-` or `@`. Otherwise `a-b` is a
@@ -94,7 +94,7 @@ class Expression:
         truth = self._evaluate(variables)
         return truth.excess, truth.repeats
 
-    def clauses(self) -> list["Expression"]:
+    def clauses(self) -> list[Expression]:
         """Smaller expressions that all hold where this one does: the parts of `and` and `all`."""
         match self.tree:
             case ast.BoolOp(op=ast.And(), values=parts):

@@ -77,7 +77,7 @@ def read_tree(text: str, known: Collection[str]) -> ast.expr:
     too_deep = f"a rule nests {MAX_DEPTH} operations deep at most. Split it into several."
     try:
         tree = ast.parse(source, mode="eval").body
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise InputError(too_deep) from None
     except SyntaxError:
         if re.search(r" = (?!.*\))|^[^(]* = ", source):

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -16,8 +16,6 @@ from archsift.spaces.constraints.repair import Repair
 from archsift.spaces.facts.sources import PerArchFacts, is_built
 from archsift.spaces.genome import LISTABLE, Genome
 from archsift.spaces.variables import Variables, with_fact_values
-
-_Whole = TypeVar("_Whole", bound=Genome)
 
 # The draws of a first look at what fits, and of a thorough one. More find rarer architectures,
 # and delay the start of a search.
@@ -58,13 +56,13 @@ class Survey(NamedTuple):
     """Whether draws and mutants are repaired before they are judged."""
 
 
-class ConstraintSampler(Generic[_Whole]):
+class ConstraintSampler[Whole: Genome]:
     """Answers as `whole` does, but what breaks a constraint is invalid, and is never drawn.
 
     `Space.under` makes one, with constraints that are all of one stage.
     """
 
-    def __init__(self, whole: _Whole, constraints: Iterable[Constraint]) -> None:
+    def __init__(self, whole: Whole, constraints: Iterable[Constraint]) -> None:
         self.whole, self.constraints = whole, tuple(constraints)
         self._rules = [c.expression for c in self.constraints if c.expression]
         self._predicates = [_as_fact(c.predicate, whole) for c in self.constraints if c.predicate]

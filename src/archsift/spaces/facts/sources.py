@@ -23,7 +23,7 @@ class Unbuildable(Exception):
 
 def is_built(facts: Mapping[str, Array]) -> NDArray[np.bool_]:
     """Which architectures have all their facts. One that could not be built has NaN."""
-    return np.asarray(np.isfinite(list(facts.values())).all(0))
+    return np.asarray(np.isfinite(np.array(list(facts.values()))).all(0))
 
 
 class PerArchFacts:

@@ -38,7 +38,7 @@ class ChoiceCover(ChoiceSpace):
     Raises `InputError` where configs from the `earlier` spaces would lose their meaning.
     """
 
-    tree: "CoverTree"
+    tree: CoverTree
 
     def __init__(self, present: ChoiceSpace, configs: Configs, earlier: Sequence[Space]) -> None:
         check_kind(present, earlier)
@@ -156,7 +156,7 @@ class CoverTree(Tree):
         """What was removed has no condition, since that may name what is gone too."""
         return node.when if key in self._present.by_key else {}
 
-    def _cannot_exist(self, former: "Node | None", key: Key) -> bool:
+    def _cannot_exist(self, former: Node | None, key: Key) -> bool:
         """Whether no present architecture meets the condition of a former choice."""
         if not isinstance(former, Dimension | Repeat) or isinstance(former.when, str):
             return False

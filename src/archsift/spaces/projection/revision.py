@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -19,8 +19,6 @@ from archsift.spaces.parsing import read_rows
 from archsift.spaces.projection.cover import ChoiceCover, in_cover
 from archsift.spaces.projection.nearest import carry, project
 from archsift.spaces.variables import LazyVariables, Variable
-
-_Row = TypeVar("_Row")
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ class RevisedSpace(Space):
     def _nearest(self, genes: Genes) -> Genes:
         return self.from_present(genes[:, :-1])
 
-    def per_row(self, genes: Genes, show: Callable[[Space, Genes], list[_Row]]) -> list[_Row]:
+    def per_row[Row](self, genes: Genes, show: Callable[[Space, Genes], list[Row]]) -> list[Row]:
         tags = genes[:, -1]
         inside = iter(show(self._present, self._untagged(genes[tags == 0])))
         outside = iter(show(self._cover, self._in_cover[tags[tags > 0] - 1]))

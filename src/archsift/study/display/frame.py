@@ -22,7 +22,7 @@ class _Column(NamedTuple):
     """None leaves it to pandas."""
 
 
-def as_dataframe(snapshot: Snapshot, meets_limits: MeetsLimits) -> "pd.DataFrame":
+def as_dataframe(snapshot: Snapshot, meets_limits: MeetsLimits) -> pd.DataFrame:
     try:
         import pandas as pd
     except ImportError as error:

@@ -132,7 +132,7 @@ class _Terminal:
         self._printed_bar = ""
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator["_Terminal"]:
+    def opened(self) -> Iterator[_Terminal]:
         with contextlib.ExitStack() as stack:
             stack.callback(self._close)
             for stream in {sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__}:
@@ -196,7 +196,7 @@ class _Terminal:
         self._is_drawn, self._drawn_at = True, time.monotonic()
         self._live.update(text, refresh=True)
 
-    def _as_text(self, lines: Sequence[str]) -> "Text":
+    def _as_text(self, lines: Sequence[str]) -> Text:
         """Users' names may hold markup or control codes, which must do nothing."""
         from rich.text import Text
 
@@ -245,12 +245,12 @@ def _can_draw_on_terminal() -> bool:
 def _is_terminal(stream: TextIO) -> bool:
     try:
         return stream.isatty() and os.isatty(stream.fileno())
-    except (AttributeError, OSError, ValueError):  # it is None, closed, or no real file
+    except AttributeError, OSError, ValueError:  # it is None, closed, or no real file
         return False
 
 
 def _is_file(stream: TextIO) -> bool:
     try:
         return stream.seekable()
-    except (AttributeError, OSError, ValueError):
+    except AttributeError, OSError, ValueError:
         return False

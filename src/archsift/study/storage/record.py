@@ -128,7 +128,7 @@ class Record(NamedTuple):
     entries: tuple[Entry, ...] = ()
     queue: tuple[Queued, ...] = ()
 
-    def after(self, events: Sequence[Event]) -> "Record":
+    def after(self, events: Sequence[Event]) -> Record:
         record, entries = self, list(self.entries)
         for place, event in enumerate(events, self.length):
             if isinstance(event, StudyEvent):
@@ -146,7 +146,7 @@ class Record(NamedTuple):
         length = self.length + len(events)
         return record._replace(length=length, entries=tuple(entries))
 
-    def _after_study_event(self, event: StudyEvent, trials: int) -> "Record":
+    def _after_study_event(self, event: StudyEvent, trials: int) -> Record:
         if isinstance(event, Queued):
             return self._replace(queue=(*self.queue, event))
         if isinstance(event, Dequeued):
