@@ -7,7 +7,7 @@ import scipy
 from numpy.typing import DTypeLike
 
 from archsift.search.base import BROKEN_AFTER, History
-from archsift.search.beliefs import Belief, Beliefs
+from archsift.search.beliefs import Belief, Beliefs, most_modelled
 from archsift.search.pareto import OpenRegion, front
 from archsift.spaces import Array
 from archsift.surrogates.recipes import FOR_RANKING
@@ -54,6 +54,7 @@ class Acquisition:
         self._gain = (_HypervolumeGain if is_for_front else _UpperConfidenceGain)(
             beliefs, x, history
         )
+        most = most_modelled(history)
         self._unfinished = x[history.unfinished][-_MOST_REPELLING:]
         self._is_any_eligible = bool(history.eligible.any())
         # Each pair is something that must stay below zero, and the power of that chance.
@@ -61,14 +62,14 @@ class Acquisition:
         for index, excess in enumerate(history.excesses.T):
             if (~np.isnan(excess)).any():
                 # Nearly linear around the limit, and logarithmic far from it.
-                belief = beliefs.about(limit_name(index), x, np.arcsinh(excess))
+                belief = beliefs.about(limit_name(index), x, np.arcsinh(excess), most)
                 self._risks.append((belief, _LIMIT_POWER))
         if (failed := _telling_failures(history)).any():
             signs = np.where(failed, 1.0, np.where(history.complete, -1.0, np.nan))
-            self._risks.append((beliefs.about("failure", x, signs), _FAILURE_POWER))
+            self._risks.append((beliefs.about("failure", x, signs, most), _FAILURE_POWER))
         self._log_seconds, self._seconds_left = None, history.seconds_left
         if history.seconds is not None and (~np.isnan(history.seconds)).sum() > 1:
-            self._log_seconds = beliefs.about("seconds", x, np.log(history.seconds))
+            self._log_seconds = beliefs.about("seconds", x, np.log(history.seconds), most)
 
     def __call__(self, x: Array, dtype: DTypeLike = np.float32) -> Array:
         """Higher is better. Single precision is quicker, and too coarse for a gradient."""

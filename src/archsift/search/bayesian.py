@@ -68,7 +68,7 @@ class GuidedSearch(Strategy):
             candidates, merits = listing[0], acquisition(listing[1])
         else:
             candidates, merits = self._evolve(acquisition, history, rng)
-        if 0 < len(self.space.fine_genes) <= MOST_FINE_GENES:
+        if 0 < len(self.space.fine_genes) <= MOST_FINE_GENES and not _is_screening(history):
             finer = refined(candidates[[merits.argmax()]], self._encoder, acquisition)
             candidates = np.concatenate([finer, candidates])
             merits = np.r_[acquisition(self._encoder.rough(finer)), merits]
@@ -106,7 +106,8 @@ class GuidedSearch(Strategy):
         founders = np.concatenate(
             [self.space.mutate(leaders, rng), self._encoder.unlabelled_genes[promising]]
         )
-        met, evaluations = [(founders, demerit(founders))], _GENERATIONS * _POPULATION
+        met = [(founders, demerit(founders))]
+        evaluations = _POPULATION * (1 if _is_screening(history) else _GENERATIONS)
         evolution = RegularizedEvolution(
             self.space, evaluations, population=len(founders), sample=10, children=_POPULATION
         )
@@ -121,6 +122,11 @@ class GuidedSearch(Strategy):
             plain = encoder_for(self.space)
             self._encoder = plain.with_signals(signals_from(priors, plain))
             self._beliefs, self._priors = Beliefs(self._encoder, predictor, self.seed), priors
+
+
+def _is_screening(history: History) -> bool:
+    """Most such trials end after a few steps, so a finer choice would cost more than it gains."""
+    return history.noisiness is not None and bool((history.noisiness > 1).any())
 
 
 def _best_trials(history: History, rng: Generator) -> Array:

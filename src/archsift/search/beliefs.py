@@ -18,7 +18,7 @@ from archsift.surrogates.warping import Warp, standardize
 _MOST_FOR_TUNING = 300
 _MOST_MODELLED = 1200
 # Most trials of a search that stops them are forecasts from one step, and each says less.
-_MOST_WITH_FORECASTS = 500
+_MOST_WITH_FORECASTS = 128
 
 
 class Beliefs:
@@ -56,8 +56,8 @@ class Beliefs:
 
         if settled is None or np.isnan(settled).all():
             settled = _settled(losses)
-        surrogate = self._tuned(f"{name} {usual}", x, settled, tune)
-        most = _MOST_MODELLED if history.noisiness is None else _MOST_WITH_FORECASTS
+        most = most_modelled(history)
+        surrogate = self._tuned(f"{name} {usual}", x, settled, tune, most)
         rows = lowest_and_spread(losses, most)
         warp = surrogate.recipe.warp(-losses[rows])
         noise = np.ones(len(rows)) if noisiness is None else noisiness[rows]
@@ -68,7 +68,7 @@ class Beliefs:
             surrogate.fit(np.vstack([x[rows], pending]), believed, noise)
         return surrogate, warp
 
-    def about(self, name: str, x: Array, values: Array) -> Belief:
+    def about(self, name: str, x: Array, values: Array, most: int = _MOST_MODELLED) -> Belief:
         """A surrogate of the values that are not NaN, such as costs, with no warp."""
 
         def tune(x: Array, values: Array) -> Surrogate:
@@ -76,13 +76,13 @@ class Beliefs:
             surrogate.tune(x, standardize(values), np.ones(len(x)))
             return surrogate
 
-        rows = lowest_and_spread(values, _MOST_MODELLED)
-        return Belief(self._tuned(name, x, _settled(values), tune), x[rows], values[rows])
+        rows = lowest_and_spread(values, most)
+        return Belief(self._tuned(name, x, _settled(values), tune, most), x[rows], values[rows])
 
     def _tuned(
-        self, key: str, x: Array, values: Array, tune: Callable[[Array, Array], Surrogate]
+        self, key: str, x: Array, values: Array, tune: Callable[[Array, Array], Surrogate], most: int
     ) -> Surrogate:
-        rows = lowest_and_spread(values, _MOST_FOR_TUNING)
+        rows = lowest_and_spread(values, min(most, _MOST_FOR_TUNING))
         # Signals are left out: their last digits depend on the batch that they were computed in.
         signature = x[rows, : len(self.encoder.groups)].tobytes() + values[rows].tobytes()
         if self._surrogates.get(key, (None,))[0] != signature:
@@ -104,6 +104,10 @@ class Belief:
         """The mean, and the deviation of a new measurement from it."""
         mean, deviation = measurement(self._surrogate, np.asarray(x, dtype))
         return self._centre + self._scale * mean, self._scale * deviation
+
+
+def most_modelled(history: History) -> int:
+    return _MOST_MODELLED if history.noisiness is None else _MOST_WITH_FORECASTS
 
 
 def settled_count(count: int) -> int:

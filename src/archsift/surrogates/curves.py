@@ -27,7 +27,7 @@ _TREND, _LUCK = 1.2, 0.5
 # The gain that all trials share is unknown, so its prior is wide.
 _SHARED = 10.0
 # The fit is cubic in this, and is repeated for every new trial.
-_MOST_TEACHERS = 200
+_MOST_TEACHERS = 128
 
 
 class Forecast(NamedTuple):

@@ -97,6 +97,8 @@ def _add_shorter_trainings(
 
 def _seen_at(snapshot: Snapshot, number: int, rungs: Array) -> list[float]:
     entry = snapshot.record.entries[number]
+    if not entry.earlier:
+        return [entry.stretch.trials_by_then if entry.outcome else math.inf] * len(rungs)
     stretches = (entry.stretch, *reversed(entry.earlier))
     reaching = (
         next((s for s in stretches if s.step < rung), entry.stretch) for rung in rungs.tolist()
