@@ -256,4 +256,4 @@ def test_stopping_saves_nothing_where_every_architecture_ran_in_full_after_all()
     study = Study(ChoiceSpace({"x": list(range(8))}), steps=16)
     study.optimize(train, 30)
     assert study.spent > len(study.leaders) == 8
-    assert study.snapshot().saved == 0
+    assert Analysis(study).saved == 0

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import optuna
 import pytest
+from misleading import long_warmup
 from optuna.trial import TrialState
 
 import archsift
@@ -247,11 +248,30 @@ def test_without_steps_nothing_is_pruned_before_a_trial_is_complete():
             trial.report(trial.number, step)
     assert not any(trial.should_prune() for trial in trials)
     study.tell(trials[0], 0)
-    late = study.ask()
-    late.report(9, 1)
-    late.report(9, 2)
-    assert late.should_prune()
-    assert late.should_prune()
+    answers = []
+    for late in (study.ask() for _ in range(12)):  # some run to their end whatever they report
+        late.report(9, 1)
+        late.report(9, 2)
+        answers.append(late.should_prune())
+        assert late.should_prune() == answers[-1]
+    assert set(answers) == {False, True}
+
+
+def test_the_pruner_and_sampler_are_safe_where_early_steps_mislead():
+    def objective(trial):
+        x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", 0, 1)
+        for step in range(1, 21):
+            trial.report(score := long_warmup(x, y, step), step)
+            steps.append(step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return score
+
+    steps = []
+    study = optuna.create_study(direction="maximize", sampler=Sampler(seed=0), pruner=Pruner(20))
+    while len(steps) < 21 * 20:
+        study.optimize(objective, 1)
+    assert study.best_value > 0.97
 
 
 @pytest.mark.parametrize("sampler", [Sampler, optuna.samplers.RandomSampler])

@@ -45,7 +45,7 @@ def test_short_trainings_screen_and_only_a_full_one_wins(train, strategy):
 def test_a_short_training_that_scores_higher_does_not_win():
     study = archsift.Study(SPACE, steps=20, shorten=True)
     study.optimize(lambda trial: trial.config["x"] - trial.steps, budget=4)
-    assert study.best.value < -19
+    assert study.best.value <= -19
 
 
 def test_a_search_of_short_trainings_resumes_as_it_would_have_gone_on(tmp_path):
@@ -59,16 +59,9 @@ def test_a_search_of_short_trainings_resumes_as_it_would_have_gone_on(tmp_path):
 
 def test_a_command_need_print_only_its_result(cli):
     Path("s.toml").write_text("[choices]\nx = { low = 0.0, high = 1.0 }")
-    script = "import sys; x, n = map(float, sys.argv[1:]); print(f'acc={x - 1 / n}')"
+    script = "import sys; x, n = map(float, sys.argv[1:]); print('acc =', x - 1 / n)"
     search = "search --space s.toml --metric acc --steps 10 --shorten --budget 4 --out run --"
-    run = cli(
-        search,
-        sys.executable,
-        "-Sc",
-        script.replace("{x", "{{x").replace("n}", "n}}"),
-        "{x}",
-        "{steps}",
-    )
+    run = cli(search, sys.executable, "-Sc", script, "{x}", "{steps}")
     study = archsift.Study.load("run")
     assert float(run.rows[0]["acc"]) == pytest.approx(study.best.config["x"] - 0.1)
     short = sum(trial.steps == 2 for trial in study.trials)

@@ -197,7 +197,7 @@ def test_checkpoints_of_hopeless_trials_go_and_their_other_files_stay():
         return Replay()(trial)
 
     study = archsift.Study(SPACE, steps=50, resumable=True, strategy="random")
-    study.optimize(train, budget=6)
+    study.optimize(train, budget=12)
     kept = {trial.state for trial in study.trials if (trial.checkpoint / "weights").exists()}
     states = collections.Counter(trial.state for trial in study.trials)
     assert kept == {"paused", "complete"}

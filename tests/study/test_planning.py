@@ -9,7 +9,6 @@ import archsift
 from archsift.runners import Outcome, Runner
 from archsift.runners.trainings import Finished
 from archsift.search import STRATEGIES
-from archsift.study.scheduling.budget import BudgetLeft, Request
 
 SPACE = archsift.ChoiceSpace({"n": list(range(50))})
 
@@ -107,11 +106,14 @@ def test_time_is_kept_for_the_confirmations(clock):
     assert [trial.origin for trial in study.trials] == ["proposed"] * 7 + ["confirming"] * 3
 
 
-def test_whether_a_trial_can_end_in_time_goes_by_its_own_pace(clock):
+def test_a_leader_that_is_too_slow_to_end_in_time_is_left_paused(clock):
+    def train(trial):
+        clock[0] += (100 if trial.number == 0 else 10) * (trial.until - trial.step)
+        (trial.checkpoint / "weights").touch()
+        return float(trial.number == 0)
+
     study = archsift.Study(SPACE, strategy="random", steps=16, resumable=True)
-    for seconds_a_step in (10, 10, 10, 100):
-        trial = study.ask()
-        clock[0] += seconds_a_step * trial.until
-        study.tell(trial, 0.5)
-    left = BudgetLeft(study.snapshot(), Request(None, deadline=clock[0] + 500, max_time=1000))
-    assert [left.fits(15, number) for number in range(4)] == [True, True, True, False]
+    study.optimize(train, max_time=900)
+    assert study.trials[0].state == "paused"
+    assert study.best is not None
+    assert not study.interrupted

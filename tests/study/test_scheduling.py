@@ -54,7 +54,8 @@ def test_a_retry_gives_back_only_the_steps_since_the_last_pause():
     trial = first_resumed(study)
     study.tell(trial, failed="out of memory")
     study.retry()
-    assert study.spent * STEPS == len(study.trials)  # each has trained its first step
+    others = sum(other.step for other in study.trials if other.number != trial.number)
+    assert study.spent * STEPS == others + trial.step
 
 
 def test_a_retry_after_a_nan_does_not_find_the_spoiled_checkpoint():

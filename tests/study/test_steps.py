@@ -10,6 +10,7 @@ import pytest
 from scripts import start, wait_until
 
 import archsift
+from archsift.study.scheduling.budget import trainings_saved
 
 SPACE = archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0)})
 both_ways = pytest.mark.parametrize("resumable", [False, True])
@@ -105,7 +106,8 @@ def test_a_script_that_ignores_until_cannot_overspend(arguments, caplog):
     study = study_of(20, resumable=True)
     study.optimize(command(script, *arguments), budget=5)
     assert sum(map(int, Path("epochs").read_text().split())) == 100 == study.spent * 20
-    assert study.snapshot().saved == 0
+    assert not any(trial.state == "paused" for trial in study.trials)
+    assert trainings_saved(study.snapshot()) == 0
     assert "Nothing shows that trial 0 ended at step" in caplog.text
 
 

@@ -59,11 +59,16 @@ class AuditedHalving(Scheduler):
 
     @property
     def is_audit_due(self) -> bool:
-        """Whether the audits would still be within their share halfway through another."""
+        """Whether the audits would still be within their share halfway through another.
+
+        The first comes early, since it also shows what a full training costs.
+        """
         seen = self.observations
         half = seen.rungs[-1] / 2
         audited, spent = seen.steps[seen.is_audit].sum(), seen.steps.sum()
-        return len(seen.rungs) == 1 or bool(audited + half <= self.audit_share * (spent + half))
+        if len(seen.rungs) == 1 or (spent and not audited):
+            return True
+        return bool(audited + half <= self.audit_share * (spent + half))
 
     @property
     def audit_history(self) -> History:
@@ -101,8 +106,8 @@ class AuditedHalving(Scheduler):
                 return promotion
             if budget.leaves_room(first, leaders):
                 return promotion or Move(first, history=self.forecasts.history)
-            if (is_trusted or not budget.fits(full)) and (move := self._finishing(budget)):
-                return move
+            if is_trusted or not budget.fits(full):
+                return self._finishing(budget)
         return Move(full, history=self.forecasts.history) if budget.fits(full) else None
 
     def goes_on(self, trial: History, losses: Array) -> bool:
@@ -143,7 +148,7 @@ class AuditedHalving(Scheduler):
         return self.forecasts.chances_to_win(forecast, others) >= rungs[level] / rungs[-1]
 
     def _finishing(self, budget: Budget) -> Move | None:
-        """The best waiting trial that can still end. A better, running one keeps its steps."""
+        """The best trial that can still end, or else a new one. A running one keeps its steps."""
         seen, kept = self.observations, 0
         is_open = (seen.can_go_on | seen.is_running) & ~seen.history.ruled_out
         for row in self.best_first(np.flatnonzero(is_open)).tolist():
@@ -153,7 +158,9 @@ class AuditedHalving(Scheduler):
                 if seen.can_go_on[row]:
                     return move
                 kept += cost if self.forecasts.levels[row] >= 0 else 0
-        return None
+        full = int(seen.rungs[-1])
+        has_room = budget.fits(full) and kept + full <= budget.steps
+        return Move(full, history=self.forecasts.history) if has_room else None
 
     def _cost(self, move: Move) -> int:
         """The steps by which a trial gets to `until`, beyond those that it holds."""

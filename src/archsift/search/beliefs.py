@@ -80,7 +80,12 @@ class Beliefs:
         return Belief(self._tuned(name, x, _settled(values), tune, most), x[rows], values[rows])
 
     def _tuned(
-        self, key: str, x: Array, values: Array, tune: Callable[[Array, Array], Surrogate], most: int
+        self,
+        key: str,
+        x: Array,
+        values: Array,
+        tune: Callable[[Array, Array], Surrogate],
+        most: int,
     ) -> Surrogate:
         rows = lowest_and_spread(values, min(most, _MOST_FOR_TUNING))
         # Signals are left out: their last digits depend on the batch that they were computed in.

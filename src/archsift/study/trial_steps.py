@@ -79,7 +79,9 @@ def step_reached(
     if not scored or not is_counted(stretch):
         if _counts_from_zero([*entry.earlier, stretch], steps):
             return until
-        return _by_own_steps([step for step, _ in (*before, *scored)], start, until, bool(scored))
+        calls = (*entry.earlier, stretch)
+        reported = [step for call in calls for step, _ in _numbered(call, steps, names)]
+        return _by_own_steps(reported, start, until, bool(scored))
     if len(scored) >= until - start or not reports_each_step(entries, steps):
         return until
     if before and scores == [before[-1][1][names[0]]] and not is_new:

@@ -16,7 +16,7 @@ from archsift.runners.trial import Origin
 from archsift.schedulers import AuditedHalving, Mode, Scheduler
 from archsift.search import History, Strategy
 from archsift.search.base import DEFAULT_BUDGET
-from archsift.spaces import Genes
+from archsift.spaces import Array, Genes
 from archsift.study.history import history_of, teachers
 from archsift.study.scheduling.budget import BudgetLeft, Request
 from archsift.study.scheduling.observations import losses_of, mode_of, observations_of, rungs_of
@@ -83,7 +83,7 @@ def scheduler_without(snapshot: Snapshot, number: int) -> Scheduler:
 def next_look(snapshot: Snapshot, number: int) -> float:
     """The first step at which a finite score may end a running trial."""
     step, stop_at = snapshot.trials[number].step, snapshot.record.entries[number].stop_at
-    rungs = rungs_of(snapshot).tolist() if mode_of(snapshot) is Mode.STOP else []
+    rungs = _looks(rungs_of(snapshot)) if mode_of(snapshot) is Mode.STOP else []
     return min(
         (rung for rung in ([stop_at] if stop_at else rungs) if rung > step), default=math.inf
     )
@@ -113,9 +113,14 @@ def should_stop(
     if BudgetLeft(snapshot, request, kept=request.confirm).steps < trial.step:
         return False
     rungs = scheduler().observations.rungs
-    if not ((before.step < rungs) & (rungs <= trial.step)).any():
+    if not any(before.step < look <= trial.step for look in _looks(rungs)):
         return False
     return not scheduler().goes_on(history_of(snapshot, [trial]), losses_of(snapshot, trial, rungs))
+
+
+def _looks(rungs: Array) -> list[int]:
+    """The first of a batch at a rung has no rivals yet, so each is judged again a step later."""
+    return [*rungs.tolist(), *(rungs + 1).tolist()]
 
 
 class _BudgetByRow:
