@@ -2,7 +2,7 @@ import json
 import math
 from pathlib import Path
 
-import curve_figures
+import curves as curve_suite
 import pytest
 
 import archsift
@@ -161,22 +161,26 @@ def test_a_table_that_cannot_be_replayed_is_refused(cli, space, table, message):
     assert message in cli(CURVES).err
 
 
-def test_the_target_is_the_best_single_peer_that_ran_on_every_table(tmp_path):
-    ours = "method,budget,log_rank,log_rank_se\nfull,20,2,0\nresumable,10,1.6,0\nresumable,14,{},0"
-    (tmp_path / "a.ours.csv").write_text(ours.format(1.0) + "\nresumable,20,0.5,0")
-    (tmp_path / "b.ours.csv").write_text(ours.format(1.8) + "\nresumable,20,1,0")
-    finals = {"a": {"tpe": 1, "one-step": 3, "cqr": 0}, "b": {"tpe": 2, "one-step": 1}}
-    peers = {
-        table: {peer: {"curve": [final] * 20} for peer, final in of_table.items()}
-        for table, of_table in finals.items()
-    }
-    (tmp_path / "peers.json").write_text(json.dumps(peers))
-    tables = curve_figures.read_results(tmp_path, tmp_path / "peers.json")
-    means = curve_figures.suite_means(tables)
-    assert curve_figures.best_peer(means) == ("tpe", 1.5)
-    assert curve_figures.needed(means["resumable"], 1.5) == 14
-    assert curve_figures.needed(means["full"], 1.5) is None
-    assert curve_figures.against_full(tables["a"], "resumable") == -1.5
+def test_the_suites_share_no_table_and_have_every_family(data):
+    tuning, check = (curve_suite.families(data / "curves", suite) for suite in ("tuning", "check"))
+    names = [
+        {table.name for tables in suite.values() for table in tables} for suite in (tuning, check)
+    ]
+    assert (len(names[0]), len(names[1]), len(tuning | check)) == (24, 13, 8)
+    assert names[0].isdisjoint(names[1])
+
+
+def test_a_short_training_pays_for_its_length_and_gets_the_longest_recorded_within_it(tmp_path):
+    (file := tmp_path / "curves.csv").write_text(
+        "x,e1,e2,e3,e4,e5,short2,short4\n0.5,1,2,3,4,5,20,40"
+    )
+    table = CurveTable(file, archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0)}), minimize=False)
+    replay = Replay(table, budget=3)
+    training = replay.start({"x": 0.5})
+    assert [replay.short_score(training, length) for length in (3, 4, 5)] == [20, 40, 5]
+    assert (replay.ledger.spent, replay.ledger.finishes) == (12, [(12, 0)])
+    with pytest.raises(archsift.InputError, match="no short training"):
+        replay.short_score(training, 1)
 
 
 def test_several_processes_give_the_results_of_one(cli, curves):
