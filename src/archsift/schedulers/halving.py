@@ -25,6 +25,9 @@ from archsift.surrogates.warping import mid_ranks
 
 # One in this many of a rung's trials goes on.
 _REDUCTION = 3
+# A training goes on while its chance to win is its share of steps done, to this power. At 1, noisy
+# curves lose too many winners.
+_PATIENCE = 2
 # Deviations taken off a forecast loss, so that an uncertain curve gets its chance.
 _OPTIMISM = 0.5
 # The audits' share of the steps: before any evidence, and its bounds. Neither side may starve, or
@@ -145,7 +148,10 @@ class AuditedHalving(Scheduler):
     def _has_a_chance(self, forecast: Forecast, others: Array, level: int) -> Array:
         """The more of a training is done, the likelier it must be to win."""
         rungs = self.observations.rungs
-        return self.forecasts.chances_to_win(forecast, others) >= rungs[level] / rungs[-1]
+        return (
+            self.forecasts.chances_to_win(forecast, others)
+            >= (rungs[level] / rungs[-1]) ** _PATIENCE
+        )
 
     def _finishing(self, budget: Budget) -> Move | None:
         """The best trial that can still end, or else a new one. A running one keeps its steps."""
