@@ -239,7 +239,9 @@ def _replacing_files(folder: Path) -> contextlib.AbstractContextManager[object]:
 
 
 def _connect(file: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(file, _TURN_SECONDS, isolation_level=None, check_same_thread=False)
+    database = sqlite3.connect(
+        file, timeout=_TURN_SECONDS, isolation_level=None, check_same_thread=False
+    )
     database.row_factory = sqlite3.Row
     return database
 
