@@ -60,6 +60,8 @@ class History:
     """Where time is the budget: how long each trial's full training takes. NaN where unknown."""
     seconds_left: float = math.inf
     priors: tuple[Prior, ...] = ()
+    baseline: Genes | None = None
+    """Shape (1, genes): an architecture that the user knows to be good."""
 
     @property
     def losses(self) -> Array:

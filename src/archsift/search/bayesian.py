@@ -18,6 +18,7 @@ from archsift.search.base import (
     is_new,
 )
 from archsift.search.beliefs import Beliefs
+from archsift.search.local_start import LocalAcquisition, around
 from archsift.search.pareto import front
 from archsift.search.refinement import MOST_FINE_GENES, refined
 from archsift.search.transfer import favourites, signals_from
@@ -49,10 +50,18 @@ class GuidedSearch(Strategy):
                 self._take_up(history.priors, predictor)
                 candidates = favourites(self._encoder, history.priors)
                 return Proposal(self.first_new(candidates, history, rng))
+            centre = _centre(history, rng)
             if self._lacks_results(history):
+                # Past that count, the neighbours have failed or many workers have taken them.
+                if centre is not None and len(history.genes) < _MOST_RANDOM:
+                    return Proposal(self.first_new(around(centre, self.space, rng), history, rng))
                 return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
             self._take_up(history.priors, predictor)
-            acquisition = Acquisition(self._beliefs, history)
+            acquisition = (
+                Acquisition(self._beliefs, history)
+                if centre is None
+                else LocalAcquisition(self._beliefs, history, centre)
+            )
             genes = self.first_new(self._best_candidates(acquisition, history, rng), history, rng)
             return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
 
@@ -127,6 +136,13 @@ class GuidedSearch(Strategy):
 def _is_screening(history: History) -> bool:
     """Most such trials end after a few steps, so a finer choice would cost more than it gains."""
     return history.noisiness is not None and bool((history.noisiness > 1).any())
+
+
+def _centre(history: History, rng: Generator) -> Genes | None:
+    """With a baseline, what to search around: the leader, once a result meets the limits."""
+    if history.baseline is None or not history.eligible.any():
+        return history.baseline
+    return history.genes[_best_trials(history, rng)[:1]]
 
 
 def _best_trials(history: History, rng: Generator) -> Array:
