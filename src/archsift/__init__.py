@@ -31,7 +31,7 @@ if TYPE_CHECKING:
         Space,
         load_space,
     )
-    from archsift.study import Certainty, Study, Trust
+    from archsift.study import Certainty, Gain, Study, Trust
     from archsift.surrogates import Model, Surrogate, fit, register_predictor
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "ChainSpace",
     "ChoiceSpace",
     "EdgeCellSpace",
+    "Gain",
     "InputError",
     "Model",
     "NodeCellSpace",

@@ -15,6 +15,7 @@ from archsift.search.beliefs import lowest_and_spread
 from archsift.search.top_predicted import best_untrained
 from archsift.study import ranking
 from archsift.study.display import advice
+from archsift.study.gain import Gain, gain_of
 from archsift.study.history import teachers
 from archsift.study.scheduling.budget import trainings_saved
 from archsift.study.study import Study
@@ -172,6 +173,10 @@ class Analysis:
             advice.at_an_edge(self.snapshot, self.best),
         )
         return list(filter(None, sentences))
+
+    @functools.cached_property
+    def gain(self) -> Gain | None:
+        return gain_of(self.snapshot)
 
     @functools.cached_property
     def winner_decimals(self) -> int | None:

@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 @options.limits
 @options.objectives
 @options.priors
+@options.baseline
 @options.strategy
 @options.predictor
 @options.seed()
@@ -36,6 +37,7 @@ def ask(
     run: Path,
     space: str | None,
     budget: int | None,
+    baseline: str | None,
     strategy: str | None,
     predictor: str | None,
     seed: int | None,
@@ -54,7 +56,7 @@ def ask(
     from archsift.study.display.rows import beside
 
     settings = given(strategy=strategy, seed=seed, steps=steps, resumable=resumable)
-    settings |= given(shorten=shorten, warmup=warmup, predictor=predictor)
+    settings |= given(shorten=shorten, warmup=warmup, predictor=predictor, baseline=baseline)
     study = open_study(run, space, **settings, **goal_options(run, **goal))
     try:
         trial = study.ask(budget or study.settings.budget)

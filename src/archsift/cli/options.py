@@ -73,6 +73,11 @@ priors = option(
     metavar="RUN",
     help="An earlier study that guides this one; repeat it.",
 )
+baseline = option(
+    "--baseline",
+    metavar="ARCH",
+    help="Your present model. It is trained first, and the winner is compared with it.",
+)
 strategy = option(
     "--strategy", help="guided (default), published, evolution, genetic, annealing or random."
 )

@@ -41,6 +41,19 @@ def certainty_fields(study: archsift.Study) -> dict[str, Any]:
     return {"certainty": sure and vars(sure)}
 
 
+def tell_of_baseline(study: archsift.Study) -> None:
+    from archsift.study.display import comparison
+
+    for sentence in comparison.sentences(study.snapshot()):
+        _log.info("%s", sentence)
+
+
+def gain_fields(study: archsift.Study) -> dict[str, Any]:
+    """Nothing in a study without a baseline."""
+    gain = study.gain
+    return {"gain": gain and vars(gain)} if study.settings.baseline else {}
+
+
 def nothing_within_limits(study: archsift.Study) -> str:
     from archsift.study.display.rows import as_phrase, leader_cells
 

@@ -17,8 +17,10 @@ from archsift.cli.options import COUNT, PATH, goal_options
 from archsift.cli.output import show
 from archsift.cli.remarks import (
     certainty_fields,
+    gain_fields,
     nothing_within_limits,
     tell_how_sure,
+    tell_of_baseline,
     tell_of_unmeasured,
     tell_of_untold,
 )
@@ -53,6 +55,7 @@ class _SearchCommand(click.Command):
 @options.limits
 @options.objectives
 @options.priors
+@options.baseline
 @options.strategy
 @options.predictor
 @options.seed()
@@ -93,6 +96,7 @@ def search(
     limits: Sequence[str],
     objectives: Sequence[str],
     priors: Sequence[str],
+    baseline: str | None,
     strategy: str | None,
     predictor: str | None,
     seed: int | None,
@@ -168,7 +172,7 @@ def search(
         steps=steps,
         resumable=resumable,
     )
-    settings |= given(shorten=shorten, warmup=warmup)
+    settings |= given(shorten=shorten, warmup=warmup, baseline=baseline)
     study = archsift.Study(source.space or loaded, path=out, **settings)
     source.check(study.required_metrics)
     for arch in start_with:
@@ -191,7 +195,10 @@ def search(
         _log.info("Stopped." + " Results are saved: run the same command to resume." * bool(out))
         raise SystemExit(stop.args[0] if stop.args else 128 + signal.SIGINT) from None
     best, *others = _outcome(study, None if deadline else budget, source.verdict)
-    show([beside(best, certainty_fields(study)) if as_json else best, *others], as_json)
+    if as_json:
+        best = beside(best, certainty_fields(study), gain_fields(study))
+    show([best, *others], as_json)
+    tell_of_baseline(study)
     if not table:  # whose scores would only be looked up again
         tell_how_sure(study)
     if out:

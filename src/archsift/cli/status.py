@@ -13,8 +13,10 @@ from archsift.cli import options
 from archsift.cli.output import show
 from archsift.cli.remarks import (
     certainty_fields,
+    gain_fields,
     nothing_within_limits,
     tell_how_sure,
+    tell_of_baseline,
     tell_of_unmeasured,
     tell_of_untold,
 )
@@ -79,11 +81,12 @@ def status(run: Path, as_json: bool) -> None:
     if as_json:
         summary |= {"freeable_bytes": freeable}
         summary |= {"priors": [vars(trust) for trust in priors] or None, title: leaders}
-        print(json.dumps(summary | certainty_fields(study), indent=2))
+        print(json.dumps(summary | certainty_fields(study) | gain_fields(study), indent=2))
         return
     known = [f"{name}: {cell_text(value)}" for name, value in summary.items() if value is not None]
     print(", ".join(known), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     show(leaders, columns=["number", "arch"])
+    tell_of_baseline(study)
     tell_how_sure(study)
     for trust in priors:
         _log.info("%s", trust)

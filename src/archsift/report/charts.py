@@ -189,6 +189,9 @@ def _add_results(
         points[kind].append(_point(trial, x_of(trial)))
     for kind, label in labels.items():
         plot.add_dots(kind, label, points[kind])
+    baseline = {trial.number for trial in analysis.snapshot.baseline_trials}
+    rings = [_point(trial, x_of(trial)) for trial in results if trial.number in baseline]
+    plot.add_dots("baseline", "baseline", rings, 8)
     plot.note_beyond(_scores(results))
 
 

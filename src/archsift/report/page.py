@@ -18,6 +18,7 @@ from archsift.report.templates import ENVIRONMENT
 from archsift.runners import Trial
 from archsift.spaces import Space
 from archsift.spaces.flat import fields_of, flatten
+from archsift.study.display import comparison
 from archsift.study.display.rows import other_metrics
 from archsift.surrogates.warping import HUGE
 
@@ -49,6 +50,7 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
         choices=_single_choices(space, best) if best else {},
         drawings=drawings(space, best.config) if best else [],
         front=front,
+        comparison=comparison,
         plots=charts.plots(analysis),
         effects_axis=_effects_axis(analysis),
         median=lambda scores: np.median(np.clip(scores, -HUGE, HUGE)),

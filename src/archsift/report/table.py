@@ -59,7 +59,7 @@ def _kind_of_result(row: Row) -> str:
     if not row.in_space:
         return "outside the space"
     origin = row.trial.origin
-    within = origin if origin in ("added", "confirming", "remeasuring") else "complete"
+    within = origin if origin in ("added", "baseline", "confirming", "remeasuring") else "complete"
     return {True: within, False: "past a limit", None: "not measured"}[row.meets_limits]
 
 

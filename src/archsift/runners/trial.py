@@ -14,7 +14,15 @@ State = Literal[
     "waiting", "running", "paused", "stopped", "short", "complete", "failed", "forgotten"
 ]
 Origin = Literal[
-    "proposed", "enqueued", "confirming", "remeasuring", "control", "revived", "promoted", "added"
+    "proposed",
+    "enqueued",
+    "confirming",
+    "remeasuring",
+    "control",
+    "revived",
+    "promoted",
+    "added",
+    "baseline",
 ]
 Metrics = dict[str, float]
 
@@ -75,9 +83,9 @@ class Trial:
             "told", "not_finite", "unreported", "steps" and "lost".
         predicted: The score that the search expected before the training, if it had a model.
         origin: Why it is in the study: "proposed" by the search, "enqueued" or "added" by you,
-            "confirming" a leader, "remeasuring" one that is near a measured limit, "revived" to
-            train a stopped architecture in full, "promoted" after a short training, or a "control"
-            that tests whether failures come from outside the search.
+            your "baseline", "confirming" a leader, "remeasuring" one that is near a measured limit,
+            "revived" to train a stopped architecture in full, "promoted" after a short training, or
+            a "control" that tests whether failures come from outside the search.
         started: When its last attempt began, in seconds since 1970.
         finished: When it ended, in seconds since 1970.
         ruled_out: Whether it is outside the space, or breaks a limit that is known before training.

@@ -11,10 +11,11 @@ from typing import Any
 
 from archsift.errors import InputError
 from archsift.spaces import Space
-from archsift.spaces.base import under_limits_on_choices
+from archsift.spaces.base import Arch, under_limits_on_choices
 from archsift.spaces.constraints.constraint import Predicate
 from archsift.spaces.loading import has_own_facts, redefined_facts
 from archsift.study import edits, units
+from archsift.study.baseline import baseline_setting, check_baseline
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage.events import Event, Reported
 from archsift.study.storage.record import Record
@@ -32,6 +33,7 @@ class Connection:
         space: Space | None,
         predicates: Sequence[Predicate],
         settings: Mapping[str, Any],
+        baseline: Arch | None = None,
     ) -> None:
         stored = Store(path, settings) if path and (path / FILE_NAME).is_file() else None
         record = Record().after(stored.read(0) if stored else [])
@@ -46,6 +48,7 @@ class Connection:
             limits = {**record.settings, **settings}.get("limits", [])
             allowed = under_limits_on_choices(space, limits, predicates)
             settings = _with_facts(settings, allowed, record.settings.get("facts", []))
+        settings = {**settings, **baseline_setting(baseline, space, record)}
         # The settings are tried out first, so that bad ones leave nothing behind.
         events = edits.configure(record.settings, settings)
         self.last = Snapshot.of(record.after(events), folder, space, predicates)
@@ -53,6 +56,7 @@ class Connection:
             self.last.goal.check()
         if events:
             _ = self.last.goal.priors  # refuses one that has nothing in common with the space
+            check_baseline(self.last)
         if events and record.entries:
             edits.check_change(Snapshot.of(record, folder, None, ()), self.last)
         self._store, self._has_warned = stored or Store(path), False
@@ -63,7 +67,7 @@ class Connection:
                 events = edits.configure(record.settings, settings)
                 if events and record.entries and "steps" in settings:
                     before = Snapshot.of(record, folder, space, predicates)
-                    events += edits.queue_leaders(before, settings["steps"])
+                    events += edits.queue_leaders(before, self.last)
                 record = record.after(self._store.append(record.length, events))
                 if record != self.last.record:
                     self.last = Snapshot.of(record, folder, space, predicates)

@@ -72,19 +72,21 @@ def check_change(before: Snapshot, after: Snapshot) -> None:
             _log.warning("No trial has reported %r so far, so none can win yet. %s", name, hint)
 
 
-def queue_leaders(before: Snapshot, steps: int | None) -> list[Event]:
+def queue_leaders(before: Snapshot, after: Snapshot) -> list[Event]:
     """When the steps are raised, the leaders are the first to be trained at the new length."""
-    if (steps or 0) <= (before.settings.steps or math.inf):
+    if (after.settings.steps or 0) <= (before.settings.steps or math.inf):
         return []
     leaders = ranking.leaders(before)[:_LEADERS_TRAINED_LONGER]
-    return [Queued(leader.config, repeat=True) for leader in leaders]
+    # The baseline needs no place in the queue: it is trained first whenever it lacks a result.
+    baseline = {trial.number for trial in after.baseline_trials}
+    return [Queued(t.config, repeat=True) for t in leaders if t.number not in baseline]
 
 
 def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
     """Keep what the user's Python code says of each trial, for readers who lack that code."""
     events: list[Event] = []
     goal = snapshot.goal
-    if goal.is_whole and (goal.predicates or goal.known_names):
+    if goal.is_whole and (goal.predicates or goal.recorded_names):
         for number, known in enumerate(snapshot.known[first:], first):
             entry = snapshot.record.entries[number]
             facts = {name: v for name, v in known.facts.items() if name in goal.fact_names}
@@ -160,12 +162,14 @@ def enqueue(snapshot: Snapshot, arch: str | Config, repeat: bool) -> list[Event]
 
 
 def trainable(snapshot: Snapshot, config: Config) -> Genes | None:
-    """A config's genes, if it lies in the present space and within the known limits."""
+    """A config's genes, if it is in the present space, and the baseline or within the limits."""
     goal = snapshot.goal
     try:
         genes = goal.cover.parse(goal.space.configs(goal.space.parse([config])))
     except InputError:
         return None
+    if goal.can_train_baseline and snapshot.key_of(genes) == goal.baseline_key:
+        return genes
     # An estimate of a slow fact must not refuse what the user asks for.
     is_valid = goal.allowed.confirmed if goal.allowed.slow_sources else goal.allowed.is_valid
     return genes if is_valid(genes)[0] else None
@@ -214,7 +218,8 @@ def report(snapshot: Snapshot, trial: Trial | int, result: Any, step: int | None
 
 def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Retried]:
     if trials is None:
-        trials = [t for t in snapshot.in_state("failed") if t.origin != "added" and not t.ruled_out]
+        failed = snapshot.in_state("failed")
+        trials = [t for t in failed if t.origin != "added" and snapshot.may_train(t)]
     chosen = {trial.number: trial for trial in (_find(snapshot, listed) for listed in trials)}
     idle = {trial.number for trial in (*snapshot.untold, *owners.interrupted(snapshot))}
     for number, trial in chosen.items():
@@ -224,7 +229,7 @@ def retry(snapshot: Snapshot, trials: Iterable[Trial | int] | None) -> list[Retr
             )
         if trial.state == "running" and number not in idle:
             raise InputError(f"Trial {number} is being trained. Retry it once it has failed.")
-        if trial.ruled_out:
+        if not snapshot.may_train(trial):
             raise InputError(
                 f"Trial {number} is outside the space or its limits. Widen them first."
             )

@@ -62,6 +62,7 @@ class Goal:
         sign: 1 if the score is maximized, and else -1.
         constraints: The space's rules, then the study's limits, then its predicates.
         allowed: What a strategy may propose.
+        baseline: The genes of the study's baseline in `cover`, as one row, or None.
     """
 
     def __init__(
@@ -71,7 +72,9 @@ class Goal:
         settings: Settings,
         predicates: Sequence[Predicate],
         facts_file: Path | None = None,
+        baseline: Genes | None = None,
     ) -> None:
+        self.baseline = baseline
         self.space, self.cover, self._settings = space, cover, settings
         self.sign = DIRECTIONS[settings.direction]
         self._other_signs = {n: DIRECTIONS[way] for n, way in settings.other_objectives.items()}
@@ -121,12 +124,31 @@ class Goal:
         ]
         return [*self._at(Stage.CHOICES), *dict.fromkeys(computable)]
 
+    # The baseline.
+
+    @functools.cached_property
+    def baseline_key(self) -> bytes | None:
+        return None if self.baseline is None else self.cover.keys(self.baseline).item()
+
+    @functools.cached_property
+    def can_train_baseline(self) -> bool:
+        """The limits do not bind it, but the space and its rules do."""
+        if self.baseline is None:
+            return False
+        return bool(self.cover.under(self.space.rules).is_valid(self.baseline)[0])
+
     # The numbers that the goal names, by where they come from.
 
     @functools.cached_property
     def known_names(self) -> list[str]:
         """What the goal names that is known before training."""
         return [n for n in self._names if n in self._computable or n in self._settings.facts]
+
+    @functools.cached_property
+    def recorded_names(self) -> list[str]:
+        """What each trial is given of those. A baseline is compared in all other facts too."""
+        costs = [] if self.baseline is None else [*self.fact_names, *self._settings.facts]
+        return list(dict.fromkeys([*self.known_names, *costs]))
 
     @functools.cached_property
     def measured(self) -> list[str]:
@@ -218,17 +240,30 @@ class Goal:
 
     def _known_values(self, genes: Genes) -> dict[str, Array]:
         """NaN for a choice that is inactive or has no number, and a fact that is not computed."""
-        names = [name for name in self.known_names if name in self._computable]
+        names = [name for name in self.recorded_names if name in self._computable]
         if not names:
             return {}
         canonical = self.cover.canonical(genes)
         choices = [name for name in names if name in self._numeric_choices]
-        values = self._by_choices.facts(canonical) if choices != names else {}
+        values = self._facts(canonical) if choices != names else {}
         rows = flatten(self.cover, canonical) if choices else []
         for name in choices:
             given = [row.get(name) for row in rows]
             values[name] = np.array([v if is_number(v) else np.nan for v in given], float)
         return {name: values[name] for name in names}
+
+    def _facts(self, canonical: Genes) -> dict[str, Array]:
+        """The baseline has them even where a limit on choices or a predicate rejects it."""
+        facts = self._by_choices.facts(canonical)
+        if not self.can_train_baseline:
+            return facts
+        is_baseline = np.array(
+            [k == self.baseline_key for k in self.cover.keys(canonical).tolist()]
+        )
+        if not is_baseline.any():
+            return facts
+        own = self.cover.facts(canonical[is_baseline][:1])
+        return {name: np.where(is_baseline, own[name], values) for name, values in facts.items()}
 
     def breaks_a_rule(self, known: Known, facts: Metrics) -> bool:
         """Of those that need facts, which may be recorded ones. One that lacks any is open."""

@@ -28,4 +28,11 @@ def history_of(snapshot: Snapshot, trials: Sequence[Trial], planned: int = 0) ->
         added=sum(trial.origin == "added" for trial in trials),
         planned=planned,
         priors=snapshot.goal.priors,
+        baseline=None if _has_baseline_failed(snapshot) else snapshot.goal.baseline,
     )
+
+
+def _has_baseline_failed(snapshot: Snapshot) -> bool:
+    """Then its neighbours might well fail too."""
+    states = {trial.state for trial in snapshot.baseline_trials}
+    return "failed" in states and "complete" not in states

@@ -95,9 +95,15 @@ def within_limits(trials: Sequence[Trial], goal: Goal) -> list[Trial]:
     return [trial for trial in trials if not goal.shortfall(trial)]
 
 
+def baseline(snapshot: Snapshot) -> Trial | None:
+    """By the mean of its runs. Without a result, it is its latest trial."""
+    trials = snapshot.baseline_trials
+    return _mean(trials) or next(reversed(trials), None)
+
+
 def certainty(snapshot: Snapshot) -> Certainty | None:
     """None without two contenders, or if none has a second result to show the noise."""
-    contenders, losses = _contenders(snapshot)
+    contenders, losses = contenders_of(snapshot)
     if len(contenders) < 2 or all(trial.runs == 1 for trial in contenders):
         return None
     contest = Contest(losses)
@@ -130,7 +136,7 @@ def closing_confirmations(trials: Sequence[Trial]) -> list[Trial]:
 
 def next_to_confirm(snapshot: Snapshot) -> Trial | None:
     """The contender whose next run is likeliest to change the winner."""
-    contenders, losses = _contenders(snapshot)
+    contenders, losses = contenders_of(snapshot)
     if not contenders:
         return None
     keys = snapshot.keys
@@ -172,19 +178,22 @@ def _margins(snapshot: Snapshot, runs: dict[bytes, list[Trial]]) -> Margins:
     )
 
 
-def _contenders(snapshot: Snapshot) -> tuple[list[Trial], list[list[float]]]:
+def contenders_of(snapshot: Snapshot) -> tuple[list[Trial], list[list[float]]]:
     """The winner and then the leaders that may be better, with the losses of their runs."""
-    runs, sign, allowed = _runs_by_key(snapshot), snapshot.goal.sign, leaders(snapshot)
+    runs, allowed = _runs_by_key(snapshot), leaders(snapshot)
     own_runs = [runs[snapshot.keys[trial.number]] for trial in allowed]
-    scores = [[run.value for run in group if run.value is not None] for group in own_runs]
-    losses = [
-        np.clip(np.multiply(-sign, group), -_DIVERGED, _DIVERGED).tolist() for group in scores
-    ]
+    losses = [losses_of_runs(group, snapshot.goal) for group in own_runs]
     # No score would make up for failing more often than the winner.
     shares = [_failure_share(group) for group in own_runs]
     steady = [row for row, share in enumerate(shares) if share <= shares[0]]
     rows = [steady[place] for place in field([losses[row] for row in steady])]
     return [allowed[row] for row in rows], [losses[row] for row in rows]
+
+
+def losses_of_runs(runs: Sequence[Trial], goal: Goal) -> list[float]:
+    """Of those that have a score."""
+    scores = [run.value for run in runs if run.value is not None]
+    return np.clip(np.multiply(-goal.sign, scores), -_DIVERGED, _DIVERGED).tolist()
 
 
 def _runs_by_key(snapshot: Snapshot, end: int | None = None) -> dict[bytes, list[Trial]]:

@@ -83,6 +83,7 @@ class Settings:
         uses: What the trainings were seen to do with such a file: "read", "written", or "touched"
             while that is not clear yet.
         priors: The earlier studies that guide the search.
+        baseline: The config that the search starts from, and that the winner is compared with.
 
     Raises:
         InputError: A setting has the wrong type or value, or contradicts another.
@@ -112,6 +113,7 @@ class Settings:
     scripts: dict[str, str] = dataclasses.field(default_factory=dict)
     uses: dict[str, str] = dataclasses.field(default_factory=dict)
     priors: list[StoredPrior] = dataclasses.field(default_factory=list, repr=False)
+    baseline: Config | None = None
 
     def __post_init__(self) -> None:
         for direction in (self.direction, *self.other_objectives.values()):

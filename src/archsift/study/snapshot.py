@@ -49,10 +49,15 @@ class Snapshot:
             space = space_from_description(settings.space)
         # The goal applies the space's rules, so a result that breaks one keeps its own genes.
         configs = [entry.config for entry in record.entries]
+        count = len(configs)
+        # The baseline is carried into a changed space as its trials are, and so stays their equal.
+        configs += [settings.baseline] if settings.baseline else []
         revision = carry_over(space.without_rules, record.earlier_spaces, configs)
-        goal = Goal(space, revision.space, settings, predicates, folder / "study.facts.json")
+        baseline = revision.genes[count:] if settings.baseline else None
+        facts_file = folder / "study.facts.json"
+        goal = Goal(space, revision.space, settings, predicates, facts_file, baseline)
         empty = cls(folder, record, settings, goal, revision.genes[:0])
-        return empty._with_new(revision.genes, revision.inside.tolist())
+        return empty._with_new(revision.genes[:count], revision.inside[:count].tolist())
 
     def after(self, events: Sequence[Event]) -> Snapshot:
         """The same as `of` the longer record, but it judges only the trials that changed."""
@@ -124,6 +129,19 @@ class Snapshot:
         """The trials that `ask` handed out, and whose result has not been told."""
         return [t for t in self.in_state("running") if not self.record.entries[t.number].owner]
 
+    @functools.cached_property
+    def baseline_trials(self) -> list[Trial]:
+        """Those of its architecture, whatever their origin. A failure at another length is none."""
+        if (key := self.goal.baseline_key) is None:
+            return []
+        own = (t for t in self.trials if self.keys[t.number] == key and t.state != "forgotten")
+        return [t for t in own if t.state != "failed" or t.steps == self.settings.steps]
+
+    def may_train(self, trial: Trial) -> bool:
+        """Whether it is within the space and the known limits, or else is the baseline."""
+        is_baseline = self.keys[trial.number] == self.goal.baseline_key
+        return not trial.ruled_out or (is_baseline and self.goal.can_train_baseline)
+
     def steps_of(self, trial: Trial) -> int:
         """What it counts for against the budget."""
         entry = self.record.entries[trial.number]
@@ -159,7 +177,7 @@ class Snapshot:
         if steps and entry.counts_steps:
             progress = progress_of(entry, steps, self.reported_names)
         status = status_of(entry, self.settings, goal.measured, self.record.first_metric, progress)
-        facts = {name: entry.facts[name] for name in goal.known_names if name in entry.facts}
+        facts = {name: entry.facts[name] for name in goal.recorded_names if name in entry.facts}
         finite = {name: v for name, v in status.metrics.items() if name and math.isfinite(v)}
         is_unwanted = not known.allowed or (goal.lacks_predicates and not entry.allowed)
         is_unwanted = is_unwanted or goal.breaks_a_rule(known, facts | known.facts)

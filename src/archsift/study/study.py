@@ -20,6 +20,7 @@ from archsift.study import edits, owners, ranking
 from archsift.study.connection import Connection
 from archsift.study.display import frame, summary
 from archsift.study.display.progress_bar import showing_progress
+from archsift.study.gain import Gain, gain_of
 from archsift.study.loop.dispatch import Dispatcher
 from archsift.study.loop.run import Loop
 from archsift.study.priors import Trust, inherited, trust_in
@@ -68,6 +69,9 @@ class Study:
         warmup: The steps within which no training is judged. The search is safe without it.
         prior: Earlier studies, or their folders, that guide the search. Their results never win
             and cost no budget. They are copied into this study once. `[]` drops them.
+        baseline: An architecture that you know to be good, as its config or its text form. It is
+            trained first and in full, unless the study has its result. The search works outwards
+            from it. It may break a limit, and then cannot win. `""` drops it.
 
     Raises:
         InputError: If a setting is wrong, or would take the meaning from stored results.
@@ -96,6 +100,7 @@ class Study:
         shorten: bool | None = None,
         warmup: int | None = None,
         prior: Earlier | Iterable[Earlier] | None = None,
+        baseline: str | Config | None = None,
     ) -> None:
         self.path = None if path is None else Path(path).absolute()
         self._objectives = objectives
@@ -115,7 +120,7 @@ class Study:
             settings["has_predicates"] = bool(predicates)
         if prior is not None:
             settings["priors"] = inherited(_sources(prior), self.path)
-        self._connection = Connection(self.path, space, predicates, settings)
+        self._connection = Connection(self.path, space, predicates, settings, baseline)
         self._dispatcher, self._stopping = Dispatcher(self._connection), threading.Event()
 
     @classmethod
@@ -176,6 +181,17 @@ class Study:
     def certainty(self) -> ranking.Certainty | None:
         """How sure it is that `best` is the best. None until a leader has been trained again."""
         return ranking.certainty(self._for_ranking())
+
+    @property
+    def baseline(self) -> Trial | None:
+        """The baseline's trial, by the mean of its runs. None until it has a trial."""
+        trial = ranking.baseline(self.snapshot())
+        return trial.copy() if trial else None
+
+    @property
+    def gain(self) -> Gain | None:
+        """What `best` has gained over the baseline. None until both have a result."""
+        return gain_of(self._for_ranking())
 
     @property
     def priors(self) -> list[Trust]:
@@ -324,7 +340,8 @@ class Study:
             repeat: Train it even if it has a result.
 
         Raises:
-            InputError: If it is not in the space, or breaks a limit that is known before training.
+            InputError: If it is not in the space, or breaks a limit that is known before training
+                and is not the baseline.
         """
         self._connection.write(lambda latest: edits.enqueue(latest, arch, repeat))
 

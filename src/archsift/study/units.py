@@ -10,7 +10,7 @@ _TELLING_RATIO = 10
 def doubt(snapshot: Snapshot) -> str | None:
     """The question to ask, if the scores given by hand may have another unit than the rest."""
     settings, entries = snapshot.settings, snapshot.record.entries
-    results = (trial for trial in snapshot.trials if not trial.ruled_out)
+    results = (trial for trial in snapshot.trials if snapshot.may_train(trial))
     scores = {trial.number: trial.value for trial in results if trial.value is not None}
     name = (settings.metric or "").casefold()
     is_loss = "loss" in name  # which is never a percentage

@@ -13,8 +13,10 @@ from archsift.runners import Runner
 from archsift.study import ranking
 from archsift.study.connection import Connection
 from archsift.study.display.advice import what_stopping_saved
+from archsift.study.display.comparison import headline
 from archsift.study.display.rows import best_line, running_line
 from archsift.study.display.screens import Screen, View, watched_screen
+from archsift.study.gain import gain_of
 from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
 
@@ -80,6 +82,7 @@ class _Meter:
         timing = f"{ending} {clock(time.time() - self._started)}"
         leaders = ranking.leaders(snapshot)[:1]
         details = [best_line(best, snapshot.settings.score_name) for best in leaders]
+        details += [headline(snapshot, gain)] if (gain := gain_of(snapshot)) else []
         return View(self._share(), self._heading(snapshot, timing), details)
 
     def _catch_up(self) -> Snapshot:

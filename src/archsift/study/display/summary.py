@@ -9,6 +9,7 @@ from archsift.errors import quoted
 from archsift.formatting import cell_text, counted, number, share_of, shortened
 from archsift.runners import Trial
 from archsift.study import ranking
+from archsift.study.display import comparison
 from archsift.study.display.advice import how_sure, what_stopping_saved
 from archsift.study.display.rows import other_metrics, states_of
 from archsift.study.display.screens import as_output
@@ -46,7 +47,8 @@ def as_html(snapshot: Snapshot, path: Path | None) -> str:
         _paragraph(f"The latest failure is trial {trial.number}: {trial.reason}")
         for trial in snapshot.in_state("failed")[-1:]
     ]
-    return as_output("".join([heading, *_standings(snapshot), *failures]))
+    baseline = map(_paragraph, comparison.sentences(snapshot))
+    return as_output("".join([heading, *_standings(snapshot), *baseline, *failures]))
 
 
 def _goal(snapshot: Snapshot) -> str:

@@ -53,7 +53,7 @@ def control(snapshot: Snapshot) -> Trial | None:
         for trial in successes
         if trial.state in ("complete", "short") or trial.step > furthest
     ]
-    usable = [trial for trial in passed if not trial.ruled_out and proves_script(trial, goal)]
+    usable = [trial for trial in passed if snapshot.may_train(trial) and proves_script(trial, goal)]
     return max(usable, key=lambda trial: (trial.step, goal.sign * (trial.value or 0)), default=None)
 
 

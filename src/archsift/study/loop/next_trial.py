@@ -1,6 +1,6 @@
-"""Which trial starts next: an unfinished one, a control, a queued one, a move or a confirmation.
+"""Which trial starts next: an unfinished one, a control, the baseline, a queued one or a move.
 
-This is quick, and runs under the write lock.
+Confirmations come last. This is quick, and runs under the write lock.
 """
 
 import functools
@@ -36,7 +36,7 @@ def plan(snapshot: Snapshot, request: Request, move: Start | None, end: End | No
     """`move` or `end` is what the search made of a snapshot that was perhaps a little older."""
     owner, left = request.owner, BudgetLeft(snapshot, request)
     for trial in owners.interrupted(snapshot) if owner else ():
-        if trial.ruled_out:
+        if not snapshot.may_train(trial):
             return Plan([Ended(trial.number, Outcome(cause=Cause.INTERRUPTED))])
         return _again(snapshot, trial.number, owner)
     if (
@@ -47,8 +47,10 @@ def plan(snapshot: Snapshot, request: Request, move: Start | None, end: End | No
         return Plan(_make(snapshot, control, owner))
     for trial in snapshot.in_state("waiting"):
         stretch = snapshot.record.entries[trial.number].stretch
-        if not trial.ruled_out and left.fits((trial.until or 1) - stretch.step):
+        if snapshot.may_train(trial) and left.fits((trial.until or 1) - stretch.step):
             return _again(snapshot, trial.number, owner)
+    if baseline := _baseline(snapshot, request):
+        return Plan(_make(snapshot, baseline, owner))
     if remeasuring := _remeasuring(snapshot, request, isinstance(end, SpaceExhausted)):
         return Plan(_make(snapshot, remeasuring, owner))
     if end:
@@ -144,6 +146,22 @@ def _control(snapshot: Snapshot) -> Start | None:
     until = enough if snapshot.settings.pauses and enough < snapshot.full else None
     stop_at = snapshot.settings.steps and enough
     return Start(snapshot.genes[[trial.number]], until=until, stop_at=stop_at, origin="control")
+
+
+def _baseline(snapshot: Snapshot, request: Request) -> Start | None:
+    """It runs to its end, unless it has a result or has failed. One that was paused goes on."""
+    trials, goal, steps = snapshot.baseline_trials, snapshot.goal, snapshot.settings.steps
+    if not goal.can_train_baseline:
+        return None
+    if any(trial.state not in ("paused", "stopped", "short") for trial in trials):
+        return None
+    left = BudgetLeft(snapshot, request, kept=request.confirm)
+    for trial in trials:
+        if trial.state == "paused" and left.fits(snapshot.full - trial.step):
+            return Start(number=trial.number, stop_at=steps)
+    return (
+        Start(goal.baseline, stop_at=steps, origin="baseline") if left.fits(snapshot.full) else None
+    )
 
 
 def _remeasuring(snapshot: Snapshot, request: Request, is_exhausted: bool) -> Start | None:
