@@ -54,6 +54,7 @@ class Grid(Results):
         user_space: The space that a user of archsift would write.
         limits: That user's limits.
         encode: Turns a config of `user_space` into one of `space`.
+        decode: The reverse.
         minimize: Whether lower scores are better.
     """
 
@@ -61,6 +62,7 @@ class Grid(Results):
     user_space: Space
     limits: Sequence[str | Predicate] = ()
     encode: Callable[[Config], Config] = dict
+    decode: Callable[[Config], Config] = dict
     minimize: bool = False
 
     def rows_of(self, genes: Genes) -> Array:
@@ -69,6 +71,9 @@ class Grid(Results):
     def genes_of(self, config: Config) -> Genes:
         """The peers' genes for a config of `user_space`."""
         return self.space.parse([self.encode(config)])
+
+    def user_config(self, row: int) -> Config:
+        return self.decode(self.space.configs(self.genes[[row]])[0])
 
     @functools.cached_property
     def scores(self) -> Array:
@@ -144,13 +149,17 @@ def _chain_grid(sheet: Sheet) -> Grid:
     spellings = {name: [config[name] for config in configs] for name in configs[0]}
     space, genes = _with_spellings(spellings, rows)
     chains = ChainSpace(_MODULES, (_SHORTEST, _LONGEST))
-    return Grid(space, genes, sheet, chains, [_is_transnas_chain], _flat_chain)
+    return Grid(space, genes, sheet, chains, [_is_transnas_chain], _flat_chain, _chain)
 
 
 def _flat_chain(config: Config) -> Config:
     modules = config["ops"]
     padded = modules + [_MODULES[0]] * (_LONGEST - len(modules))
     return {"length": len(modules)} | {f"module_{i}": op for i, op in enumerate(padded, 1)}
+
+
+def _chain(flat: Config) -> Config:
+    return {"ops": [flat[f"module_{i}"] for i in range(1, flat["length"] + 1)]}
 
 
 def _is_transnas_chain(config: Config) -> bool:

@@ -48,11 +48,15 @@ def plain_choices(space: Space) -> list[Dimension]:
     return choices if len(choices) == len(space.sizes) else []
 
 
-def local_search(oracle: TableOracle, seed: int, distinct: bool = False) -> None:
-    """Move to the first better neighbour; start afresh at a local optimum."""
+def local_search(
+    oracle: TableOracle, seed: int, distinct: bool = False, first: Genes | None = None
+) -> None:
+    """Move to the first better neighbour, from `first` if given; restart at a local optimum."""
     rng, space = np.random.default_rng(seed), oracle.space
     source = space if distinct else _encoding(space)
     starts = source.sample(_DRAWS_FOR_A_START * oracle.budget, rng).astype(space.dtype)
+    if first is not None:
+        starts = np.concatenate([first, starts])
     for start in starts[space.is_valid(starts)][: oracle.budget, None]:
         current: Genes | None = start
         while current is not None and not oracle.is_spent:
