@@ -20,7 +20,7 @@ from archsift.spaces.constraints.constraint import (
     on_choices,
 )
 from archsift.spaces.constraints.sampling import ConstraintSampler
-from archsift.spaces.facts.sources import PerArchFacts, is_built
+from archsift.spaces.facts.sources import PerArchFacts, PerArchSignals, is_built
 from archsift.spaces.genome import Genome
 from archsift.spaces.parsing import read_rows
 
@@ -250,7 +250,7 @@ class Space(Genome):
             self.sampler.confirmed(canonical) if self.sampler else is_built(self.facts(canonical))
         )
 
-    # Adding constraints and facts.
+    # Adding constraints, facts and signals.
 
     def with_rules(self, rules: Sequence[str]) -> Self:
         """Keep only the architectures that meet some rules on their choices.
@@ -347,6 +347,41 @@ class Space(Genome):
         if self.sampler:
             extended.sampler = copy.copy(self.sampler)
             extended.sampler.whole = self.sampler.whole.with_facts(source, batch=True)
+        return extended
+
+    def with_signals(
+        self, signals: Callable[[Any], Mapping[str, Any]], *, batch: bool = False
+    ) -> Self:
+        """Add numbers that may go with the score, such as training-free proxies.
+
+        Higher is taken to be better, until results show what each is worth. Unlike facts, signals
+        guide the very first trials, may be unknown, and cannot be limited.
+
+        Args:
+            signals: Takes a config, and returns a dict of numbers. One that is left out, None, NaN
+                or infinite is unknown. It may be slow: it is called for short lists only, and
+                once for each architecture.
+            batch: If true, `signals` takes the canonical genes of many architectures instead, and
+                returns a dict of arrays. It is then called for every candidate.
+
+        Returns:
+            A copy of the space that has these signals too.
+
+        Raises:
+            InputError: If `signals` is not a function.
+
+        Example:
+            space = archsift.ChoiceSpace({"depth": [2, 4, 8], "width": [16, 32, 64]})
+            space = space.with_signals(lambda c: {"capacity": c["depth"] * c["width"]})
+        """
+        if not callable(signals):
+            raise InputError(f"signals must be a function of a config, not {quoted(signals)}.")
+        extended = copy.copy(self)
+        source = signals if batch else PerArchSignals(signals, self.configs)
+        extended.signal_sources = (*self.signal_sources, source)
+        if self.sampler:
+            extended.sampler = copy.copy(self.sampler)
+            extended.sampler.whole = self.sampler.whole.with_signals(source, batch=True)
         return extended
 
     def with_model(self, build: Callable[[Config], Any], example_input: Any) -> Self:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Genome(ABC):
     """How many values each gene takes."""
     dtype: type[np.integer[Any]] = np.uint8
     fact_sources: tuple[FactSource, ...] = ()
+    signal_sources: tuple[FactSource, ...] = ()
 
     # What a new kind of space must define.
 
@@ -75,6 +76,15 @@ class Genome(ABC):
     def all_fact_sources(self) -> list[FactSource]:
         """Its own sources of facts, and those of its parts."""
         return list(self.fact_sources)
+
+    @property
+    def all_signal_sources(self) -> list[FactSource]:
+        """Its own sources of signals, and those of its parts."""
+        return list(self.signal_sources)
+
+    def signals(self, genes: Genes) -> dict[str, Array]:
+        """The signals of valid, canonical genes, by name. They may be slow, so ask for few."""
+        return _answers(self.signal_sources, genes)
 
     # What constraints change. `Space` defines these, and a kind of space leaves them alone.
 
@@ -132,11 +142,7 @@ class Genome(ABC):
         return all_combinations(self.sizes).astype(self.dtype)
 
     def _facts(self, genes: Genes) -> dict[str, Array]:
-        return {
-            name: np.asarray(values, float)
-            for source in self.fact_sources
-            for name, values in source(genes).items()
-        }
+        return _answers(self.fact_sources, genes)
 
     # For the local search over numbers that are as good as continuous.
 
@@ -252,3 +258,11 @@ class Genome(ABC):
             broken = broken[~self.is_valid(children[broken])]
         children[broken] = fallback[broken]
         return children
+
+
+def _answers(sources: Iterable[FactSource], genes: Genes) -> dict[str, Array]:
+    return {
+        name: np.asarray(values, float)
+        for source in sources
+        for name, values in source(genes).items()
+    }

@@ -140,6 +140,20 @@ class ChoiceSpace(Branching):
         parts = (part.space for part in self.tree.parts if part.space)
         return [*self.fact_sources, *(source for part in parts for source in part.all_fact_sources)]
 
+    def signals(self, genes: Genes) -> dict[str, Array]:
+        """A part's signals are called `part.signal`."""
+        signals = super().signals(genes)
+        for part in self.tree.parts:
+            assert part.space
+            of_part = part.space.signals(genes[:, part.spans].astype(part.space.dtype))
+            signals |= {f"{part.name}.{name}": values for name, values in of_part.items()}
+        return signals
+
+    @property
+    def all_signal_sources(self) -> list[FactSource]:
+        parts = (part.space for part in self.tree.parts if part.space)
+        return [*self.signal_sources, *(one for part in parts for one in part.all_signal_sources)]
+
     def configs(self, genes: Genes) -> list[Config]:
         return Writer(self.tree, genes).configs()
 

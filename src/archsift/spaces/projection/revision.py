@@ -136,6 +136,13 @@ class RevisedSpace(Space):
         facts = self._present.facts(self._untagged(genes))
         return {name: np.where(genes[:, -1] == 0, column, np.nan) for name, column in facts.items()}
 
+    @property
+    def all_signal_sources(self) -> list[FactSource]:
+        return self._present.all_signal_sources
+
+    def signals(self, genes: Genes) -> dict[str, Array]:
+        return self._present.signals(self._untagged(genes))
+
     def variables(self, genes: Genes) -> Mapping[str, Variable]:
         """With a row from outside, a repeat may have more places, and no value has a gene."""
         if not genes[:, -1].any():
