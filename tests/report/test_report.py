@@ -290,7 +290,7 @@ def test_every_effect_value_caution_and_prior_is_on_the_page(browser, show):
     assert len(texts(browser, ".mark")) == sum(level.is_best for level in levels) > 0
     assert texts(browser, ".counts .failed") == ["1 failed"] * len(choices)
     assert texts(browser, "#cautions p") == [own.replace("`", "") for own in analysis.cautions]
-    assert texts(browser, "#priors li") == [str(study.priors[0])]
+    assert texts(browser, "#signals li") == [str(study.priors[0])]
 
 
 def test_ten_thousand_trials_are_paged_and_sorted_as_a_whole(browser, show, tmp_path):

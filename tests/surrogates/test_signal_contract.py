@@ -7,16 +7,18 @@ from scipy import stats
 import archsift
 from archsift.search.base import Prior
 from archsift.search.transfer import signals_from
-from archsift.surrogates import Signal, encoder_for
+from archsift.surrogates import encoder_for
 from archsift.surrogates.base import tune_and_fit
 from archsift.surrogates.gp import GaussianSurrogate
 from archsift.surrogates.recipes import FOR_SEARCH
 from archsift.surrogates.signals import SCORE, limit_name
+from archsift.surrogates.space_signals import SpaceSignals
 from archsift.surrogates.warping import standardize
 
 SPACE = archsift.ChainSpace(["a", "b", "c"], 8)
 PLAIN = encoder_for(SPACE)
 GENES = SPACE.canonical(PLAIN.unlabelled_genes[:600])
+SPACES = []
 WORTH = np.random.default_rng(0).normal(size=(8, 3))
 
 
@@ -28,12 +30,12 @@ def chance(genes):
     return np.sin(1e4 * truth(genes))
 
 
-class Formula(Signal):
-    def __init__(self, formula, target=SCORE):
-        self._formula, self.target = formula, target
-
-    def __call__(self, genes, features):
-        return self._formula(genes)
+def formula(numbers_of, target=SCORE):
+    space = SPACE.with_signals(lambda genes: {"hint": numbers_of(genes)}, batch=True)
+    SPACES.append(space)  # an encoder does not keep its space alive
+    signal = SpaceSignals(encoder_for(space))
+    signal.target = target
+    return signal
 
 
 def earlier_study(scores_of):
@@ -44,22 +46,22 @@ def earlier_study(scores_of):
 
 GOOD = {
     "an earlier study": earlier_study(truth),
-    "tiny numbers": Formula(lambda g: 1e-30 * truth(g)),
-    "huge, skewed numbers": Formula(lambda g: 1e200 * np.exp(9 * truth(g))),
-    "partly missing": Formula(lambda g: np.where(chance(g) > 0.8, np.nan, truth(g))),
-    "partly infinite": Formula(lambda g: np.where(chance(g) > 0.8, np.inf, truth(g))),
+    "tiny numbers": formula(lambda g: 1e-30 * truth(g)),
+    "huge, skewed numbers": formula(lambda g: 1e200 * np.exp(9 * truth(g))),
+    "partly missing": formula(lambda g: np.where(chance(g) > 0.8, np.nan, truth(g))),
+    "partly infinite": formula(lambda g: np.where(chance(g) > 0.8, np.inf, truth(g))),
 }
 BAD = {
     "a reversed study": earlier_study(lambda g: -truth(g)),
     "a useless study": earlier_study(chance),
-    "reversed": Formula(lambda g: -truth(g)),
-    "useless": Formula(chance),
+    "reversed": formula(lambda g: -truth(g)),
+    "useless": formula(chance),
 }
 MUTE = {
-    "constant": Formula(lambda g: np.full(len(g), 735.5)),
-    "missing": Formula(lambda g: np.full(len(g), np.nan)),
-    "infinite": Formula(lambda g: np.inf * chance(g)),
-    "for another target": Formula(truth, limit_name(0)),
+    "constant": formula(lambda g: np.full(len(g), 735.5)),
+    "missing": formula(lambda g: np.full(len(g), np.nan)),
+    "infinite": formula(lambda g: np.inf * chance(g)),
+    "for another target": formula(truth, limit_name(0)),
 }
 ALL = GOOD | BAD | MUTE
 

@@ -65,8 +65,8 @@ def predict(
         if (direction := agreed_direction(known, direction)) is None:
             check_direction(metric)
         model = archsift.fit(
-            # Under its rules, no fact is computed for a config that may be no network.
-            allowed if loaded.slow_sources else loaded,
+            # Under its rules, no fact or signal is computed for a config that may be no network.
+            allowed if loaded.slow_sources or loaded.all_signal_sources else loaded,
             loaded.format(known.genes),
             known.scores,
             predictor=predictor,

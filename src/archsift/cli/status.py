@@ -71,7 +71,7 @@ def status(run: Path, as_json: bool) -> None:
         "forgotten": states["forgotten"] or None,
         "outside_the_space": sum(not known.inside for known in snapshot.known) or None,
     }
-    priors, freeable = study.priors, size_of(study.clean(dry_run=True))
+    signals, freeable = study.signals, size_of(study.clean(dry_run=True))
     if freeable:
         _log.info(
             "The files of trainings that were given up take %s of disk. `archsift clean %s` "
@@ -80,7 +80,9 @@ def status(run: Path, as_json: bool) -> None:
         )
     if as_json:
         summary |= {"freeable_bytes": freeable}
-        summary |= {"priors": [vars(trust) for trust in priors] or None, title: leaders}
+        priors = [vars(trust) for trust in signals if trust.results is not None]
+        summary |= {"priors": priors or None, "signals": [vars(trust) for trust in signals] or None}
+        summary |= {title: leaders}
         print(json.dumps(summary | certainty_fields(study) | gain_fields(study), indent=2))
         return
     known = [f"{name}: {cell_text(value)}" for name, value in summary.items() if value is not None]
@@ -88,5 +90,5 @@ def status(run: Path, as_json: bool) -> None:
     show(leaders, columns=["number", "arch"])
     tell_of_baseline(study)
     tell_how_sure(study)
-    for trust in priors:
+    for trust in signals:
         _log.info("%s", trust)

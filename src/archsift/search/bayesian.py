@@ -1,6 +1,7 @@
-"""The default search: a few random trials, and then what the refitted predictor likes best."""
+"""The default search: a few first trials, and then what the refitted predictor likes best."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
@@ -21,11 +22,13 @@ from archsift.search.beliefs import Beliefs
 from archsift.search.local_start import LocalAcquisition, around
 from archsift.search.pareto import front
 from archsift.search.refinement import MOST_FINE_GENES, refined
-from archsift.search.transfer import favourites, signals_from
+from archsift.search.start import first_candidates, merit_by_signals
+from archsift.search.transfer import signals_from
 from archsift.spaces import Array, Genes
-from archsift.surrogates import Encoder, encoder_for
+from archsift.surrogates import Encoder, encoder_for, encoder_with_signals
 from archsift.surrogates.base import Predictor
 from archsift.surrogates.predictors import predictor_named
+from archsift.surrogates.signals import SCORE
 from archsift.surrogates.threads import one_thread
 
 # Trials are drawn at random until so many have a result. A longer or a designed start did worse.
@@ -36,26 +39,23 @@ _LEAST_RESULTS, _MOST_RANDOM = 3, 8
 _LISTED, _LISTED_WORK = 20_000, 3_000_000
 # Of the evolution on the acquisition. More finds better candidates, and makes a proposal slower.
 _POPULATION, _GENERATIONS, _LEADERS = 128, 4, 16
+# How many of a shortlist get their slow signals computed. More are slower, and miss less.
+_SIGNALLED = 8
 
 
 class GuidedSearch(Strategy):
     _priors: tuple[Prior, ...] | None = None
+    _has_signals = False
 
     def propose(self, history: History, rng: Generator) -> Proposal:
         # An unknown name is refused before any training is spent.
         predictor = predictor_named(self.predictor)
         with one_thread():
-            # The priors get the first trial. The random ones after it show whether they were right.
-            if history.priors and not len(history.genes):
+            if history.priors or self._priors or self.space.all_signal_sources:
                 self._take_up(history.priors, predictor)
-                candidates = favourites(self._encoder, history.priors)
-                return Proposal(self.first_new(candidates, history, rng))
             centre = _centre(history, rng)
             if self._lacks_results(history):
-                # Past that count, the neighbours have failed or many workers have taken them.
-                if centre is not None and len(history.genes) < _MOST_RANDOM:
-                    return Proposal(self.first_new(around(centre, self.space, rng), history, rng))
-                return Proposal(draw_confirmed(self.space, 1, history.taken, rng))
+                return Proposal(self._start(history, centre, rng))
             self._take_up(history.priors, predictor)
             acquisition = (
                 Acquisition(self._beliefs, history)
@@ -65,9 +65,24 @@ class GuidedSearch(Strategy):
             genes = self.first_new(self._best_candidates(acquisition, history, rng), history, rng)
             return Proposal(genes, acquisition.expected_loss(self._encoder(genes)))
 
+    def _start(self, history: History, centre: Genes | None, rng: Generator) -> Genes:
+        """Near a baseline or anywhere, and there at random unless signals can choose."""
+        # Past that count, the neighbours have failed or many workers have taken them.
+        if centre is not None and len(history.genes) < _MOST_RANDOM:
+            candidates = around(centre, self.space, rng)
+        elif self._has_signals:
+            candidates = first_candidates(self._encoder, history, rng)
+        else:
+            return draw_confirmed(self.space, 1, history.taken, rng)
+        if self._has_signals and len(candidates):
+            merit = functools.partial(merit_by_signals, self._encoder)
+            order = np.argsort(-merit(self._encoder.rough(candidates)), kind="stable")
+            candidates = self._reranked(candidates[order[:_POPULATION]], merit, history)
+        return self.first_new(candidates, history, rng)
+
     def _lacks_results(self, history: History) -> bool:
         results = np.isfinite(history.objectives).all(1).sum()
-        reals = 0 if history.priors else len(self.space.fine_genes)
+        reals = 0 if self._has_signals else len(self.space.fine_genes)
         return bool(results < min(_LEAST_RESULTS + reals, _MOST_RANDOM))
 
     def _best_candidates(self, acquisition: Acquisition, history: History, rng: Generator) -> Genes:
@@ -82,12 +97,15 @@ class GuidedSearch(Strategy):
             candidates = np.concatenate([finer, candidates])
             merits = np.r_[acquisition(self._encoder.rough(finer)), merits]
         ranked = candidates[np.argsort(-merits, kind="stable")[: len(history.genes) + _POPULATION]]
-        if self._encoder.has_estimates:
-            return self._reranked(ranked, acquisition, history)
-        return ranked
+        return self._reranked(ranked, acquisition, history)
 
-    def _reranked(self, ranked: Genes, acquisition: Acquisition, history: History) -> Genes:
-        """A shortlist, by its exact facts. It thins out, so that it reaches well within a limit."""
+    def _reranked(self, ranked: Genes, merit: Callable[[Array], Array], history: History) -> Genes:
+        """If they were ranked by estimates: a shortlist, by its exact facts and signals.
+
+        It thins out, so that it reaches well within a limit.
+        """
+        if not (self._encoder.has_estimates or self._encoder.has_slow_signals):
+            return ranked
         new = self.space.distinct(ranked[is_new(self.space, ranked, history.taken)])
         new = new[self.space.is_valid(new)]
         if not len(new):
@@ -95,7 +113,9 @@ class GuidedSearch(Strategy):
         thinned = new[np.unique(np.geomspace(1, len(new), SHORTLIST).astype(int)) - 1]
         if not len(shortlist := thinned[self.space.confirmed(thinned)]):
             return shortlist
-        return shortlist[np.argsort(-acquisition(self._encoder(shortlist)), kind="stable")]
+        if self._encoder.has_slow_signals:
+            shortlist = shortlist[:_SIGNALLED]
+        return shortlist[np.argsort(-merit(self._encoder(shortlist)), kind="stable")]
 
     def _evolve(
         self, acquisition: Acquisition, history: History, rng: Generator
@@ -128,9 +148,10 @@ class GuidedSearch(Strategy):
     def _take_up(self, priors: tuple[Prior, ...], predictor: Predictor) -> None:
         """Make the encoder and the beliefs, unless they were made for these priors."""
         if priors != self._priors:
-            plain = encoder_for(self.space)
-            self._encoder = plain.with_signals(signals_from(priors, plain))
+            earlier = signals_from(priors, encoder_for(self.space))
+            self._encoder = encoder_with_signals(self.space).with_signals(earlier)
             self._beliefs, self._priors = Beliefs(self._encoder, predictor, self.seed), priors
+            self._has_signals = len(self._encoder.signal_columns(SCORE)) > 0
 
 
 def _is_screening(history: History) -> bool:

@@ -15,7 +15,7 @@ from archsift.surrogates.signals import loss_name
 from archsift.surrogates.warping import Warp, standardize
 
 # A fit is cubic in its labels. Past these counts, more of them barely change a proposal.
-_MOST_FOR_TUNING = 300
+MOST_FOR_TUNING = 300
 _MOST_MODELLED = 1200
 # Most trials of a search that stops them are forecasts from one step, and each says less.
 _MOST_WITH_FORECASTS = 128
@@ -62,7 +62,7 @@ class Beliefs:
         warp = surrogate.recipe.warp(-losses[rows])
         noise = np.ones(len(rows)) if noisiness is None else noisiness[rows]
         surrogate.fit(x[rows], warp.targets, noise)
-        if len(pending := x[~history.complete][-_MOST_FOR_TUNING:]):
+        if len(pending := x[~history.complete][-MOST_FOR_TUNING:]):
             believed = np.r_[warp.targets, surrogate.mean(pending.astype(float))]
             noise = np.r_[noise, np.ones(len(pending))]
             surrogate.fit(np.vstack([x[rows], pending]), believed, noise)
@@ -87,7 +87,7 @@ class Beliefs:
         tune: Callable[[Array, Array], Surrogate],
         most: int,
     ) -> Surrogate:
-        rows = lowest_and_spread(values, min(most, _MOST_FOR_TUNING))
+        rows = lowest_and_spread(values, min(most, MOST_FOR_TUNING))
         # Signals are left out: their last digits depend on the batch that they were computed in.
         signature = x[rows, : len(self.encoder.groups)].tobytes() + values[rows].tobytes()
         if self._surrogates.get(key, (None,))[0] != signature:

@@ -11,7 +11,7 @@ from archsift.search.similarity_filter import SimilarityFilter
 from archsift.spaces import Genes, Space
 from archsift.spaces.base import check_space
 from archsift.spaces.constraints.constraint import Predicate
-from archsift.surrogates import encoder_for
+from archsift.surrogates import encoder_with_signals
 from archsift.surrogates.coverage import most_informative
 from archsift.surrogates.screening import within
 from archsift.surrogates.threads import one_thread
@@ -43,8 +43,9 @@ def select(
         space: What to choose from.
         n: How many to choose. With a `threshold`, how many to draw.
         seed: The same seed gives the same choice.
-        method: "coverage" picks those that teach a predictor the most. "filter" is the published
-            similarity filter, which needs PyTorch. "random" draws them.
+        method: "coverage" picks those that teach a predictor the most, about the space's signals
+            too. "filter" is the published similarity filter,
+            which needs PyTorch. "random" draws them.
         threshold: For the filter: the similarity, between 0 and 1, above which a draw is dropped.
         limits: Rules like "params<=5e6", or functions that tell whether a config is allowed.
 
@@ -101,7 +102,7 @@ _MOST_CHOSEN = 1000
 
 def cover(space: Space, n: int, rng: Generator, candidates: int = _CANDIDATES) -> Genes:
     """The `n` of a random pool that would teach a predictor the most."""
-    encoder = encoder_for(space)
+    encoder = encoder_with_signals(space)
     pool = draw_new(space, max(candidates, n), set(), rng, enough=n)
     chosen = most_informative(encoder, encoder.rough(pool[:candidates]), min(n, _MOST_CHOSEN))
     return np.concatenate([pool[chosen], np.delete(pool, chosen, axis=0)])[:n]

@@ -54,7 +54,7 @@ def best_untrained(
         # A quick pass in single precision drops all but a generous few.
         candidates = candidates[np.argpartition(model.screen(candidates), spare)[spare:]]
     candidates = candidates[is_new(space, candidates, set(space.keys(tried).tolist()))]
-    if space.slow_sources:
+    if space.slow_sources or space.all_signal_sources:
         rough = -model.sign * model.predict_genes(candidates, roughly=True)
         candidates = first_confirmed(space, candidates[np.argsort(rough)], 2 * n + SHORTLIST)
     ranked = candidates[np.argsort(-model.sign * model.predict_genes(candidates), kind="stable")]

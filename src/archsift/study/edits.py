@@ -31,6 +31,7 @@ from archsift.study.storage.events import (
 from archsift.study.storage.record import Entry
 from archsift.study.trial_state import status_of
 from archsift.study.trial_steps import NO_PROGRESS, progress_of, step_reached
+from archsift.surrogates.space_signals import signals_of
 
 _SPOILING = (Cause.NOT_FINITE, Cause.STEPS, Cause.UNREPORTED)
 _LEADERS_TRAINED_LONGER = 3
@@ -86,16 +87,18 @@ def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:
     """Keep what the user's Python code says of each trial, for readers who lack that code."""
     events: list[Event] = []
     goal = snapshot.goal
-    if goal.is_whole and (goal.predicates or goal.recorded_names):
+    if goal.is_whole and (goal.predicates or goal.recorded_names or goal.space.all_signal_sources):
+        columns = {}
+        if goal.space.all_signal_sources and first < len(snapshot.genes):
+            columns = signals_of(goal.allowed, goal.cover.canonical(snapshot.genes[first:]))
         for number, known in enumerate(snapshot.known[first:], first):
             entry = snapshot.record.entries[number]
-            facts = {name: v for name, v in known.facts.items() if name in goal.fact_names}
-            if known.inside and (entry.facts | facts, known.allowed) != (
-                entry.facts,
-                entry.allowed,
-            ):
-                facts = entry.facts | facts
-                events.append(Assessed(number, facts, known.allowed))
+            facts = entry.facts | {n: v for n, v in known.facts.items() if n in goal.fact_names}
+            computed = {name: float(values[number - first]) for name, values in columns.items()}
+            signals = entry.signals | {n: v for n, v in computed.items() if math.isfinite(v)}
+            said = (facts, known.allowed, signals)
+            if known.inside and said != (entry.facts, entry.allowed, entry.signals):
+                events.append(Assessed(number, *said))
     return events
 
 

@@ -1,10 +1,5 @@
-"""Earlier studies: copying their results, and saying how far the search trusts each.
+"""Copying the results of earlier studies. `Goal.priors` carries them into the present space."""
 
-`Goal.priors` carries the copies into the present space.
-"""
-
-import dataclasses
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from archsift.errors import InputError
-from archsift.search import transfer
 from archsift.search.beliefs import lowest_and_spread
 from archsift.study.connection import Connection
 from archsift.study.history import teachers
@@ -21,48 +15,12 @@ from archsift.study.scheduling.observations import best_known_history
 from archsift.study.settings import StoredPrior
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage.sqlite import FILE_NAME
-from archsift.surrogates import encoder_for
-from archsift.surrogates.model import kendall_tau
 
 MAX_PRIORS = 32
 # Of a longer study, the best half of so many are kept, and the rest spread over its other results.
 _MOST_STORED = 500
 # A failure stands for the worst result, but may have had nothing to do with the architecture.
 _NOISINESS_OF_A_FAILURE = 10.0
-# With fewer results, any ranking may agree with them by chance.
-_RESULTS_TO_JUDGE = 5
-
-
-@dataclasses.dataclass(frozen=True)
-class Trust:
-    """How far the search relies on one earlier study.
-
-    Attributes:
-        name: The folder that the earlier study was read from.
-        results: How many of its results guide this search.
-        weight: How much its predictions count in the model of the score. Near 0 it is ignored, and
-            below 0 it is followed in reverse. Priors that agree share their weight. None until
-            this study has five results.
-        agreement: Kendall's tau between its predictions and this study's results: 1 is the same
-            ranking, 0 is chance and -1 the reverse. None until there are five results that differ.
-    """
-
-    name: str
-    results: int
-    weight: float | None = None
-    agreement: float | None = None
-
-    def __str__(self) -> str:
-        # The sentence goes into reports, which should not tell where the user's files lie.
-        folder = Path(self.name)
-        shown = folder.name if folder.is_absolute() else folder
-        prior = f"The prior {shown}, with {self.results} results,"
-        if self.weight is None or self.agreement is None:
-            return f"{prior} cannot be judged until this study has five results that differ."
-        return (
-            f"{prior} has a weight of {self.weight:.2f} (0 ignores it, and less reverses it). "
-            f"Its ranking agrees with this study's at a Kendall's tau of {self.agreement:.2f}."
-        )
 
 
 def inherited(sources: Sequence[Path | Snapshot], folder: Path | None) -> list[StoredPrior]:
@@ -89,21 +47,6 @@ def inherited(sources: Sequence[Path | Snapshot], folder: Path | None) -> list[S
         if not any(other | {"name": ""} == prior | {"name": ""} for other in priors):
             priors.append(prior)
     return priors
-
-
-def trust_in(snapshot: Snapshot) -> list[Trust]:
-    """One for each prior, in the order in which they were given."""
-    pairs = zip(snapshot.settings.priors, snapshot.goal.priors, strict=True)
-    untested = [Trust(stored["name"], len(prior.genes)) for stored, prior in pairs]
-    if not untested or (history := best_known_history(snapshot)).complete.sum() < _RESULTS_TO_JUDGE:
-        return untested
-    weights, hints = transfer.trust(encoder_for(snapshot.goal.allowed), history)
-    known = history.complete
-    taus = [kendall_tau(hint[known], -history.losses[known]) for hint in hints.T]
-    return [
-        dataclasses.replace(trust, weight=weight, agreement=None if math.isnan(tau) else tau)
-        for trust, weight, tau in zip(untested, weights.tolist(), taus, strict=True)
-    ]
 
 
 def _read(folder: Path) -> Snapshot:

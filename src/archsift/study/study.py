@@ -23,12 +23,13 @@ from archsift.study.display.progress_bar import showing_progress
 from archsift.study.gain import Gain, gain_of
 from archsift.study.loop.dispatch import Dispatcher
 from archsift.study.loop.run import Loop
-from archsift.study.priors import Trust, inherited, trust_in
+from archsift.study.priors import inherited
 from archsift.study.scheduling.budget import Request
 from archsift.study.settings import Settings, objective_settings
 from archsift.study.snapshot import Snapshot, as_stored
 from archsift.study.storage import folders
 from archsift.study.storage.events import Ended, Retried
+from archsift.study.trust import Trust, trust_in
 from archsift.surrogates.predictors import predictor_named
 
 if TYPE_CHECKING:
@@ -196,6 +197,11 @@ class Study:
     @property
     def priors(self) -> list[Trust]:
         """The earlier studies that guide the search, each with how far it is trusted by now."""
+        return [trust for trust in self.signals if trust.results is not None]
+
+    @property
+    def signals(self) -> list[Trust]:
+        """The earlier studies and then the space's signals, each with whether it has helped."""
         return trust_in(self.snapshot())
 
     @property

@@ -4,6 +4,8 @@ import numpy as np
 
 from archsift.spaces import Array
 from archsift.surrogates.encoding import Encoder
+from archsift.surrogates.gp import SIGNAL_DEVIATION
+from archsift.surrogates.signals import SCORE
 
 # Labels are chosen to lower the variance over so many rows. The time grows with this.
 _WITNESSES = 1000
@@ -15,8 +17,16 @@ def most_informative(encoder: Encoder, x: Array, n: int) -> list[int]:
     """Greedily take whichever row most lowers the variance over the others, up to `n` times."""
     kernel = encoder.kernel_prior().centre
     points = kernel.scale(x)
-    shared = kernel.between(points, points[:_WITNESSES])
-    variances, gains = kernel.variance(points), np.einsum("nw,nw->n", shared, shared)
+    signals = x[:, encoder.signal_columns(SCORE)]
+    terms = SIGNAL_DEVIATION * signals / max(signals.shape[1], 1) ** 0.5
+
+    def covariances_with(rows: slice | list[int]) -> Array:
+        covariances = kernel.between(points, points[rows])
+        return covariances + terms @ terms[rows].T if terms.size else covariances
+
+    shared = covariances_with(slice(_WITNESSES))
+    variances = kernel.variance(points) + np.square(terms).sum(1)
+    gains = np.einsum("nw,nw->n", shared, shared)
     # The covariance given the chosen is the prior's less `updates.T @ updates`.
     updates = np.zeros((min(n, len(points)), len(points)))
     chosen: list[int] = []
@@ -25,7 +35,7 @@ def most_informative(encoder: Encoder, x: Array, n: int) -> list[int]:
         worth[chosen] = -np.inf
         chosen.append(best := int(worth.argmax()))
         earlier = updates[:step]
-        covariances = kernel.between(points, points[[best]])[:, 0] - earlier[:, best] @ earlier
+        covariances = covariances_with([best])[:, 0] - earlier[:, best] @ earlier
         update[:] = covariances / np.sqrt(variances[best] + _NOISE)
         # A rank-one update of each candidate's summed squared covariance with the witnesses.
         witnessed = update[:_WITNESSES]

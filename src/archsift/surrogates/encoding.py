@@ -10,7 +10,7 @@ from archsift.errors import InputError
 from archsift.spaces import Array, Genes, Space
 from archsift.spaces.base import OF_A_CHOICE
 from archsift.surrogates.kernel import RUGGED, KernelPrior, Texture
-from archsift.surrogates.signals import Signal, SignalScale
+from archsift.surrogates.signals import Signal
 
 Facts = dict[str, Array]
 FactsOf = Callable[[Genes], Facts]
@@ -75,12 +75,14 @@ class Encoder:
         self._scale = (1 / np.maximum(deviation, 1e-30)).astype(np.float32)
         self._clip = np.where(is_of_a_choice, _CLIP_OF_CHOICES, _CLIP).astype(np.float32)
         self._kernel_priors: dict[Texture, KernelPrior] = {}
-        self._signals: list[tuple[Signal, SignalScale]] = []
+        self.signals: tuple[Signal, ...] = ()
         self.unlabelled = self.of_canonical(genes)
 
     def __call__(self, genes: Genes) -> Array:
         """Shape (n, features and then signals)."""
-        return self._encode(self.space.canonical(genes), self._facts)
+        genes = self.space.canonical(genes)
+        features = self._encode(genes, self._facts)
+        return _joined(features, [signal(genes, features) for signal in self.signals])
 
     def kernel_prior(self, texture: Texture = RUGGED) -> KernelPrior:
         if texture not in self._kernel_priors:
@@ -88,32 +90,35 @@ class Encoder:
         return self._kernel_priors[texture]
 
     def with_signals(self, signals: Sequence[Signal]) -> Encoder:
-        """A copy whose rows end in these signals."""
+        """A copy whose rows end in these signals, after any that it has."""
         if not signals:
             return self
         genes = self.space.canonical(self.unlabelled_genes)
         features = self.unlabelled[:, : len(self.groups)]
-        encoder, columns = copy.copy(self), []
-        encoder._signals = []
-        for signal in signals:
-            sample = signal(genes, features)
-            scale = SignalScale(signal, sample)
-            encoder._signals.append((signal, scale))
-            columns.append(scale(sample))
-        encoder.unlabelled = np.column_stack([features, *columns])
+        encoder = copy.copy(self)
+        encoder.signals = (*self.signals, *signals)
+        encoder.unlabelled = _joined(
+            self.unlabelled, [s.estimate(genes, features) for s in signals]
+        )
         return encoder
 
     def signal_columns(self, target: str) -> Array:
-        is_for_target = [signal.target == target for signal, _ in self._signals]
-        return len(self.groups) + np.flatnonzero(is_for_target)
+        """Those of a target's signals, but for any that is constant or never known."""
+        counts = [s.target == target and varies for s in self.signals for varies in s.varies]
+        return len(self.groups) + np.flatnonzero(counts)
+
+    @property
+    def has_slow_signals(self) -> bool:
+        return any(signal.is_slow for signal in self.signals)
 
     def rough(self, genes: Genes) -> Array:
-        """For long lists: slow facts are estimated."""
+        """For long lists: slow facts and signals are estimated."""
         return self.of_canonical(self.space.canonical(genes))
 
     def of_canonical(self, genes: Genes) -> Array:
         """Like `rough`, for genes that are canonical already."""
-        return self._encode(genes, self._estimates)
+        features = self._encode(genes, self._estimates)
+        return _joined(features, [signal.estimate(genes, features) for signal in self.signals])
 
     def _own_facts(self, genes: Genes) -> Facts:
         return self.space.facts(genes)
@@ -126,9 +131,7 @@ class Encoder:
             raw -= self._centre
             raw *= self._scale
             np.clip(raw, -self._clip, self._clip, out=encoded[:, start : start + CHUNK])
-        features = encoded.T
-        columns = [scale(signal(genes, features)) for signal, scale in self._signals]
-        return np.column_stack([features, *columns]) if columns else features
+        return encoded.T
 
     def _features(self, genes: Genes, facts_of: FactsOf) -> dict[str, Array]:
         # An architecture outside the space has no facts, so it borrows those of a similar one.
@@ -141,6 +144,10 @@ class Encoder:
 
 def can_encode(space: Space) -> bool:
     return _feature_count(space) <= MAX_FEATURES
+
+
+def _joined(features: Array, signals: list[Array]) -> Array:
+    return np.hstack([features, *signals]) if signals else features
 
 
 def _feature_count(space: Space) -> int:

@@ -24,7 +24,7 @@ Excess = Callable[[Genes, Facts], Array]
 """How far architectures with these facts lie past the limits. Zero meets them."""
 
 # All of these are calls of the user's function before the first trial, at perhaps 25 ms each.
-_FIRST_SAMPLE, _MOST_TRIES, _ROUND = 48, 400, 16
+FIRST_SAMPLE, MOST_TRIES, _ROUND = 48, 400, 16
 # In a space of at most so many, computing every fact takes no more calls than a sample would.
 _COMPUTED_WHOLE = 100
 # Under a tight limit, the sample is extended towards it until this many are known to meet it.
@@ -37,7 +37,9 @@ _USELESS = 0.6
 _PROBES = 3
 
 
-class _Fit(NamedTuple):
+class Estimate(NamedTuple):
+    """A model of one slow number, which gives it for any features."""
+
     surrogate: GaussianSurrogate
     is_logarithmic: bool
     centre: float
@@ -46,6 +48,10 @@ class _Fit(NamedTuple):
     """The deviation of the leave-one-out errors, as a share of the fact's own."""
     error: float
     """That deviation as a share of a typical value."""
+
+    def __call__(self, x: Array) -> Array:
+        values = self.centre + self.scale * self.surrogate.mean(x)
+        return np.exp(values) if self.is_logarithmic else values
 
 
 class FactEstimator:
@@ -106,7 +112,7 @@ class FactEstimator:
         return Encoder(self._space, facts=lambda _: {})
 
     @functools.cached_property
-    def _fits(self) -> dict[str, _Fit] | None:
+    def _fits(self) -> dict[str, Estimate] | None:
         """None where every fact is computed: in a small space, or where estimates are useless."""
         if self._space.list_all(_COMPUTED_WHOLE) is not None:
             self.check()
@@ -138,10 +144,10 @@ class FactEstimator:
 
     def _first_sample(self, rng: np.random.Generator) -> tuple[Genes, Facts]:
         space = self._space
-        drawn = space.canonical(space.distinct(space.sample(_MOST_TRIES, rng)))
-        for count in range(_FIRST_SAMPLE, _MOST_TRIES + _ROUND, _ROUND):
+        drawn = space.canonical(space.distinct(space.sample(MOST_TRIES, rng)))
+        for count in range(FIRST_SAMPLE, MOST_TRIES + _ROUND, _ROUND):
             genes, facts = self._built(drawn[:count])
-            if len(genes) >= _FIRST_SAMPLE or count >= len(drawn):
+            if len(genes) >= FIRST_SAMPLE or count >= len(drawn):
                 break
         if not len(genes):
             failures = filter(None, (source.last_failure for source in space.slow_sources))
@@ -152,7 +158,7 @@ class FactEstimator:
         return genes, facts
 
     def _towards_the_limits(
-        self, fits: dict[str, _Fit], genes: Genes, facts: Facts, rng: np.random.Generator
+        self, fits: dict[str, Estimate], genes: Genes, facts: Facts, rng: np.random.Generator
     ) -> Genes:
         """Walk from the nearest of the sample, by the estimates."""
         excess_given = self._excess
@@ -173,17 +179,14 @@ class FactEstimator:
         built = is_built(facts)
         return genes[built], {name: values[built] for name, values in facts.items()}
 
-    def _fit(self, genes: Genes, facts: Facts) -> dict[str, _Fit]:
+    def _fit(self, genes: Genes, facts: Facts) -> dict[str, Estimate]:
         x = self._encoder(genes)
         with one_thread():
-            return {name: _fit_one(self._encoder, x, values) for name, values in facts.items()}
+            return {name: fit_estimate(self._encoder, x, values) for name, values in facts.items()}
 
-    def _predict(self, fits: dict[str, _Fit], genes: Genes) -> Facts:
-        x, estimates = self._encoder.of_canonical(genes).astype(float), {}
-        for name, fit in fits.items():
-            values = fit.centre + fit.scale * fit.surrogate.mean(x)
-            estimates[name] = np.exp(values) if fit.is_logarithmic else values
-        return estimates
+    def _predict(self, fits: dict[str, Estimate], genes: Genes) -> Facts:
+        x = self._encoder.of_canonical(genes).astype(float)
+        return {name: fit(x) for name, fit in fits.items()}
 
     def _load(self) -> tuple[Genes, Facts] | None:
         """A stored sample, unless the space or the facts have changed. It is only a cache."""
@@ -210,11 +213,11 @@ class FactEstimator:
 
     def _identity(self, genes: Genes, facts: Facts) -> list[object]:
         """What a sample depends on: the draws that the space gives, and the limits' verdicts."""
-        draws = self._space.format(self._space.sample(_MOST_TRIES, np.random.default_rng(0))[:8])
+        draws = self._space.format(self._space.sample(MOST_TRIES, np.random.default_rng(0))[:8])
         return [draws, self._excess(genes, facts).tolist() if self._excess else None]
 
 
-def _fit_one(encoder: Encoder, x: Array, values: Array) -> _Fit:
+def fit_estimate(encoder: Encoder, x: Array, values: Array) -> Estimate:
     # Sizes and costs are products of their choices.
     is_logarithmic = bool(values.min() > 0)
     targets = np.log(values) if is_logarithmic else values
@@ -224,6 +227,6 @@ def _fit_one(encoder: Encoder, x: Array, values: Array) -> _Fit:
     tune_and_fit(surrogate, x, y, np.ones(len(y)))
     unexplained = float(np.sqrt(np.mean(surrogate.leave_one_out_errors() ** 2)))
     typical = 1 if is_logarithmic else float(np.abs(values).mean()) or 1
-    return _Fit(
+    return Estimate(
         surrogate, is_logarithmic, centre, scale, unexplained, unexplained * scale / typical
     )

@@ -1,11 +1,13 @@
 """The Gaussian process, the default predictor."""
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
 
 from archsift.spaces import Array
 from archsift.surrogates.base import Surrogate
 from archsift.surrogates.kernel import Kernel, inverse_root
+from archsift.surrogates.signals import consensus
 
 # The kernel's settings are fitted on so many labels. Each step of that fit is cubic in them.
 _LABELS_FOR_KERNEL = 1000
@@ -19,12 +21,17 @@ _BLOCK = 2**16
 _NOISE_FOR_SINGLE_PRECISION = 1e-3
 # A share of the variance. It keeps the covariances of repeated points positive definite.
 _JITTER = 1e-6
-# The sum of the signals' weights before any label, and its deviation. A larger sum follows the
-# signals for longer, and a larger deviation lets fewer labels overturn them.
-_WEIGHT, _WEIGHT_DEVIATION = 0.3, 0.7
-# Tasks agree on what is poor more than on what is best. So both of those figures fade, to half at
-# this many labels. Later helps more where the signals are right, and costs more where they are not.
-_HALF_LIFE = 9
+# The deviation of the signals' summed weights. A larger one lets fewer labels set them.
+SIGNAL_DEVIATION = 0.7
+# What the signals may be worth. Each row has the weight of their consensus, the share of that
+# deviation that applies, and the chance of this before any label.
+_HYPOTHESES = np.array(
+    [
+        [1, 1, 0.45],  # they are about right
+        [0, 1, 0.10],  # they say something, but only labels can tell what
+        [0, 0, 0.45],  # they are useless
+    ]
+)
 
 
 class GaussianProcess:
@@ -84,10 +91,13 @@ class GaussianProcess:
         factor = np.linalg.cholesky(covariance)
         return self.mean(x)[:, None] + factor @ rng.normal(size=(len(x), count))
 
+    def log_likelihood(self, y: Array) -> float:
+        """Of its labels `y`, up to a constant. The process must be exact."""
+        return float(np.log(self._root.diagonal()).sum() - y @ self._weights / 2)
+
     def log_evidence(self, y: Array) -> float:
         """The log of how much likelier its standardized labels `y` are than as pure noise."""
-        log_likelihood = np.log(self._root.diagonal()).sum() - y @ self._weights / 2
-        return float(log_likelihood + y @ y / 2)
+        return self.log_likelihood(y) + float(y @ y) / 2
 
     def leave_one_out_errors(self) -> Array:
         """Each label less its prediction by the others (Rasmussen and Williams, equation 5.12)."""
@@ -122,10 +132,11 @@ class GaussianProcess:
 
 
 class GaussianSurrogate(Surrogate):
-    """A target is a weighted sum of its signals plus a Gaussian process.
+    """A target is the signals' consensus, plus a weighted sum of them, plus a Gaussian process.
 
     The weights have a normal prior (Rasmussen and Williams, section 2.7). Signals that do not match
-    the labels lose their weight, and those that run against them get a negative one.
+    the labels lose their weight, and those that run against them get a negative one. How much the
+    first two terms count is averaged over `_HYPOTHESES`, by their chances given the labels.
     """
 
     def tune(self, x: Array, y: Array, noisiness: Array) -> float:
@@ -135,19 +146,16 @@ class GaussianSurrogate(Surrogate):
         prior = self.encoder.kernel_prior(self.recipe.texture)
         self._kernel, loss = prior.fit(features, y, noisiness, self.recipe.steps)
         self.noise = self._kernel.noise
+        self._signals = self.encoder.signal_columns(self.target)
+        self._say, self._signal_weights = np.zeros(2), np.zeros(0)
+        if len(self._signals):
+            self._weigh_hypotheses(x, y, noisiness)
         return loss
 
     def fit(self, x: Array, y: Array, noisiness: Array) -> None:
         if len(y) > EXACT_LABELS:
             x, y, noisiness = self._shuffled(x, y, noisiness)
-        self._signals = self.encoder.signal_columns(self.target)
-        count, fading = max(len(self._signals), 1), 1 / (1 + (len(y) / _HALF_LIFE) ** 2)
-        self._prior_weights = np.full(len(self._signals), fading * _WEIGHT / count, np.float32)
-        self._deviation = fading * _WEIGHT_DEVIATION / count**0.5
-        # Targets are centred on the labels, so the signals must be too.
-        self._centre = x[:, self._signals].mean(0)
-        self._unexplained = y - self._prior_mean(x)
-        self._process = GaussianProcess(self._kernel, self._inputs(x), self._unexplained, noisiness)
+        self._condition(x, y, noisiness, self._say)
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         mean, variance = self._process.belief(self._inputs(x), x.dtype)
@@ -171,8 +179,28 @@ class GaussianSurrogate(Surrogate):
         return self._process.leave_one_out_errors()
 
     def signal_weights(self) -> Array:
-        """What each of the target's signals counts for, given the labels."""
-        return self._prior_weights + self._deviation * self._process.linear_weights()
+        """What each of the target's signals counts for, by the labels that it was tuned on."""
+        return self._signal_weights
+
+    def _weigh_hypotheses(self, x: Array, y: Array, noisiness: Array) -> None:
+        says, logs, weights = _HYPOTHESES[:, :2], np.log(_HYPOTHESES[:, 2]), []
+        for index, say in enumerate(says):
+            self._condition(x, y, noisiness, say)
+            logs[index] += self._process.log_likelihood(self._unexplained)
+            own = self._deviation * self._process.linear_weights()
+            weights.append(own + self._weight / len(own))
+        chances = scipy.special.softmax(logs)
+        self._say, self._signal_weights = chances @ says, chances @ np.array(weights)
+
+    def _condition(self, x: Array, y: Array, noisiness: Array, say: Array) -> None:
+        """Fit the process, where `say` has the first two numbers of a hypothesis."""
+        signals = x[:, self._signals]
+        self._weight, share = say.tolist()
+        self._deviation = share * SIGNAL_DEVIATION / max(len(self._signals), 1) ** 0.5
+        # Targets are centred on the labels, so the signals must be too.
+        self._centre, self._usual_consensus = signals.mean(0), float(consensus(signals).mean())
+        self._unexplained = y - self._prior_mean(x)
+        self._process = GaussianProcess(self._kernel, self._inputs(x), self._unexplained, noisiness)
 
     def _shuffled(self, *columns: Array) -> list[Array]:
         """Where some labels stand for all, those must not be the first of a sorted file."""
@@ -183,7 +211,7 @@ class GaussianSurrogate(Surrogate):
         features = x[:, : len(self.encoder.groups)]
         if not len(self._signals):
             return features
-        return np.hstack([features, self._deviation * x[:, self._signals]])
+        return np.hstack([features, self._deviation * (x[:, self._signals] - self._centre)])
 
     def _prior_mean(self, x: Array) -> Array:
-        return (x[:, self._signals] - self._centre) @ self._prior_weights
+        return self._weight * (consensus(x[:, self._signals]) - self._usual_consensus)

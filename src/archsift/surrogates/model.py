@@ -19,8 +19,8 @@ from archsift.surrogates.encoding import CHUNK
 from archsift.surrogates.gp import EXACT_LABELS
 from archsift.surrogates.predictors import predictor_named
 from archsift.surrogates.recipes import FOR_RANKING, Recipe
-from archsift.surrogates.screening import encoder_for
 from archsift.surrogates.signals import SCORE
+from archsift.surrogates.space_signals import encoder_with_signals
 from archsift.surrogates.threads import one_thread
 
 DIRECTIONS = {"maximize": 1, "minimize": -1}
@@ -55,7 +55,7 @@ class Model:
     ) -> None:
         self.space, self.genes, self.sign = space, genes, sign
         self._predictor, self._seed = predictor, seed
-        self._encoder = encoder_for(space)
+        self._encoder = encoder_with_signals(space)
         self._x = self._encoder(genes)
         self._recipe = self._choose_recipe(sign * scores)
         self._warp = self._recipe.warp(sign * scores)
@@ -119,7 +119,7 @@ class Model:
         return kendall_tau(targets, predicted)
 
     def predict_genes(self, genes: Genes, *, roughly: bool = False) -> Array:
-        """`roughly` suits a long list: slow facts are then estimated."""
+        """`roughly` suits a long list: slow facts and signals are then estimated."""
         if not len(genes):
             return np.empty(0)
         encode = self._encoder.rough if roughly else self._encoder
@@ -217,7 +217,7 @@ def fit(
     """Learn to predict scores from labelled architectures.
 
     Args:
-        space: The space that they are from.
+        space: The space that they are from. The model learns from its facts and signals too.
         archs: Two or more, each a text form or a config. One may occur several times.
         scores: One finite number for each. Leave failed runs out.
         predictor: "gp", a Gaussian process; "assessor", the published network, which needs

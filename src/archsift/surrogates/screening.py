@@ -55,8 +55,15 @@ def screened(space: Space, constraints: Iterable[Constraint], file: Path | None 
     return space.with_sampler(_EstimatingSampler(space, on_facts, file))
 
 
+def without_limits_on_facts(space: Space) -> Space:
+    """The space that `screened` was given. What breaks such a limit is a network all the same."""
+    if space.sampler and all(c.stage is Stage.FACTS for c in space.sampler.constraints):
+        return space.sampler.whole
+    return space
+
+
 def encoder_for(space: Space) -> Encoder:
-    """One for each space, since making it takes thousands of samples."""
+    """Without signals. One for each space, since making it takes thousands of samples."""
     if space not in _ENCODERS:
         if space.slow_sources:
             if isinstance(space.sampler, _EstimatingSampler):

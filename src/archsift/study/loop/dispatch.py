@@ -16,6 +16,7 @@ from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
 from archsift.study.storage import folders
 from archsift.study.storage.events import Dropped, Event, Reported, Started
+from archsift.study.trust import warn_of_lost_signals
 
 
 class Dispatcher:
@@ -112,6 +113,8 @@ class Dispatcher:
         recipe = allowed, settings.strategy, settings.seed, settings.predictor
         if self._strategies.get(is_audit, (None,))[0] != recipe:
             strategy = STRATEGIES[settings.strategy](allowed, settings.seed, settings.predictor)
+            if not self._strategies:
+                warn_of_lost_signals(snapshot)
             self._strategies[is_audit] = recipe, strategy
         return self._strategies[is_audit][1]
 

@@ -48,6 +48,8 @@ class Assessed(_Event, frozen=True):
     trial: int
     facts: Metrics
     allowed: bool
+    signals: Metrics = {}
+    """Those that are known."""
 
 
 class Started(_Event, frozen=True):

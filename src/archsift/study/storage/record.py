@@ -73,6 +73,7 @@ class Entry(NamedTuple):
     facts: Metrics = _EMPTY
     """What the user's Python code said of the config, for readers who lack that code."""
     allowed: bool = True
+    signals: Metrics = _EMPTY
     token: str | None = None
     """Names the present stretch to a runner. A retry clears it."""
     owner: str | None = None
@@ -168,7 +169,7 @@ def _after_trial_event(entry: Entry, event: TrialEvent, place: int, trials: int)
         case Reported(reports=reports):
             return entry._replace(stretch=stretch._replace(reports=(*stretch.reports, *reports)))
         case Assessed():
-            return entry._replace(facts=event.facts, allowed=event.allowed)
+            return entry._replace(facts=event.facts, allowed=event.allowed, signals=event.signals)
         case Started():
             # A training that is adopted passes on its reports from the first again.
             is_adopted = entry.is_running and entry.token == event.token
