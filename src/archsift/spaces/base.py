@@ -384,7 +384,9 @@ class Space(Genome):
             extended.sampler.whole = self.sampler.whole.with_signals(source, batch=True)
         return extended
 
-    def with_model(self, build: Callable[[Config], Any], example_input: Any) -> Self:
+    def with_model(
+        self, build: Callable[[Config], Any], example_input: Any, *, proxies: bool = False
+    ) -> Self:
         """Add the facts `params` and `flops` of your PyTorch model.
 
         A config whose model fails to build, or to run on the example, is never trained.
@@ -394,12 +396,16 @@ class Space(Genome):
             example_input: What the model is called with: a tensor, a tuple of arguments or a dict
                 of keyword arguments, or a function of the config that gives one of those. `flops`
                 are for one forward pass on it, with a multiply-add counted as two.
+            proxies: If true, the training-free proxies `naswot` and `logsynflow` become signals,
+                as with `with_signals`. They take a forward pass on 31 inputs and a backward pass
+                on the example, on the CPU. One that does not suit the model is left out, with a
+                warning.
 
         Returns:
-            A copy of the space that has these facts too.
+            A copy of the space that has these facts and signals too.
 
         Raises:
-            InputError: If `build` is not a function.
+            InputError: If `build` is not a function, or `proxies` is not a boolean.
 
         Example:
             import torch
@@ -408,12 +414,16 @@ class Space(Genome):
             space = space.with_model(lambda c: torch.nn.Linear(8, c["width"]), torch.zeros(1, 8))
         """
         import_extra("torch", "torch", "Counting a model")
+        from archsift.spaces.facts.proxies import ModelProxies
         from archsift.spaces.facts.torch_counts import ModelCounter
 
         if not callable(build):
             raise InputError(f"build must be a function of a config, not {quoted(build)}.")
+        if not isinstance(proxies, bool):
+            raise InputError(f"proxies must be True or False, not {quoted(proxies)}.")
         source = PerArchFacts(ModelCounter(build, example_input), self.configs, ("params", "flops"))
-        return self.with_facts(source, batch=True)
+        counted = self.with_facts(source, batch=True)
+        return counted.with_signals(ModelProxies(build, example_input)) if proxies else counted
 
 
 def check_space(space: object) -> None:

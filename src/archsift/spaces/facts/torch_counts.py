@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 
 from archsift.errors import InputError, quoted
+from archsift.spaces.facts.model_calls import call, unfused
 from archsift.spaces.facts.sources import Unbuildable
 
 # The products for which PyTorch has no formula, or none in place. Each gives its multiply-adds
@@ -121,25 +122,13 @@ def _moved(example: Any, device: str, model: torch.nn.Module) -> Any:
 def _flops(model: torch.nn.Module, example: Any) -> tuple[int, set[str]]:
     """The FLOPs of one forward pass at inference, and the operations that are left out of them."""
     was_training = {module: module.training for module in model.modules()}
-    had_fast_path = torch.backends.mha.get_fastpath_enabled()
     counter = FlopCounterMode(display=False)
     remaining = _RemainingProducts(counter)
     try:
         # Fused kernels would hide their products, so they are turned off.
-        torch.backends.mha.set_fastpath_enabled(False)
-        with (
-            remaining,
-            counter,
-            sdpa_kernel(SDPBackend.MATH),
-            torch.backends.mkldnn.flags(enabled=False),
-        ):
-            model.eval()
-            if isinstance(example, dict):
-                model(**example)
-            else:
-                model(*example if isinstance(example, tuple) else [example])
+        with remaining, counter, sdpa_kernel(SDPBackend.MATH), unfused():
+            call(model.eval(), example)
     finally:
-        torch.backends.mha.set_fastpath_enabled(had_fast_path)
         for module, is_training in was_training.items():
             module.training = is_training  # `build` may share modules with the user's own model
     return counter.get_total_flops() + remaining.flops, remaining.uncounted
