@@ -151,6 +151,17 @@ def test_the_trainer_takes_settings_from_the_space_and_refuses_a_narrow_width():
         Trainer(data, NASBENCH101, width=3)
 
 
+def test_the_trainers_proxies_follow_the_searched_sizes_and_not_the_device():
+    data, space = load_data("glyphs", examples=40), with_sizes(archsift.ChainSpace(["conv"], 1))
+    fits = [{"width": width, "depth": 1, "stages": 1} for width in (5, 12)]
+    genes = space.parse([{"net": {"ops": ["conv"]}, "fit": fit} for fit in fits])
+    proxies = Trainer(data, space).space.signals(genes)
+    assert [narrow < wide for narrow, wide in proxies.values()] == [True, True]
+    cell = NASBENCH201.canonical(NASBENCH201.sample(1, np.random.default_rng(0)))
+    spaces = [Trainer(data, NASBENCH201, device=device).space for device in ("cpu", "gpu")]
+    assert spaces[0].signals(cell) == spaces[1].signals(cell)
+
+
 def with_sizes(net):
     sizes = archsift.ChoiceSpace({"width": [5, 12], "depth": [1, 2], "stages": [1, 2, 3]})
     return archsift.ProductSpace({"net": net, "fit": sizes})

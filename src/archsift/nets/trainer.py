@@ -21,7 +21,8 @@ from archsift.nets.operations import Operation
 from archsift.nets.saving import Checkpoint, load_checkpoint, save_checkpoint, save_tensors
 from archsift.nets.sizes import SIZES, ParameterFacts
 from archsift.runners import Trial
-from archsift.spaces import Space
+from archsift.spaces import Config, Space
+from archsift.spaces.facts.proxies import ModelProxies
 from archsift.spaces.flat import fields_of
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -94,10 +95,11 @@ class Trainer:
 
     @property
     def space(self) -> Space:
-        """The space, with the size of each network as trained here as the fact `params`."""
+        """The space, with the fact `params` as trained here, and proxies as its signals."""
         self._is_space_in_use = True
         facts = ParameterFacts(self._space, self._ops, **self._sizes(self.recipe))
-        return self._space.with_facts(facts, batch=True)
+        proxies = ModelProxies(self._stand_in, torch.zeros(1, *self._train.x.shape[1:]))
+        return self._space.with_facts(facts, batch=True).with_signals(proxies)
 
     def use_device(self, device: str) -> None:
         """Suit the recipe to the workers' kind of device. `optimize` calls this."""
@@ -209,6 +211,13 @@ class Trainer:
     def _sizes(self, recipe: Recipe) -> dict[str, int]:
         of_data = {"classes": len(self._classes), "channels": self._train.x.shape[1]}
         return of_data | {name: getattr(recipe, name) for name in SIZES}
+
+    def _stand_in(self, config: Config) -> nn.Module:
+        """The network whose proxies are computed. That is on a CPU, so it has the sizes for one."""
+        arch = self._space.key(config)
+        (chosen,) = chosen_settings(self._space, self._space.parse([arch]))
+        recipe = dataclasses.replace(self._recipe_on("cpu"), **chosen)
+        return build(arch, ops=self._ops, space=self._space, **self._sizes(recipe))
 
     def _recipe_for(self, arch: str) -> Recipe:
         (chosen,) = chosen_settings(self._space, self._space.parse([arch]))
