@@ -3,6 +3,7 @@ import functools
 import http.server
 import io
 import itertools
+import math
 import os
 import threading
 from dataclasses import dataclass
@@ -22,6 +23,13 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=6, help="how often to kill the search")
+
+
+@pytest.fixture(autouse=True)
+def start_ups_are_free(request, monkeypatch):
+    """On a loaded machine they would change what is trained. A simulated clock tests them."""
+    if "clock" not in request.fixturenames:
+        monkeypatch.setattr("archsift.study.scheduling.budget._NOTICEABLE_SECONDS", math.inf)
 
 
 @pytest.fixture(scope="session")

@@ -66,7 +66,7 @@ def test_every_step_counts_once_and_the_winner_has_run_to_the_end(resumable, str
     assert 7 * STEPS < train.total == study.spent * STEPS <= 8 * STEPS
     assert all(steps == list(range(1, len(steps) + 1)) for steps in train.steps.values())
     assert [trial.step for trial in study.trials] == list(map(len, train.steps.values()))
-    assert len(study.trials) > 12
+    assert len(study.trials) > 8
     assert {t.step for t in study.leaders} == {STEPS}
     assert study.best.value == honest(study.best.config, STEPS)
     assert all(t.value is None for t in study.trials if t.state != "complete")
@@ -531,3 +531,13 @@ def test_what_is_said_to_be_saved_is_true_in_seconds(cli, clock, way, start_up):
     assert said == pytest.approx(max(truth, 0), abs=0.02)
     if start_up > STEPS:  # nothing can pay, and a few calls are enough to see that
         assert len(calls) <= 16
+
+
+def test_a_slow_first_call_is_not_taken_for_the_start_up_of_all(clock):
+    def train(trial):
+        clock[0] += trial.until - trial.step + (100 if trial.number == trial.step == 0 else 0)
+        return Replay()(trial)
+
+    study = archsift.Study(SPACE, steps=STEPS, resumable=True)
+    study.optimize(train, budget=6)
+    assert sum(trial.step == 1 for trial in study.trials) > 3

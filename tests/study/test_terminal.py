@@ -197,6 +197,8 @@ def test_no_bar_shows_where_none_is_wanted(terminal, before, arguments, options)
 
 def test_an_interrupt_leaves_the_bar_once_and_the_search_can_go_on(terminal):
     shown = terminal(f"""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 try:
     {SECOND_WAITS}
 except KeyboardInterrupt:

@@ -60,6 +60,8 @@ def pace_of(snapshot: Snapshot) -> Pace:
     """Fitted by least squares of the relative errors, so that short stretches count too."""
     latest = snapshot.trained[-_LATEST:]
     timed = [timing for trial in latest for timing in _timings(snapshot, trial.number)]
+    # The first call also warms up caches and libraries, which is no cost of later ones.
+    timed = timed[1:] or timed
     if not timed:
         return Pace()
     steps, seconds = np.transpose(timed[-_LATEST:])
