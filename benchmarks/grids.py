@@ -32,11 +32,11 @@ from archsift.benchmarks.plots import plot_lines
 
 SUITES = {
     "tuning": [
-        *("fcnet_protein", "fcnet_naval", "hpobench_vehicle", "hpobench_phoneme"),
+        *("fcnet_protein", "fcnet_naval", "hpobench_vehicle", "hpobench_phoneme", "hpobench_car"),
         *("graph_cora", "graph_arxiv", "transnas_macro_scene", "transnas_macro_segment"),
     ],
     "check": [
-        *("hpobench_car", "hpobench_kc1", "graph_computers", "graph_citeseer"),
+        *("hpobench_kc1", "graph_computers", "graph_citeseer"),
         *("transnas_macro_object", "transnas_macro_autoencoder"),
     ],
 }
