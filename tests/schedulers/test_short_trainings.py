@@ -1,5 +1,6 @@
 """Whole trainings of fewer steps: by `shorten`, and after the steps of a study were raised."""
 
+import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -134,3 +135,46 @@ def test_what_was_added_or_running_before_the_steps_were_raised_is_short(tmp_pat
         ("short", ((20, 0.9),)),
     ]
     assert study.best is None
+
+
+def test_short_trainings_that_end_themselves_early_are_promoted_too():
+    def train(trial):
+        return each_step(dataclasses.replace(trial, until=trial.steps * 3 // 5))
+
+    study = archsift.Study(SPACE, steps=50, shorten=True)
+    study.optimize(train, budget=5)
+    best = max((t for t in study.trials if t.state == "short"), key=lambda t: t.curve[-1])
+    assert best.arch in [trial.arch for trial in study.leaders]
+
+
+def test_a_short_training_outlasts_its_warmup():
+    study = archsift.Study(SPACE, steps=20, shorten=True, warmup=4)
+    study.optimize(whole_schedule, budget=5)
+    assert {trial.steps for trial in study.trials} == {8, 20}
+
+
+def test_short_trainings_that_all_fail_are_no_outage():
+    study = archsift.Study(SPACE, steps=20, shorten=True)
+    study.optimize(lambda trial: whole_schedule(trial) / (trial.steps == 20), budget=6)
+    assert study.best.steps == 20
+
+
+def test_steps_that_are_raised_again_put_the_present_leader_first(tmp_path):
+    archsift.Study(SPACE, steps=10, path=tmp_path).optimize(each_step, budget=5)
+    study = archsift.Study.load(tmp_path, steps=30)
+    study.optimize(each_step, budget=3)
+    leader = study.best
+    assert archsift.Study.load(tmp_path, steps=90).ask().arch == leader.arch
+
+
+def test_after_a_raise_the_command_line_says_what_is_needed_and_claims_no_saving(cli):
+    Path("s.toml").write_text("[choices]\nx = { low = 0.0, high = 1.0 }")
+    search, script = (
+        "search --space s.toml --metric acc --shorten --out run",
+        "echo acc={x} #{steps}",
+    )
+    assert cli(f"{search} --steps 10 --budget 5 -- sh -c", script).code == 0
+    assert "Trial 0 is short, with the score 0.25" in cli("amend run 0 acc=0.25").err
+    said = cli(f"{search} --steps 30 --budget 2 -- sh -c", script).err
+    assert "so pass --budget 5" in said
+    assert "saved" not in said

@@ -24,4 +24,6 @@ def amend(run: Path, number: int, result: Sequence[str]) -> None:
 
     study = archsift.Study.load(run)
     study.amend({number: read_words(result)})
-    _log.info("Trial %d is complete, with the score %g.", number, study.trials[number].value)
+    trial = study.trials[number]
+    score = trial.curve[-1][1] if trial.value is None else trial.value
+    _log.info("Trial %d is %s, with the score %g.", number, trial.state, score)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -233,6 +234,11 @@ def _outcome(
         _log.info("Failed trials: %d. `archsift retry` runs them again for free.", len(failures))
     if not leaders and study.nearest:
         raise ArchsiftError(nothing_within_limits(study))
+    if not leaders and not failures and study.snapshot().in_state("short"):
+        raise ArchsiftError(
+            f"No training has all {study.settings.steps} steps yet, and short ones cannot win. "
+            f"{study.spent:.3g} trainings are spent, so pass --budget {math.ceil(study.spent) + 3}."
+        )
     if not leaders:
         raise ArchsiftError(
             "No trial of this space has a result. Give it more budget or time or, once the cause "

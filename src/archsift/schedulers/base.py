@@ -37,7 +37,9 @@ def rungs_for(steps: int, mode: Mode = Mode.STOP, warmup: int = 0, start_up: flo
     None lies within the `warmup`, and the steps up to each take longer than a `start_up`, which is
     also counted in steps.
     """
-    shares = [_SHORT_SHARE] if mode is Mode.SHORTEN else 0.5 ** np.arange(_HALVINGS, 0, -1)
+    # A short training must outlast its warm-up.
+    short_share = max(_SHORT_SHARE, 2 * warmup / steps)
+    shares = [short_share] if mode is Mode.SHORTEN else 0.5 ** np.arange(_HALVINGS, 0, -1)
     rungs = [0]
     for rung in (max(round(share * steps), 1) for share in shares):
         if max(warmup, rungs[-1]) < rung < steps and rung - rungs[-1] >= start_up:

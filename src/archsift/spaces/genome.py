@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from archsift.errors import InputError, quoted
 from archsift.spaces.arrays import Array, Genes, all_combinations, spellings, uniform_masks
 from archsift.spaces.facts.sources import FactSource, PerArchFacts
 from archsift.spaces.variables import Variables
@@ -261,8 +262,12 @@ class Genome(ABC):
 
 
 def _answers(sources: Iterable[FactSource], genes: Genes) -> dict[str, Array]:
-    return {
-        name: np.asarray(values, float)
-        for source in sources
-        for name, values in source(genes).items()
-    }
+    answers: dict[str, Array] = {}
+    for source in sources:
+        if not isinstance(answer := source(genes), Mapping):
+            raise InputError(
+                "A function of facts or signals with batch=True must return a dict of arrays, "
+                f"not {quoted(answer)}."
+            )
+        answers |= {name: np.asarray(values, float) for name, values in answer.items()}
+    return answers

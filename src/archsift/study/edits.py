@@ -20,6 +20,7 @@ from archsift.study.storage.events import (
     Assessed,
     Configured,
     Created,
+    Dequeued,
     Ended,
     Event,
     Forgotten,
@@ -80,7 +81,13 @@ def queue_leaders(before: Snapshot, after: Snapshot) -> list[Event]:
     leaders = ranking.leaders(before)[:_LEADERS_TRAINED_LONGER]
     # The baseline needs no place in the queue: it is trained first whenever it lacks a result.
     baseline = {trial.number for trial in after.baseline_trials}
-    return [Queued(t.config, repeat=True) for t in leaders if t.number not in baseline]
+    configs = [leader.config for leader in leaders if leader.number not in baseline]
+    queue = before.record.queue
+    return [
+        *(Dequeued() for _ in queue),
+        *(Queued(config, repeat=True) for config in configs),
+        *(Queued(other.config, other.repeat) for other in queue if other.config not in configs),
+    ]
 
 
 def assess(snapshot: Snapshot, first: int = 0) -> list[Event]:

@@ -9,7 +9,7 @@ from archsift.formatting import counted
 from archsift.runners import Trial
 from archsift.spaces.flat import fields_of
 from archsift.study import ranking
-from archsift.study.scheduling.budget import trainings_saved
+from archsift.study.scheduling.budget import cut_short, trainings_saved
 from archsift.study.snapshot import Snapshot
 
 # On tables of real seeds, higher chances than this came true only about this often.
@@ -39,8 +39,7 @@ def how_sure(snapshot: Snapshot) -> str | None:
 
 def what_stopping_saved(snapshot: Snapshot) -> str | None:
     verb = "Shortening" if snapshot.settings.shorten else "Stopping or pausing"
-    states = ("short",) if snapshot.settings.shorten else ("stopped", "paused")
-    if not (count := sum(trial.state in states for trial in snapshot.trials)):
+    if not (count := len(cut_short(snapshot))):
         return None
     return f"{verb} {count} trials saved {trainings_saved(snapshot):.1f} full trainings"
 

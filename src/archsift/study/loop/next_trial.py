@@ -140,7 +140,7 @@ def _control(snapshot: Snapshot) -> Start | None:
     if (trial := failures.control(snapshot)) is None:
         return None
     if snapshot.settings.shorten:
-        length = max(failure.steps or 0 for failure in failures.streak(snapshot))
+        length = None if trial.steps == snapshot.full else trial.steps  # as it was when it worked
         return Start(snapshot.genes[[trial.number]], length=length, origin="control")
     enough = max(failure.step for failure in failures.streak(snapshot)) + 1
     until = enough if snapshot.settings.pauses and enough < snapshot.full else None

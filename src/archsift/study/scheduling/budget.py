@@ -74,18 +74,25 @@ def pace_of(snapshot: Snapshot) -> Pace:
     return Pace(0, float(np.median(seconds / steps)))
 
 
+def cut_short(snapshot: Snapshot) -> list[Trial]:
+    """The trials that were stopped, paused or shortened, since the steps were last raised."""
+    trials = snapshot.trials[snapshot.record.steps_since :]
+    return [trial for trial in trials if trial.state in ("stopped", "paused", "short")]
+
+
 def trainings_saved(snapshot: Snapshot) -> float:
     """The full trainings' worth of time that cutting trainings short has saved.
 
     Each call pays for starting up. An architecture that was later trained in full saved nothing.
     """
     keys, start_up = snapshot.keys, pace_of(snapshot).start_up_in_steps
-    states = ("stopped", "paused", "short") if snapshot.settings.shorten else ("stopped", "paused")
-    cut_short = [trial for trial in snapshot.trained if trial.state in states]
+    trials = cut_short(snapshot)
     finished = {keys[trial.number] for trial in snapshot.trained if trial.state == "complete"}
-    spared = len({keys[trial.number] for trial in cut_short} - finished)
-    resumptions = sum(len(snapshot.record.entries[t.number].earlier) for t in snapshot.trained)
-    cost = sum(trial.step + start_up for trial in cut_short) + resumptions * start_up
+    spared = len({keys[trial.number] for trial in trials} - finished)
+    resumptions = sum(
+        len(e.earlier) for e in snapshot.record.entries[snapshot.record.steps_since :]
+    )
+    cost = sum(trial.step + start_up for trial in trials) + resumptions * start_up
     return max(spared - cost / (snapshot.full + start_up), 0)
 
 

@@ -71,7 +71,9 @@ def losses_of(snapshot: Snapshot, trial: Trial, rungs: Array) -> Array:
         curve = np.minimum.accumulate(curve).tolist()
     if snapshot.settings.shorten:
         # The steps of a schedule do not compare with the end of a shorter one.
-        steps, curve = (steps[-1:], curve[-1:]) if trial.state == "short" else ([], [])
+        steps, curve = (
+            ([trial.steps or 0], curve[-1:]) if trial.state == "short" and curve else ([], [])
+        )
     elif trial.state == "complete" and len(finite) <= 1:
         steps, curve = [], []  # a result alone says nothing about the early steps
     losses = at_rungs(rungs, steps, curve)

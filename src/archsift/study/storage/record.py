@@ -124,6 +124,8 @@ class Record(NamedTuple):
     earlier_spaces: tuple[dict[str, Any], ...] = ()
     space_since: int = 0
     """How many trials there were when the space last changed."""
+    steps_since: int = 0
+    """How many trials there were when the steps were last raised."""
     first_metric: str = UNNAMED
     """The name of the bare numbers that were told before the study had a metric."""
     entries: tuple[Entry, ...] = ()
@@ -137,6 +139,7 @@ class Record(NamedTuple):
                 record = record._after_study_event(event, len(entries))
                 if steps not in (None, record.settings.get("steps")):
                     entries = [entry._replace(length=entry.length or steps) for entry in entries]
+                    record = record._replace(steps_since=len(entries))
             elif isinstance(event, Created):
                 entries.append(
                     Entry(event.config, event.seed, event.origin, event.predicted, event.length)
