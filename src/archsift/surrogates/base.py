@@ -31,6 +31,7 @@ class Surrogate(ABC):
     Example:
         import numpy as np
 
+
         class Average(archsift.Surrogate):
             def fit(self, x, y, noisiness):
                 self.average = (y / noisiness).sum() / (1 / noisiness).sum()

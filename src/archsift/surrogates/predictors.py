@@ -39,6 +39,7 @@ def register_predictor(name: str, surrogate: type[Surrogate]) -> None:
             def predict(self, x):
                 return 0 * x[:, 0], 1 + 0 * x[:, 0]
 
+
         archsift.register_predictor("flat", Flat)
     """
     if not isinstance(name, str) or not name or name in _BUILT_IN:
