@@ -3,10 +3,10 @@
 Trials are screened as in asynchronous successive halving (Li et al., 2020), on forecasts of their
 final scores, and must keep a chance to win.
 
-If only favourites finished, nothing could contradict a wrong forecast. So a share of
-the steps goes to audits: full trainings, chosen from finished results alone. The worse early steps
-have ranked the finished trials, the larger that share is. Where they mislead, the search thus
-becomes one of full trainings.
+If only favourites finished, nothing could contradict a wrong forecast. So a share of the steps goes
+to audits: full trainings, chosen from finished results alone. The worse early steps have ranked the
+finished trials, the larger that share is. Where they mislead, the search thus becomes one of full
+trainings.
 """
 
 import dataclasses

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -127,13 +127,7 @@ class ChoiceSpace(Branching):
         return tree_features(self.tree, genes)
 
     def _facts(self, genes: Genes) -> dict[str, Array]:
-        """A part's facts are called `part.fact`."""
-        facts = super()._facts(genes)
-        for part in self.tree.parts:
-            assert part.space
-            of_part = part.space.facts(genes[:, part.spans].astype(part.space.dtype))
-            facts |= {f"{part.name}.{fact}": values for fact, values in of_part.items()}
-        return facts
+        return super()._facts(genes) | self._of_parts(genes, lambda part, rows: part.facts(rows))
 
     @property
     def all_fact_sources(self) -> list[FactSource]:
@@ -141,13 +135,18 @@ class ChoiceSpace(Branching):
         return [*self.fact_sources, *(source for part in parts for source in part.all_fact_sources)]
 
     def signals(self, genes: Genes) -> dict[str, Array]:
-        """A part's signals are called `part.signal`."""
-        signals = super().signals(genes)
+        return super().signals(genes) | self._of_parts(genes, lambda part, rows: part.signals(rows))
+
+    def _of_parts(
+        self, genes: Genes, ask: Callable[[Space, Genes], dict[str, Array]]
+    ) -> dict[str, Array]:
+        """Each part's facts or signals, under names such as `part.params`."""
+        answers: dict[str, Array] = {}
         for part in self.tree.parts:
             assert part.space
-            of_part = part.space.signals(genes[:, part.spans].astype(part.space.dtype))
-            signals |= {f"{part.name}.{name}": values for name, values in of_part.items()}
-        return signals
+            of_part = ask(part.space, genes[:, part.spans].astype(part.space.dtype))
+            answers |= {f"{part.name}.{name}": values for name, values in of_part.items()}
+        return answers
 
     @property
     def all_signal_sources(self) -> list[FactSource]:
