@@ -25,18 +25,23 @@ CHECK_TABLES = (
 PEER_BUDGET = 20
 
 
+def open_curves(file):
+    """A table, with the space that spaces.json beside it gives."""
+    spaces = json.loads(file.with_name("spaces.json").read_text())
+    about = next(about for name, about in spaces.items() if file.name.startswith(name))
+    ranges = {
+        name: archsift.Range(low, high, log=log)
+        for name, (low, high, log) in about["ranges"].items()
+    }
+    return CurveTable(file, archsift.ChoiceSpace(ranges), about["direction"] == "minimize")
+
+
 def families(folder, suite):
     """The suite's tables, by the first word of their names."""
-    spaces, found = json.loads((folder / "spaces.json").read_text()), collections.defaultdict(list)
+    found = collections.defaultdict(list)
     for file in sorted(folder.glob("*.csv.gz")):
         if any(name in file.name for name in CHECK_TABLES) == (suite == "check"):
-            about = next(about for name, about in spaces.items() if file.name.startswith(name))
-            ranges = {
-                name: archsift.Range(low, high, log=log)
-                for name, (low, high, log) in about["ranges"].items()
-            }
-            table = CurveTable(file, archsift.ChoiceSpace(ranges), about["direction"] == "minimize")
-            found[file.name.partition("_")[0]].append(table)
+            found[file.name.partition("_")[0]].append(open_curves(file))
     return found
 
 

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from curves import open_curves
 from grid_table import open_grid
 from printing import print_table
 from scipy import stats
 
 import archsift
 from archsift.benchmarks.harness import Problem, over_seeds, run_all
-from archsift.benchmarks.oracles.curves import CurveTable
 from archsift.benchmarks.oracles.table import signal_column
 from archsift.spaces import Array, Genes, Space
 from archsift.tables import read_results
@@ -65,7 +65,7 @@ def open_table(data, name):
             rows = valid(results.genes)
             return Table(results.space, results.genes[rows], scores[rows], "maximize")
     if (file := data / "curves" / f"{name}.csv.gz").exists():
-        return final_losses(file, archsift.load_space(SPACES / f"{name.partition('_')[0]}.toml"))
+        return final_losses(open_curves(file))
     grid = open_grid(data / "grids" / f"{name}.csv.gz")
     space, genes = grid.user_space, grid.genes
     if isinstance(space, archsift.ChainSpace):
@@ -73,9 +73,9 @@ def open_table(data, name):
     return Table(space, genes, grid.scores, "minimize" if grid.minimize else "maximize")
 
 
-def final_losses(file, space):
+def final_losses(curves):
     """Of the trainings that did not diverge."""
-    curves = CurveTable(file, space, minimize=True)
+    space = curves.space
     has_ended = np.isfinite(curves.scores[:, -1])
     columns = {}
     for (name, axis), levels in zip(curves.axes.items(), curves.points[has_ended].T, strict=True):

@@ -12,12 +12,15 @@ import misleading as misleading_curves
 import numpy as np
 import pytest
 from scripts import is_running
+from user_surrogates import Ridge
 
 import archsift
 from archsift.cli.options import seconds_in
 from archsift.runners import Cause
 from archsift.study.scheduling.moves import MOST_PAUSED
+from archsift.surrogates import encoder_for
 from archsift.surrogates.curves import CurveModel
+from archsift.surrogates.gp import GaussianSurrogate
 
 SPACE = archsift.ChoiceSpace({"x": archsift.Range(0.0, 1.0), "y": archsift.Range(0.0, 1.0)})
 STEPS = 16
@@ -92,12 +95,30 @@ def test_it_learns_that_early_leaders_end_badly(resumable):
         assert study.best.value > 1.7  # of 1.94; the early leaders end near 1.3
 
 
+@both_ways
+def test_a_users_predictor_forecasts_the_curves_too(resumable):
+    widths = {}
+
+    class Watched(Ridge):
+        def fit(self, x, y, noisiness):
+            assert x.shape[1] == self.encoder.unlabelled.shape[1]
+            widths[self.target] = x.shape[1]
+            super().fit(x, y, noisiness)
+
+    archsift.register_predictor("watched", Watched)
+    study = archsift.Study(SPACE, steps=STEPS, resumable=resumable, predictor="watched")
+    study.optimize(Replay(), budget=7)
+    assert widths["gain"] == widths["loss 0"] + 2  # the loss so far, and the last gain
+    assert len(study.trials) > 7
+
+
 def test_a_forecast_without_a_refit_agrees_with_the_fit():
     rng, rungs = np.random.default_rng(0), np.array([1, 2, 4, 8])
-    x, losses = rng.normal(size=(30, 2)), rng.normal(size=(30, 4))
+    encoder = encoder_for(SPACE)
+    x, losses = encoder(SPACE.sample(30, rng)), rng.normal(size=(30, 4))
     losses[np.arange(4) > rng.integers(4, size=(30, 1))] = np.nan
     losses[0] = [3, np.nan, np.nan, 1]  # stopped, and later amended with a final score
-    model = CurveModel(rungs, x, losses)
+    model = CurveModel(rungs, x, losses, encoder, GaussianSurrogate)
     one_by_one = np.hstack([model.forecast(*row) for row in zip(x, losses, strict=True)])
     assert one_by_one == pytest.approx(np.array(model.fitted))
 

@@ -7,7 +7,7 @@ from scipy import stats
 import archsift
 from archsift.surrogates import encoder_for
 from archsift.surrogates.curves import CurveModel
-from archsift.surrogates.gp import GaussianProcess
+from archsift.surrogates.gp import GaussianProcess, GaussianSurrogate
 from archsift.surrogates.kernel import Kernel
 from archsift.surrogates.warping import Warp
 
@@ -89,19 +89,14 @@ def test_a_warps_jacobian_is_the_product_of_its_slopes(width):
     assert warp.log_jacobian == pytest.approx(np.log(slopes).sum(), abs=0.1)
 
 
-def test_before_any_curve_has_ended_one_that_improves_is_expected_to_go_on():
-    losses = np.full((3, 5), np.nan)
-    losses[:, :2] = [[9, 5], [5, 5], [1, 5]]
-    improving, level, worsening = CurveModel(2 ** np.arange(5), np.zeros((3, 1)), losses).fitted[0]
-    assert improving < level < worsening
-
-
 def test_a_forecast_is_the_less_certain_the_more_steps_are_to_come():
     rungs, losses = 2 ** np.arange(5), np.full((2, 5), np.nan)
     losses[:, 0] = [1, 2]
-    model = CurveModel(rungs, np.zeros((2, 1)), losses)
+    encoder = encoder_for(space := archsift.ChoiceSpace({"on": [False, True]}))
+    x = encoder(space.parse(["on=false", "on=true"]))
+    model = CurveModel(rungs, x, losses, encoder, GaussianSurrogate)
     curves = np.where(np.tri(5), 1.5, np.nan)
-    variances = [model.forecast(np.zeros(1), curve).variance[0] for curve in curves]
+    variances = [model.forecast(x[0], curve).variance[0] for curve in curves]
     assert (np.diff(variances) < 0).all()
     assert variances[-1] == 0
 

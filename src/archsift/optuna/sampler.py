@@ -269,7 +269,9 @@ class Sampler(optuna.samplers.BaseSampler):
             return history_of(space, genes, tried, study.directions)
         steps = study.pruner.steps if isinstance(study.pruner, PrunerWithSteps) else None
         scale = scale_of(tried, steps)
-        self._scheduling = Scheduling(study, space, genes, tried, scale, span.config_of)
+        self._scheduling = Scheduling(
+            study, space, genes, tried, scale, span.config_of, predictor_named(self._predictor)
+        )
         is_ours = isinstance(study.pruner, PrunerWithSteps)  # another would not spare an audit
         return self._scheduling.history(is_ours and self._scheduling.is_audit(study, trial))
 
@@ -297,7 +299,15 @@ class Sampler(optuna.samplers.BaseSampler):
                 self._scheduling = None
             else:
                 space = span.search.space
-                self._scheduling = Scheduling(study, space, genes, tried, scale, span.config_of)
+                self._scheduling = Scheduling(
+                    study,
+                    space,
+                    genes,
+                    tried,
+                    scale,
+                    span.config_of,
+                    predictor_named(self._predictor),
+                )
             return self._scheduling
 
     def _read(

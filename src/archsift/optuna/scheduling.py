@@ -12,6 +12,7 @@ from archsift.optuna.history import constraint_names, history_of, sign_of, with_
 from archsift.schedulers import AuditedHalving, Mode
 from archsift.search import History
 from archsift.spaces import Config, Genes, Space
+from archsift.surrogates.base import Predictor
 
 
 class Scheduling:
@@ -29,6 +30,7 @@ class Scheduling:
         trials: Sequence[FrozenTrial],
         scale: StepScale,
         config_of: Callable[[FrozenTrial], Config],
+        predictor: Predictor,
     ) -> None:
         self.study_name, self._directions = study.study_name, study.directions
         self._space, self._trials, self._scale, self._config_of = space, trials, scale, config_of
@@ -42,6 +44,7 @@ class Scheduling:
         results = np.where(is_pruned, np.nan, history.objectives)
         history = dataclasses.replace(history, objectives=results)
         observations = observations_of(space, history, trials, scale, self._sign)
+        observations = dataclasses.replace(observations, predictor=predictor)
         self._scheduler = AuditedHalving(observations, Mode.STOP)
 
     def is_audit(self, study: optuna.Study, trial: FrozenTrial) -> bool:

@@ -10,6 +10,8 @@ import numpy as np
 
 from archsift.search import History
 from archsift.spaces import Array, Space
+from archsift.surrogates.base import Predictor
+from archsift.surrogates.gp import GaussianSurrogate
 
 # The first rung is so many halvings of a full training. A further one only makes more trials.
 _HALVINGS = 4
@@ -75,6 +77,8 @@ class Observations:
     """Whether it is paused or, with short trainings, waits for a longer one."""
     is_given_up: Array
     """Whether it was paused, and will not go on. It holds no place that another could use."""
+    predictor: Predictor = GaussianSurrogate
+    """The study's kind of surrogate, which also forecasts the curves."""
 
 
 class Budget(Protocol):

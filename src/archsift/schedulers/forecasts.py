@@ -11,13 +11,12 @@ from archsift.search.base import History
 from archsift.search.beliefs import settled_count
 from archsift.spaces import Array
 from archsift.surrogates import encoder_for
+from archsift.surrogates.base import tune_and_fit
 from archsift.surrogates.curves import CurveModel, Forecast, levels_of
-from archsift.surrogates.gp import GaussianProcess
+from archsift.surrogates.recipes import UNTUNED
 from archsift.surrogates.threads import one_thread
 from archsift.surrogates.warping import standardize
 
-# How much less an uncertain forecast teaches the search than a finished training.
-_DISTRUST = 3.0
 # Deviations by which a limit that is not reported yet gets the benefit of the doubt.
 _LIMIT_OPTIMISM = 1.0
 # The most trials that the estimate of an unreported cost learns from.
@@ -37,7 +36,7 @@ class Forecasts:
         self._encoder, self._history = encoder_for(observations.space), observations.history
         self._rungs, self._seen_at = observations.rungs, observations.seen_at
         self._losses = with_failures_last(observations)
-        self._kernel = self._encoder.kernel_prior().centre
+        self._predictor = observations.predictor
         self.levels = levels_of(self._losses)
         self._x = self._encoder(self._history.genes)
         with one_thread():
@@ -62,7 +61,7 @@ class Forecasts:
         return dataclasses.replace(
             self._history,
             objectives=np.where(is_failed[:, None], np.nan, np.column_stack([losses, self.others])),
-            noisiness=1 + _DISTRUST * np.nan_to_num(variance) / (np.nanvar(mean) or 1),
+            noisiness=1 + np.nan_to_num(variance) / (np.nanvar(mean) or 1),
             settled_losses=np.where(is_failed[:count], np.nan, settled),
         )
 
@@ -70,7 +69,7 @@ class Forecasts:
         """For a trial that is not among ours, with no refit. None if there is nothing to go by."""
         if self._model is None or np.isnan(losses).all():
             return None
-        return self._model.forecast(self._scaled(self._encoder(trial.genes))[0], losses)
+        return self._model.forecast(self._encoder(trial.genes)[0], losses)
 
     def chances_to_win(self, forecast: Forecast, others: Array) -> Array:
         """To pass every finished trial that meets the limits and is no worse in the other ways.
@@ -104,15 +103,12 @@ class Forecasts:
         forecast = Forecast(*np.full((2, len(losses)), np.nan))
         if not len(rows):
             return None, forecast
-        model = CurveModel(self._rungs, self._scaled(self._x[rows]), losses[rows])
+        model = CurveModel(self._rungs, self._x[rows], losses[rows], self._encoder, self._predictor)
         forecast.mean[rows], forecast.variance[rows] = model.fitted
         return model, forecast
 
     def _final_losses(self, model: CurveModel, forecast: Forecast, losses: Array) -> Array:
         return np.where(np.isnan(losses[:, -1]), model.to_losses(forecast.mean), losses[:, -1])
-
-    def _scaled(self, x: Array) -> Array:
-        return self._kernel.scale(x) / np.sqrt(self._kernel.weights.sum())
 
     def _filled(self, columns: Array, optimism: float) -> Array:
         """A cost that a training reports only at its end is estimated from the architecture."""
@@ -122,8 +118,11 @@ class Forecasts:
             unknown = np.isnan(column) & (self.levels >= 0)
             if len(measured) and unknown.any():
                 values = np.arcsinh(column[measured])
-                process = GaussianProcess(self._kernel, self._x[measured], standardize(values))
-                mean, variance = process.belief(self._x[unknown])
+                surrogate = self._predictor(self._encoder, UNTUNED, 0, "cost")
+                tune_and_fit(
+                    surrogate, self._x[measured], standardize(values), np.ones(len(values))
+                )
+                mean, variance = surrogate.predict(self._x[unknown].astype(float))
                 # Costs that all lie far from a limit say little about where it is.
                 spread = max(values.std(), abs(values.mean()) / 2) * np.sqrt(variance)
                 estimates = values.mean() + values.std() * mean - optimism * spread

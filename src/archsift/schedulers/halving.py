@@ -28,7 +28,8 @@ _REDUCTION = 3
 # A training goes on while its chance to win is its share of steps done, to this power. At 1, noisy
 # curves lose too many winners.
 _PATIENCE = 2
-# Deviations taken off a forecast loss, so that an uncertain curve gets its chance.
+# Deviations taken off a forecast loss, so that an uncertain curve gets its chance. Without
+# them, a search is slower to leave early leaders that overfit.
 _OPTIMISM = 0.5
 # The audits' share of the steps: before any evidence, and its bounds. Neither side may starve, or
 # it could never show that it was right.

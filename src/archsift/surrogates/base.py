@@ -23,7 +23,8 @@ class Surrogate(ABC):
         encoder: What gives the rows. Its `unlabelled` has some thousands of them.
         recipe: How the targets were made from the scores, and how smooth they are taken to be.
         seed: The source of all its randomness.
-        target: What it models, by the name that signals use. The score is the usual one.
+        target: What it models, by the name that signals use. The score is the usual one. A study
+            with `steps` also makes some for "gain", which is what a curve has still to gain.
 
     Attributes:
         noise: The variance of a measured target around the true one, if it has learned that.

@@ -1,33 +1,32 @@
 """Where unfinished learning curves will end, from their beginnings and their architectures.
 
-Curves are compared at rungs, such as 1, 2, 4 ... steps. From the last rung backwards, a Gaussian
-process learns what the trials that went past a rung went on to gain. Its inputs are the
-architecture, the loss at that rung and the last gain. So it learns, for this task, whether early
-leaders stay ahead, overfit, or are passed by larger networks.
+Curves are compared at rungs, such as 1, 2, 4 ... steps. From the last rung backwards, the study's
+surrogate learns what the trials that went past a rung went on to gain. The loss at that rung and
+the last gain are its signals. So it learns, for this task, whether early leaders stay ahead,
+overfit, or are passed by larger networks.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from archsift.spaces import Array
-from archsift.surrogates.kernel import Kernel, inverse_root
+from archsift.spaces import Array, Genes
+from archsift.surrogates.base import Predictor, Surrogate, measurement, tune_and_fit
+from archsift.surrogates.encoding import Encoder
+from archsift.surrogates.recipes import FOR_GAINS
+from archsift.surrogates.signals import Signal
 from archsift.surrogates.warping import HUGE, mid_ranks
 
 # All sizes below are in normal scores of the losses at all rungs, pooled.
-# Before any evidence, a curve is taken to repeat this share of its last gain.
-_MOMENTUM = 0.5
 # The deviation of a gain over one doubling of the steps, and how many trials that guess is worth.
 _PRIOR_DEVIATION, _PRIOR_WEIGHT = 0.25, 3
-# Inverse length scales. More on the architecture hedges more, and spends more on laggards.
-_ARCHITECTURE_SCALE, _GAIN_SCALE = 0.6, 2.0
-# Shares of the variance that is still to come: a smooth part of 1, a trend, and sheer luck.
-_TREND, _LUCK = 1.2, 0.5
-# The gain that all trials share is unknown, so its prior is wide.
-_SHARED = 10.0
+# Signals are normal scores, but the trials that pass a rung differ by less, and so do their gains.
+_SIGNAL_SCALES = (2.0, 4.0)
 # The fit is cubic in this, and is repeated for every new trial.
 _MOST_TEACHERS = 128
+_GAIN = "gain"
 
 
 class Forecast(NamedTuple):
@@ -41,19 +40,26 @@ class CurveModel:
     """
     Args:
         rungs: (rungs,) rising steps. The last is a full training.
-        x: (trials, features) architectures, scaled so that a row's mean square norm is about 1.
+        x: (trials, features), from `encoder`.
         losses: (trials, rungs), NaN past the rung that a trial has reached. Each row has a number.
+        encoder: One without signals.
+        predictor: The kind of surrogate that each rung gets.
     """
 
-    def __init__(self, rungs: Array, x: Array, losses: Array) -> None:
+    def __init__(
+        self, rungs: Array, x: Array, losses: Array, encoder: Encoder, predictor: Predictor
+    ) -> None:
+        self._new_surrogate = functools.partial(
+            predictor, _with_curves(encoder), FOR_GAINS, 0, _GAIN
+        )
         seen = losses[~np.isnan(losses)].clip(-HUGE, HUGE)
         self._losses, first = np.unique(seen, return_index=True)
         self._scores = scipy.special.ndtri(mid_ranks(seen))[first]
         self._doublings_left = np.log2(rungs[-1] / rungs)
-        self._momentum = _MOMENTUM * np.minimum(1, self._doublings_left / 2)
         self._variances = np.zeros(len(rungs))
         """What each rung's next stretch reveals of the final score."""
-        self._processes: dict[int, _GainProcess] = {}
+        self._surrogates: dict[int, tuple[Surrogate, float]] = {}
+        """Each with the mean gain that it corrects."""
         scores, levels = self._to_scores(losses), levels_of(losses)
         self.fitted = Forecast(scores[:, -1].copy(), np.zeros(len(x)))
         """For the trials that it was fitted on."""
@@ -86,49 +92,42 @@ class CurveModel:
         if not len(teachers):
             self._variances[rung] = prior
             return
-        inputs, guesses = self._describe(rung, x[teachers], scores[teachers])
-        surprises = self._describe(rung + 1, x[teachers], scores[teachers])[1] - guesses
+        inputs, now = _rows(rung, x[teachers], scores[teachers]), scores[teachers, rung]
+        surprises = scores[teachers, rung + 1] - now
         squares = _PRIOR_WEIGHT * prior + len(teachers) * surprises.var()
         self._variances[rung] = squares / (_PRIOR_WEIGHT + len(teachers) - 1)
-        gains = self.fitted.mean[teachers] - guesses
-        latest = slice(-_MOST_TEACHERS, None)
-        self._processes[rung] = _GainProcess(inputs[latest], gains[latest])
+        gains = (self.fitted.mean[teachers] - now)[-_MOST_TEACHERS:]
+        surrogate, deviation = self._new_surrogate(), self._variances[rung:].sum() ** 0.5
+        targets = (gains - gains.mean()) / deviation
+        tune_and_fit(surrogate, inputs[-_MOST_TEACHERS:], targets, np.ones(len(gains)))
+        self._surrogates[rung] = surrogate, gains.mean()
 
     def _from(self, rung: int, x: Array, scores: Array) -> Forecast:
-        inputs, guesses = self._describe(rung, x, scores)
-        still_to_come = self._variances[rung:].sum()
-        if rung not in self._processes:
-            return Forecast(guesses, np.full(len(x), still_to_come))
-        gains, variances = self._processes[rung].predict(inputs)
-        return Forecast(guesses + gains, still_to_come * variances)
-
-    def _describe(self, rung: int, x: Array, scores: Array) -> tuple[Array, Array]:
-        """The inputs of a rung's process, and the guess at the final score that it corrects."""
-        now = scores[:, rung]
-        last_gain = np.nan_to_num(now - scores[:, max(rung - 1, 0)])
-        inputs = np.column_stack([_ARCHITECTURE_SCALE * x, now, _GAIN_SCALE * last_gain])
-        return inputs, now + self._momentum[rung] * last_gain
+        now, still_to_come = scores[:, rung], self._variances[rung:].sum()
+        if rung not in self._surrogates or not len(x):
+            return Forecast(now, np.full(len(x), still_to_come))
+        surrogate, usual_gain = self._surrogates[rung]
+        mean, deviation = measurement(surrogate, _rows(rung, x, scores))
+        gains = usual_gain + mean * still_to_come**0.5
+        return Forecast(now + gains, still_to_come * deviation**2)
 
 
-class _GainProcess:
-    """A Gaussian process with fixed settings, since a rung has too few trials to fit them."""
+def _rows(rung: int, x: Array, scores: Array) -> Array:
+    now = scores[:, rung]
+    last_gain = np.nan_to_num(now - scores[:, max(rung - 1, 0)])
+    return np.hstack([x, np.column_stack([now, last_gain]) * _SIGNAL_SCALES])
 
-    def __init__(self, inputs: Array, gains: Array) -> None:
-        self._centre = inputs.mean(0)
-        self._points = inputs - self._centre
-        self._kernel = Kernel(np.ones(inputs.shape[1]), 1, _TREND, _LUCK)
-        self._root = inverse_root(self._covariances(self._points), _LUCK)
-        self._weights = self._root.T @ (self._root @ gains)
 
-    def predict(self, inputs: Array) -> tuple[Array, Array]:
-        points = inputs - self._centre
-        covariances = self._covariances(points)
-        explained = np.square(covariances @ self._root.T).sum(1)
-        variances = self._kernel.variance(points) + _SHARED + _LUCK - explained
-        return covariances @ self._weights, variances
+class _CurveSoFar(Signal):
+    """The loss at a rung and the last gain. No genes tell them: `CurveModel` fills them in."""
 
-    def _covariances(self, points: Array) -> Array:
-        return self._kernel.between(points, self._points) + _SHARED
+    def values(self, genes: Genes, features: Array) -> Array:
+        return np.full((len(genes), 2), np.nan)
+
+
+@functools.lru_cache(maxsize=2)
+def _with_curves(encoder: Encoder) -> Encoder:
+    return encoder.with_signals([_CurveSoFar(np.eye(2), _GAIN)])
 
 
 def levels_of(losses: Array) -> Array:

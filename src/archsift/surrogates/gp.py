@@ -1,5 +1,7 @@
 """The Gaussian process, the default predictor."""
 
+import math
+
 import numpy as np
 import scipy
 from numpy.typing import DTypeLike
@@ -140,14 +142,17 @@ class GaussianSurrogate(Surrogate):
     """
 
     def tune(self, x: Array, y: Array, noisiness: Array) -> float:
+        prior = self.encoder.kernel_prior(self.recipe.texture)
+        self._kernel, self.noise = prior.centre, prior.centre.noise
+        self._signals = self.encoder.signal_columns(self.target)
+        self._say, self._signal_weights = _HYPOTHESES[1, :2], np.zeros(0)
+        if not self.recipe.steps:
+            return math.inf
         if len(y) > _LABELS_FOR_KERNEL:
             x, y, noisiness = (v[:_LABELS_FOR_KERNEL] for v in self._shuffled(x, y, noisiness))
         features = x[:, : len(self.encoder.groups)]
-        prior = self.encoder.kernel_prior(self.recipe.texture)
         self._kernel, loss = prior.fit(features, y, noisiness, self.recipe.steps)
         self.noise = self._kernel.noise
-        self._signals = self.encoder.signal_columns(self.target)
-        self._say, self._signal_weights = np.zeros(2), np.zeros(0)
         if len(self._signals):
             self._weigh_hypotheses(x, y, noisiness)
         return loss

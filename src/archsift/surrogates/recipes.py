@@ -14,7 +14,7 @@ class Recipe(NamedTuple):
     """With `focus`, the settings of its `Warp`."""
     texture: Texture
     steps: int
-    """How many evaluations the fit of its kernel gets."""
+    """How many evaluations the fit of its kernel gets. With none, it keeps its prior's centre."""
     handicap: float = 0
     """The log of the odds against it, before any label is seen."""
 
@@ -29,6 +29,9 @@ class Recipe(NamedTuple):
 # A search needs the best results told apart, and a ranking needs all of them in order.
 FOR_SEARCH = Recipe(focus=0.9, width=0.4, texture=RUGGED, steps=8)
 FOR_RANKING = Recipe(focus=0.7, width=0.7, texture=RUGGED, steps=14)
+# For a scheduler, which fits anew for every trial. Much of what a curve goes on to gain is luck.
+UNTUNED = FOR_SEARCH._replace(steps=0)
+FOR_GAINS = UNTUNED._replace(texture=RUGGED._replace(noise=0.5))
 # Where scores vary smoothly with reals, nearly raw scores place an optimum to several digits.
 # A few points always look smooth, so this needs good evidence.
 _FOR_SMOOTH_SCORES = Recipe(focus=0.9, width=30, texture=SMOOTH, steps=20, handicap=3)

@@ -16,6 +16,7 @@ from archsift.study.history import history_of, teachers
 from archsift.study.ranking import BLAMELESS
 from archsift.study.scheduling.budget import pace_of
 from archsift.study.snapshot import Snapshot
+from archsift.surrogates.predictors import DEFAULT_PREDICTOR, PREDICTORS
 
 
 def mode_of(snapshot: Snapshot) -> Mode:
@@ -58,6 +59,8 @@ def observations_of(snapshot: Snapshot, trials: Sequence[Trial], history: Histor
         is_running=np.array([trial.state in ("running", "waiting") for trial in trials], bool),
         can_go_on=np.array([trial.state == waits_as for trial in trials], bool),
         is_given_up=np.array([entry.is_dropped for entry in entries], bool),
+        # A study can be read where its predictor is not registered. Only a proposal needs that one.
+        predictor=PREDICTORS.get(snapshot.settings.predictor, PREDICTORS[DEFAULT_PREDICTOR]),
     )
 
 
