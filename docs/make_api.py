@@ -31,6 +31,7 @@ ONLY = {"archsift.spaces": ["nasbench101_hashes"]}
 # Users are handed these, and never call them. Their fields are described in place of arguments.
 NOT_CALLED = {
     *("Space", "Trial", "Model", "Result", "Certainty", "Gain", "Trust"),
+    *("Shrunk", "Latency"),
     *("Dataset", "Figure", "Results"),
 }
 

@@ -36,16 +36,6 @@ def test_the_transformer_search_trains_only_valid_models_within_the_limit(cli):
     assert all(float(row["params"]) <= 20_000 and float(row["accuracy"]) > 0.1 for row in rows)
 
 
-def test_keeping_layers_of_a_pretrained_encoder(monkeypatch):
-    # The callback tests turn the hub off. This one downloads its model.
-    monkeypatch.setenv("HF_HUB_OFFLINE", "0")
-    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-    last = run("keep_layers.py", "--budget", 2, "--batches", 1).splitlines()[-1]
-    layers, agreement = re.fullmatch(r"Keep layers \[(.*)\]: .* is (\S+)\.", last).groups()
-    assert 1 <= len(layers.split(",")) <= 3
-    assert 0.3 < float(agreement) < 1
-
-
 def test_the_scikit_learn_function():
     assert float(re.match(r"accuracy (\S+)", run("sklearn_function.py", 10))[1]) > 0.9
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from archsift.runners import Trial
     from archsift.runners.ray.runner import Ray
     from archsift.search import select
+    from archsift.shrinking import Latency, Shrunk, load_shrunk, measure_latency, shrink
     from archsift.spaces import (
         BitSpace,
         ChainSpace,
@@ -44,6 +45,7 @@ __all__ = [
     "EdgeCellSpace",
     "Gain",
     "InputError",
+    "Latency",
     "Model",
     "NodeCellSpace",
     "Options",
@@ -53,6 +55,7 @@ __all__ = [
     "RealSpace",
     "Repeat",
     "Result",
+    "Shrunk",
     "Space",
     "SpaceExhausted",
     "Stopped",
@@ -62,11 +65,14 @@ __all__ = [
     "TrialsFailing",
     "Trust",
     "fit",
+    "load_shrunk",
     "load_space",
     "log",
+    "measure_latency",
     "minimize",
     "register_predictor",
     "select",
+    "shrink",
 ]
 
 # Names load on first use, so that `--help` and each trial's own process start at once.
@@ -80,6 +86,7 @@ _PACKAGES = (
     "search",
     "study",
     "runners.ray.runner",
+    "shrinking",
 )
 
 

@@ -23,6 +23,7 @@ from archsift.cli import (
     retry,
     search,
     select,
+    shrink,
     status,
     tell,
     trials,
@@ -32,6 +33,7 @@ from archsift.errors import ArchsiftError
 app = click.Group(
     commands=[
         search.search,
+        shrink.shrink,
         select.select,
         predict.predict,
         ask.ask,

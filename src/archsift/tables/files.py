@@ -32,7 +32,7 @@ def read_sheet(path: Path, is_header: IsHeader, sheet_name: str | None = None) -
             raise InputError(f"{path} has no sheets or studies. Leave out {quoted(sheet_name)}.")
         if ".parquet" in kinds:
             return read_parquet(path)
-        text = _read_text(path, compressed=path.suffix.lower() == ".gz")
+        text = read_text(path, compressed=path.suffix.lower() == ".gz")
         if kinds & {".jsonl", ".ndjson", ".json"}:
             return _read_json(path, text, is_header)
         return _read_csv(path, text, is_header)
@@ -40,7 +40,7 @@ def read_sheet(path: Path, is_header: IsHeader, sheet_name: str | None = None) -
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
 
-def _read_text(path: Path, compressed: bool) -> str:
+def read_text(path: Path, compressed: bool) -> str:
     import charset_normalizer
 
     with gzip.open(path) if compressed else path.open("rb") as file:

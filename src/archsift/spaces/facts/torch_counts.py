@@ -75,7 +75,7 @@ class ModelCounter:
                 raise InputError(f"build must return a torch.nn.Module, not {quoted(model)}.")
             with _as_unbuildable():
                 example = self._example(config) if callable(self._example) else self._example
-                flops, uncounted = _flops(model, _moved(example, device, model))
+                flops, uncounted = count_flops(model, _moved(example, device, model))
                 for operation in sorted(uncounted - self._uncounted):
                     _log.warning(
                         "`flops` leaves out the model's operation %s, whose cost is unknown. If it "
@@ -119,7 +119,7 @@ def _moved(example: Any, device: str, model: torch.nn.Module) -> Any:
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(place), plain)
 
 
-def _flops(model: torch.nn.Module, example: Any) -> tuple[int, set[str]]:
+def count_flops(model: torch.nn.Module, example: Any) -> tuple[int, set[str]]:
     """The FLOPs of one forward pass at inference, and the operations that are left out of them."""
     was_training = {module: module.training for module in model.modules()}
     counter = FlopCounterMode(display=False)

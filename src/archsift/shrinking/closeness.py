@@ -1,0 +1,82 @@
+"""How near a model's output is to the original's.
+
+Outputs that a model itself names logits are compared as distributions, by their Kullback-Leibler
+divergence. Any other is compared by its squared error, as a share of its square.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from archsift.errors import InputError
+from archsift.shrinking.inputs import Batch, run, tensors_in
+
+
+class Output(NamedTuple):
+    values: Tensor
+    """Without padding."""
+    is_logits: bool
+
+    def distance(self, other: Output) -> float:
+        if not self.is_logits:
+            error = (other.values - self.values).square().sum()
+            return float(error / self.values.square().sum().clamp(min=1e-30))
+        own, theirs = self.values.log_softmax(-1), other.values.log_softmax(-1)
+        return float((own.exp() * (own - theirs)).nansum(-1).mean())
+
+    def random_projection(self, generator: torch.Generator) -> Tensor:
+        """A number whose change, when squared, is `distance` in expectation, to second order."""
+        values = self.values.detach()
+        signs = torch.empty(values.shape).bernoulli_(0.5, generator=generator).mul_(2).sub_(1)
+        signs = signs.to(values.device)
+        if not self.is_logits:
+            return (self.values * signs).sum() / values.norm().clamp(min=1e-15)
+        chances = values.softmax(-1)
+        direction = signs.mul_(chances.sqrt())
+        direction -= chances * direction.sum(-1, keepdim=True)
+        return (self.values * direction).sum() / math.sqrt(2 * chances[..., 0].numel())
+
+
+def outputs_of(model: nn.Module, batch: Batch, must_be_finite: bool = False) -> list[Output]:
+    """Those that are named logits, or else the first."""
+    result = run(model, batch)
+    named = result.items() if isinstance(result, Mapping) else ()
+    logits = tensors_in([value for name, value in named if str(name).endswith("logits")])
+    reals = [t for t in logits or tensors_in(result) if t.is_floating_point() and t.ndim]
+    if not reals:
+        raise InputError(
+            f"The model gives a {type(result).__name__} that holds no tensor of reals, so there is "
+            "nothing to keep close. Wrap it in a module that returns its logits or embeddings."
+        )
+    outputs = [
+        Output(_unpadded(tensor, batch).float(), bool(logits) and tensor.shape[-1] > 1)
+        for tensor in (reals if logits else reals[:1])
+    ]
+    if must_be_finite and not all(output.values.sum().isfinite() for output in outputs):
+        raise InputError("The model's output for a batch has NaN or infinity. Drop such inputs.")
+    return outputs
+
+
+def _unpadded(output: Tensor, batch: Any) -> Tensor:
+    mask = batch.get("attention_mask") if isinstance(batch, dict) else None
+    if isinstance(mask, Tensor) and output.ndim > mask.ndim == 2 and output.shape[:2] == mask.shape:
+        return output[mask.to(output.device, torch.bool)]
+    return output
+
+
+@torch.no_grad()
+def distances(
+    models: Sequence[nn.Module], original: nn.Module, batches: list[Batch]
+) -> list[float]:
+    """The mean distance of each model's outputs from the original's."""
+    totals = [0.0] * len(models)
+    for batch in batches:
+        # The original's are computed again, since a language model's would fill the memory.
+        wanted = outputs_of(original, batch)
+        for index, model in enumerate(models):
+            pairs = zip(wanted, outputs_of(model, batch), strict=True)
+            totals[index] += sum(own.distance(other) for own, other in pairs) / len(batches)
+    return totals
