@@ -88,7 +88,7 @@ def _with_gradients(task):
         elif output.is_logits or isinstance(batch, torch.Tensor):
             nn.functional.cross_entropy(output.values, output.values.argmax(1)).backward()
         else:
-            output.random_projection(generator).backward()
+            output.values.backward(output.random_direction(generator))
     return model
 
 

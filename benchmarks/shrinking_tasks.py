@@ -13,7 +13,7 @@ import transformers as hf
 from scipy import stats
 from torch import nn
 
-TEXTS, WINDOWS, WINDOW, CROPS = 1500, 256, 128, 256
+TEXTS, WINDOW, CROPS = 1500, 128, 256
 TEST_WINDOWS = 48
 PHOTOGRAPHS = (
     *("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "hubble_deep_field.jpg"),
@@ -100,7 +100,7 @@ def distilbert(data, times=1):
     )
 
 
-def language_model(data, times, name, stack):
+def language_model(data, count, name, stack):
     tokenizer = hf.AutoTokenizer.from_pretrained(name)
 
     def windows(file):
@@ -114,17 +114,17 @@ def language_model(data, times, name, stack):
     test, known = windows("wiki_test.txt.gz"), windows("wiki_valid.txt.gz")
     test = test[:: len(test) // TEST_WINDOWS][:TEST_WINDOWS]
     known = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(0))]
-    batches = [{"input_ids": ids} for ids in known[: WINDOWS * times].split(4)]
+    batches = [{"input_ids": ids} for ids in known[:count].split(4)]
     model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     return Task(model, batches, score, [stack])
 
 
 def distilgpt2(data, times=1):
-    return language_model(data, times, "distilbert/distilgpt2", "transformer.h")
+    return language_model(data, 1024 * times, "distilbert/distilgpt2", "transformer.h")
 
 
 def smollm2(data, times=1):
-    return language_model(data, times, "HuggingFaceTB/SmolLM2-135M-Instruct", "model.layers")
+    return language_model(data, 256 * times, "HuggingFaceTB/SmolLM2-135M-Instruct", "model.layers")
 
 
 def crops(names, count, mean, deviation, seed):

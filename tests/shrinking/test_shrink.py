@@ -256,3 +256,13 @@ def test_a_folder_is_neither_misread_nor_written_over(tmp_path):
     (folder / "model.safetensors").write_bytes(b"cut off")
     with pytest.raises(archsift.InputError, match="is damaged"):
         archsift.load_shrunk(folder, model)
+
+
+def test_a_refit_in_groups_of_batches_is_as_good_as_one_of_all(monkeypatch):
+    model, batches, _, whole = halved(tiny_models.gpt2)
+    monkeypatch.setattr("archsift.shrinking.shrinker._MOST_HELD", 1)
+    grouped = archsift.shrink(model, batches, ["flops <= 50%"])
+    errors = [1 - small.study.best.value for small in (grouped, whole)]
+    assert errors[0] != errors[1]
+    assert errors[0] == pytest.approx(errors[1], rel=0.1)
+    assert grouped.model.config.use_cache

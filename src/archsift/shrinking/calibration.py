@@ -19,10 +19,10 @@ from archsift.shrinking.structure import Structure
 from archsift.shrinking.surgery import Part, twin_of
 from archsift.shrinking.tracing import watching
 
-# A layer learns from about so many rows for each of its columns. More change little.
-ROWS_A_COLUMN = 16
-POWER = 0.5
-ISOTROPY = 0.1
+# A layer learns from at most about so many rows for each of its columns. More change little.
+_ROWS_A_COLUMN = 64
+# The share of a layer's output metric that weighs all directions alike, since few rows set it.
+_ISOTROPY = 0.1
 
 
 class Rows(NamedTuple):
@@ -81,25 +81,23 @@ class Calibration:
 
         with torch.enable_grad(), watching(self._model, watch):
             outputs = outputs_of(self._model, batch, must_be_finite=True)
-            projections = [output.random_projection(self._generator) for output in outputs]
-        torch.autograd.grad(projections, anchor, allow_unused=True)
+        directions = [output.random_direction(self._generator) for output in outputs]
+        torch.autograd.grad([o.values for o in outputs], anchor, directions, allow_unused=True)
 
     def _add(self, key: tuple[int, str, int], x: Tensor, gradient: Tensor) -> None:
         name = key[1]
         layer, module = self._layers[name], self._model.get_submodule(name)
         gradients = layer.output_rows(gradient)
         self._seen[name] += len(gradients)
-        squares = gradients.square().sum(1)
-        if not squares.any():
+        # The norm and not its square, with which a few rows would rule the fit.
+        weights = gradients.norm(dim=1)
+        if not weights.any():
             return
-        weights = squares**POWER * (squares > 0)
         # Importance sampling: a row is taken by its weight, and stands for those that are not.
-        wanted = ROWS_A_COLUMN * layer.matrix(module).shape[1] / self._batch_count
-        chances = (
-            (wanted * weights / weights.sum()).clamp(max=1)
-            if weights.count_nonzero() > wanted
-            else (weights > 0).float()
-        )
+        wanted = _ROWS_A_COLUMN * layer.matrix(module).shape[1] / self._batch_count
+        chances = (weights > 0).float()
+        if chances.sum() > wanted:
+            chances = (wanted * weights / weights.sum()).clamp(max=1)
         draws = torch.rand(len(chances), generator=self._generator).to(chances.device)
         indices = (draws < chances).nonzero()[:, 0]
         self.rows[key] = rows = Rows(indices, weights[indices] / chances[indices])
@@ -112,7 +110,7 @@ class Calibration:
         """Its matrix, scaled by what its outputs matter (as in K-FAC; Martens and Grosse, 2015)."""
         moments, metric = self._inputs.pop(name), precise(self._gradients.pop(name))
         mean = metric.diagonal().mean()
-        metric *= 1 - ISOTROPY
-        metric.diagonal().add_(ISOTROPY * mean)
+        metric *= 1 - _ISOTROPY
+        metric.diagonal().add_(_ISOTROPY * mean)
         root = torch.linalg.cholesky(metric / moments.weight / self._batch_count)
         return root.T @ precise(self._layers[name].matrix(self._model.get_submodule(name))), moments

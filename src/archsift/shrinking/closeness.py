@@ -27,17 +27,17 @@ class Output(NamedTuple):
         own, theirs = self.values.log_softmax(-1), other.values.log_softmax(-1)
         return float((own.exp() * (own - theirs)).nansum(-1).mean())
 
-    def random_projection(self, generator: torch.Generator) -> Tensor:
-        """A number whose change, when squared, is `distance` in expectation, to second order."""
-        values = self.values.detach()
-        signs = torch.empty(values.shape).bernoulli_(0.5, generator=generator).mul_(2).sub_(1)
-        signs = signs.to(values.device)
+    @torch.no_grad()
+    def random_direction(self, generator: torch.Generator) -> Tensor:
+        """The square of a small change along it is that change's `distance`, in expectation."""
+        bits = torch.randint(2, self.values.shape, dtype=torch.int8, generator=generator)
+        signs = bits.to(self.values).mul_(2).sub_(1)
         if not self.is_logits:
-            return (self.values * signs).sum() / values.norm().clamp(min=1e-15)
-        chances = values.softmax(-1)
+            return signs.div_(self.values.norm().clamp(min=1e-15))
+        chances = self.values.softmax(-1)
         direction = signs.mul_(chances.sqrt())
-        direction -= chances * direction.sum(-1, keepdim=True)
-        return (self.values * direction).sum() / math.sqrt(2 * chances[..., 0].numel())
+        direction.addcmul_(chances, direction.sum(-1, keepdim=True), value=-1)
+        return direction.div_(math.sqrt(2 * chances[..., 0].numel()))
 
 
 def outputs_of(model: nn.Module, batch: Batch, must_be_finite: bool = False) -> list[Output]:

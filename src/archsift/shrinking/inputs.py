@@ -14,8 +14,8 @@ from archsift.spaces.facts.model_calls import call
 
 type Batch = Tensor | tuple[Any, ...] | dict[str, Any]
 
-# One batch in so many is kept apart, to score on.
-_HELD_OUT = 8
+# One batch in so many is kept apart to score on, up to the second count.
+_HELD_OUT, _MOST_HELD_OUT = 8, 8
 _BATCH_IS = "A batch is a tensor, a tuple of arguments or a dict of keyword arguments"
 
 
@@ -47,8 +47,8 @@ def each_batch(batches: Iterable[object]) -> Iterator[Batch]:
 
 def split(batches: list[Batch]) -> tuple[list[Batch], list[Batch]]:
     """Those to calibrate on, and those that are kept apart."""
-    kept_apart = batches[1::_HELD_OUT]
-    return [batch for i, batch in enumerate(batches) if i % _HELD_OUT != 1], kept_apart
+    apart = range(1, len(batches), _HELD_OUT)[:_MOST_HELD_OUT]
+    return [batch for i, batch in enumerate(batches) if i not in apart], [batches[i] for i in apart]
 
 
 def tensors_in(value: object) -> list[Tensor]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-# The ridge, as a share of each column's variance. It holds a refit near the trained weights.
-RIDGE = 0.01
-FLOOR = 0.1
+# The ridge, as a share of each column's variance. It holds a refit near the trained weights. A
+# column that hardly varies gets it on the second share of the mean variance.
+_RIDGE, _FLOOR = 0.01, 0.1
 # Products are summed in strips of so many columns, and only above the diagonal.
 _STRIP = 384
 # Units are removed in so many rounds. Those of one round are ranked as if each went alone.
@@ -40,7 +40,7 @@ class Moments:
         if self._has_bias:
             covariance.addr_(sums, sums, alpha=-1 / self.weight)
         variances = covariance.diagonal()
-        variances += RIDGE * (variances + FLOOR * variances.mean()) + floor
+        variances += _RIDGE * (variances + _FLOOR * variances.mean()) + floor
         return torch.linalg.cholesky(covariance)
 
     def solve(self, products: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:

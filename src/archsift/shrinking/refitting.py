@@ -3,13 +3,14 @@
 Each layer is fitted to give what the original had there, from what the smaller layers before it
 now give. So it also mends their errors, those in the residual stream too.
 
-All batches go through both models side by side, each as a coroutine that waits wherever a layer is
-to be fitted. That takes one pass, needs no knowledge of the model's code, and holds only the
-activations of one place.
+A group of batches goes through both models side by side, each as a coroutine that waits wherever a
+layer is to be fitted. That takes one pass, needs no knowledge of the model's code, and holds only
+the activations of one place. Each further group corrects the fit, by recursive least squares.
 """
 
 import collections
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import greenlet
@@ -73,11 +74,14 @@ class Refit:
         self._moments: dict[str, Moments] = {}
 
     @torch.no_grad()
-    def run(self, model: nn.Module, original: nn.Module, batches: list[Batch]) -> None:
-        pairs = {
-            n: (_Pass(model, b, True), _Pass(original, b, False)) for n, b in enumerate(batches)
-        }
-        with watching(model, self._watch), watching(original, self._watch):
+    def run(self, model: nn.Module, original: nn.Module, batches: Mapping[int, Batch]) -> None:
+        """`batches` are a group, by their numbers in the calibration."""
+        pairs = {n: (_Pass(model, b, True), _Pass(original, b, False)) for n, b in batches.items()}
+        with (
+            _without_caches(model, original),
+            watching(model, self._watch),
+            watching(original, self._watch),
+        ):
             try:
                 moving = pairs
                 for _ in range(len(self._due)):
@@ -124,10 +128,7 @@ class Refit:
         gain = gain.to(module.get_parameter("weight").device)
         # A channel that a norm has all but switched off could mend nothing with sane weights.
         inverse_gain = gain / gain.square().clamp(min=float(gain.square().mean()) / 100 + 1e-30)
-        # A layer that is called several times keeps what its earlier calls saw.
-        moments = self._moments.pop(name, None) or Moments(bias is not None)
-        if call + 1 < len(self._structure.sinks[name]):
-            self._moments[name] = moments
+        moments = self._moments.setdefault(name, Moments(bias is not None))
         products = sums = torch.zeros(())
         for number, (ours, theirs) in pairs.items():
             if rows := self._rows.get((number, name, call)):
@@ -148,3 +149,17 @@ class Refit:
         for number, (ours, _) in pairs.items():
             added = layer.call_with(module, change, inputs[number]).movedim(layer.channel_axis, -1)
             ours.tensor.movedim(layer.channel_axis, -1).add_(added * gain.to(added))
+
+
+@contextlib.contextmanager
+def _without_caches(*models: nn.Module) -> Iterator[None]:
+    """A Hugging Face model would keep every layer's keys and values for every waiting batch."""
+    configs = (getattr(module, "config", None) for model in models for module in model.modules())
+    caching: list[Any] = [config for config in configs if getattr(config, "use_cache", False)]
+    try:
+        for config in caching:
+            config.use_cache = False
+        yield
+    finally:
+        for config in caching:
+            config.use_cache = True

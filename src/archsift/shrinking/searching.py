@@ -109,7 +109,7 @@ def shrink(
     Args:
         model: Any module. It is not changed, and the work is done on its device.
         batches: Typical inputs, some hundreds in all. Each batch is a tensor, a tuple of arguments
-            or a dict of keyword arguments. One in eight is kept apart, to score on.
+            or a dict of keyword arguments. Up to one in eight is kept apart, to score on.
         limits: Bounds on `params`, `flops` or `latency`, such as "flops <= 50%", "params <= 12M"
             or "latency <= 8ms". A percentage is of the original's.
         score: Takes a model, and returns how good it is. By default the score is the `closeness`

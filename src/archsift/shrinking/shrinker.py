@@ -24,9 +24,9 @@ from archsift.shrinking.surgery import Block, Part, cut, twin_of, unshare
 from archsift.shrinking.uniform import Uniform
 from archsift.spaces import Array, Genes
 
-# A refit holds what one layer reads for all inputs. So inputs are taken until that is so many
-# numbers, or as many as the model has parameters.
-_MOST_HELD = 2**27
+# Inputs are counted by the numbers that they give at the widest layer. A refit holds so many at a
+# time, and so many are used in all, or else as many as the model has parameters.
+_MOST_HELD, _MOST_USED = 2**26, 2**29
 _log = logging.getLogger(__name__)
 
 
@@ -65,11 +65,11 @@ class Shrinker:
         self._uniform = Uniform(self.original, self.structure) if uniform else None
         if not self.structure.parts and not self.structure.blocks:
             raise InputError(f"This model has nothing that can be removed. {self.what_is_left}")
-        most = max(_MOST_HELD, sum(p.numel() for p in model.parameters()))
-        room = most * inputs.size_of(probe) / self.structure.widest
-        self._batches, self._held_out = inputs.split(
-            list(_until(itertools.chain([first], remaining), room))
-        )
+        most = max(_MOST_USED, sum(p.numel() for p in model.parameters()))
+        widening = self.structure.widest / inputs.size_of(probe)
+        taken = list(_until(itertools.chain([first], remaining), most / widening))
+        self._batches, self._held_out = inputs.split(taken)
+        self._groups = math.ceil(sum(map(inputs.size_of, self._batches)) * widening / _MOST_HELD)
         self.sizes = self._sizes({})
 
     @property
@@ -126,7 +126,9 @@ class Shrinker:
         unshare(model := cut(self.original, units, dropped))
         if units or dropped:
             refit = Refit(self.structure, self._calibration, units, dropped)
-            refit.run(model, self.original, self._batches)
+            numbered = list(enumerate(self._batches))
+            for group in range(min(self._groups, len(numbered))):
+                refit.run(model, self.original, dict(numbered[group :: self._groups]))
         if self._uniform:
             self._uniform.make_plain(
                 model, {m: int(n[0]) for m, n in self.sizes.kept(genes).items()}

@@ -38,9 +38,10 @@ def part_of(model: nn.Module, trace: Trace, readers: list[str], leaves: set[str]
     layers = trace.layers
     widths = [trace.inputs_of(name)[0].shape[layers[name].channel_axis] for name in readers]
     divisors = (n for n in range(math.gcd(*widths), 1, -1) if math.gcd(*widths) % n == 0)
-    probed = ((units, _units_of(trace, readers, sorted(leaves), units)) for units in divisors)
-    units, found = next(((units, found) for units, found in probed if found), (0, None))
-    if not found:
+    writers = [name for name in layers if name in leaves]
+    # The writers alone decide, since the gradient of an embedding would be slow to probe.
+    units = next((count for count in divisors if _units_of(trace, readers, writers, count)), 0)
+    if not units or not (found := _units_of(trace, readers, sorted(leaves), units)):
         return None
     unit_of: dict[tuple[str, int], Tensor] = {}
     counts: list[str] = []
@@ -65,7 +66,6 @@ def part_of(model: nn.Module, trace: Trace, readers: list[str], leaves: set[str]
             add(joined(name, "weight"), layers[name].output_axis, labels, _OUTPUT_SIZES)
         else:
             add(name, axis, labels, _CHANNEL_COUNTS)
-    writers = [name for name in layers if name in leaves]
     is_spatial = any(layers[name].is_convolution for name in readers + writers)
     kind = "channels" if is_spatial else "neurons" if units == widths[0] else "heads"
     return Part(kind, units, readers, writers, unit_of, list(dict.fromkeys(counts)))
