@@ -1,5 +1,7 @@
 """The report, opened from a file in a real browser."""
 
+import collections
+import itertools
 import json
 import math
 import os
@@ -19,6 +21,8 @@ from archsift.report import write_report
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\"><a href='x'>{{7*7}}</a>"
 TOKEN = "hf_made_up_token"
+# What is left of a small screen beside the browser's own bars.
+SCREENS = {"phone": (375, 600), "laptop": (1280, 600)}
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,36 @@ def box(browser, selector):
     return browser.execute_script(script, selector)
 
 
+def use_screen(browser, name):
+    width, height = SCREENS[name]
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": name == "phone"}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+
+
+def sections(browser):
+    return browser.execute_script(
+        "return [...document.querySelectorAll('section')].map(e => e.id).join(' ')"
+    )
+
+
+def assert_the_answer_fits_the_first_screen(browser):
+    for name, (width, height) in SCREENS.items():
+        use_screen(browser, name)
+        browser.execute_script("scrollTo(0, 0)")
+        assert box(browser, "#answer")["bottom"] <= height
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+def copied_by(browser, button):
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center', inline: 'end'})", button)
+    button.click()
+    WebDriverWait(browser, 30, 0.02).until(lambda _: button.text == "Copied")
+    field = browser.execute_script("return document.body.appendChild(element('textarea'))")
+    field.click()
+    browser.execute_cdp_cmd("Input.dispatchKeyEvent", {"type": "keyDown", "commands": ["paste"]})
+    return json.loads(field.get_property("value"))
+
+
 def heading(browser, name):
     return f"#trials th:nth-child({texts(browser, '#trials th').index(name) + 1})"
 
@@ -106,12 +140,13 @@ def trade_off(tmp_path_factory):
     return study
 
 
-def test_the_front_comes_first_and_users_text_stays_text(browser, trade_off):
+def test_the_front_follows_the_answer_and_users_text_stays_text(browser, trade_off):
     browser.get((trade_off.path / "report.html").as_uri())
-    sections = [own.get_attribute("id") for own in browser.find_elements(By.TAG_NAME, "section")]
-    assert " ".join(sections) == "front best outlook failures search effects predictor trials"
+    assert sections(browser) == "answer front best failures search effects predictor trials"
     assert (browser.title, texts(browser, "img, a[href=x]")) == ("run: archsift report", [])
-    assert texts(browser, "#best .label").count("<b>conv") == trade_off.best.arch.count("conv")
+    assert texts(browser, "#best .wide .label").count("<b>conv") == trade_off.best.arch.count(
+        "conv"
+    )
     assert len(texts(browser, "#search .dots circle")) == 23
     assert HOSTILE in texts(browser, "#trials pre")[0]
     assert set(column(browser, "note")) == {HOSTILE, "plain"}
@@ -121,6 +156,7 @@ def test_the_front_comes_first_and_users_text_stays_text(browser, trade_off):
     assert (command[1], command[3], number in front) == ("export", "--trial", True)
     find(browser, f"{heading(browser, HOSTILE)} button").click()
     assert set(column(browser, "trial")[-2:]) == {"4", "24"}
+    assert_the_answer_fits_the_first_screen(browser)
 
 
 def test_a_limit_is_drawn_between_the_results_that_meet_it_and_the_rest(browser, trade_off):
@@ -134,11 +170,10 @@ def test_a_limit_is_drawn_between_the_results_that_meet_it_and_the_rest(browser,
 
 
 def test_it_fits_a_phone_and_scrolls_by_touch_over_a_chart(browser, trade_off):
-    phone = {"width": 390, "height": 700, "deviceScaleFactor": 1, "mobile": True}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    use_screen(browser, "phone")
     browser.get((trade_off.path / "report.html").as_uri())
     browser.execute_script("document.querySelectorAll('details').forEach(e => e.open = true)")
-    assert browser.execute_script("return document.documentElement.scrollWidth") == 390
+    assert browser.execute_script("return document.documentElement.scrollWidth") == 375
     assert box(browser, ".y-tick")["height"] >= 11
     browser.execute_script("document.querySelector('.plot').scrollIntoView({block: 'center'})")
     chart, before = box(browser, ".plot"), browser.execute_script("return scrollY")
@@ -165,15 +200,22 @@ def test_it_follows_the_theme(browser, trade_off, theme):
         assert is_light(selector, name) == (theme == "dark")
 
 
-def test_the_winners_config_copies_as_json(browser, trade_off):
-    browser.get((trade_off.path / "report.html").as_uri())
-    find(browser, "#copy").click()
-    WebDriverWait(browser, 30).until(lambda b: texts(b, "#copied") == ["Copied."])
-    browser.execute_script("document.body.append(document.createElement('textarea'))")
-    find(browser, "textarea").click()
-    paste = {"type": "keyDown", "commands": ["paste"]}
-    browser.execute_cdp_cmd("Input.dispatchKeyEvent", paste)
-    assert json.loads(find(browser, "textarea").get_property("value")) == trade_off.best.config
+def test_any_trials_config_copies_exactly(browser, show):
+    choices = {"rate": [1.0, 0.5], "seed": [2**60 + 1, 3], "note": [HOSTILE, "é"]}
+    blocks = archsift.Repeat({"heads": [2, 4]}, length=(1, 2))
+    study = archsift.Study(archsift.ChoiceSpace(choices | {"blocks": blocks}))
+    configs = [
+        {name: values[n] for name, values in choices.items()} | {"blocks": [{"heads": 2}] * (n + 1)}
+        for n in (0, 1)
+    ]
+    study.add_all(configs, [0.0, 1.0])
+    show(study)
+    assert copied_by(browser, find(browser, "#copy")) == configs[1]
+    assert repr(copied_by(browser, find(browser, "#trials [data-copy='0']"))) == repr(configs[0])
+
+    browser.execute_script("delete Navigator.prototype.clipboard")
+    find(browser, "#trials [data-copy='1']").click()
+    assert json.loads(browser.execute_script("return getSelection().toString()")) == configs[1]
 
 
 def test_a_failure_shows_its_cause_and_links_to_its_log_but_quotes_nothing(browser, cli, tmp_path):
@@ -186,9 +228,9 @@ def test_a_failure_shows_its_cause_and_links_to_its_log_but_quotes_nothing(brows
     assert TOKEN not in Path("out/r.html").read_text()
     browser.get((tmp_path / "out/r.html").as_uri())
     assert column(browser, "failure") == ["exited with code 7 log", "was reported as failed"]
-    link = find(browser, "#trials a")
-    assert link.get_dom_attribute("href") == "../my%20%23run/trials/0/log.txt"
-    assert link.get_property("href") == study.trials[0].log.as_uri()
+    for link in (find(browser, "#trials a"), find(browser, "#failures .log")):
+        assert link.get_dom_attribute("href") == "../my%20%23run/trials/0/log.txt"
+        assert link.get_property("href") == study.trials[0].log.as_uri()
 
     assert cli("report --logs --out out/r.html", "my #run").code == 0
     browser.refresh()
@@ -230,6 +272,41 @@ def test_choices_sort_as_numbers_and_filter_and_repeats_link_to_the_first_run(br
     assert texts(browser, "tr.found td")[0] == "1"
 
 
+def test_filters_survive_back_and_a_reload_and_say_when_they_are_not_understood(browser, trade_off):
+    browser.get((trade_off.path / "report.html").as_uri())
+    every = column(browser, "trial")
+    for name, text in [
+        ("ms", ">fast"),
+        ("ms", "=>2"),
+        ("ms", "3..1"),
+        ("ms", "2.."),
+        ("note", "<3"),
+    ]:
+        filter_by(browser, name, text)
+        assert f"“{text}” on {name} is not understood" in find(browser, "#trials .problems").text
+        assert column(browser, "trial") == every
+    assert texts(browser, "[aria-invalid]") == ["", ""]
+    find(browser, "#trials .clear").click()
+    assert not find(browser, "#trials .problems").is_displayed()
+
+    filter_by(browser, "trial", "5..9")
+    find(browser, f"{heading(browser, 'trial')} button").click()
+
+    def assert_as_left():
+        WebDriverWait(browser, 30, 0.02).until(lambda b: column(b, "trial") == list("98765"))
+        assert find(browser, "#trials input").get_property("value") == "5..9"
+
+    find(browser, "#failures [data-trial='4']").click()
+    assert (texts(browser, "tr.found td")[0], column(browser, "trial")) == ("4", every[::-1])
+    browser.back()
+    assert_as_left()
+    browser.get("about:blank")
+    browser.back()
+    assert_as_left()
+    browser.refresh()
+    assert_as_left()
+
+
 @pytest.mark.parametrize("short", ["stopped", "paused"])
 def test_curves_show_what_ended_early_and_what_that_saved(browser, show, short):
     def train(trial):
@@ -250,6 +327,16 @@ def test_curves_show_what_ended_early_and_what_that_saved(browser, show, short):
     saved = sum(10 - trial.step for trial in early) / 10
     assert float(texts(browser, "#saved")[0]) == pytest.approx(saved, rel=0.005)
 
+    for trial, cell in zip(trials, column(browser, "value"), strict=True):
+        mark, _, score = cell.rpartition(": ")
+        assert mark == (f"partial, step {trial.step}" if trial in early else "")
+        assert float(score) == pytest.approx(trial.config["x"] * (1 - 0.5**trial.step), rel=1e-4)
+    for _ in range(2):  # the lowest come first, and yet no partial score
+        find(browser, f"{heading(browser, 'value')} button").click()
+    is_partial = ["partial" in cell for cell in column(browser, "value")]
+    assert is_partial == sorted(is_partial)
+    assert_the_answer_fits_the_first_screen(browser)
+
 
 def test_repeated_blocks_are_a_stack_and_a_cells_nodes_have_their_numbers(browser, show):
     layers = archsift.Repeat({"heads": [2, 4], "ffn": [64, 128]}, length=(1, 4))
@@ -259,7 +346,7 @@ def test_repeated_blocks_are_a_stack_and_a_cells_nodes_have_their_numbers(browse
     text = "|conv~0|+|none~0|pool~1|+|conv~0|none~1|pool~2|"
     study.add({"cell": cell.configs(cell.parse([text]))[0], "layers": blocks}, 1.0)
     show(study)
-    graph, stack = "#best figure:nth-of-type(1)", "#best figure:nth-of-type(2)"
+    graph, stack = "#best figure:nth-of-type(1) .wide", "#best figure:nth-of-type(2)"
     boxes = [" ".join(own.split()) for own in texts(browser, f"{graph} .box")]
     assert boxes == ["input 0", "conv", "1", "pool", "2", "conv", "pool", "output 3"]
     assert texts(browser, f"{stack} .label") == [
@@ -268,6 +355,76 @@ def test_repeated_blocks_are_a_stack_and_a_cells_nodes_have_their_numbers(browse
     tops = [box(browser, f"{stack} .box:nth-of-type({n})")["y"] for n in (1, 2, 3)]
     assert tops[0] < tops[1] < tops[2]
     assert column(browser, "layers count") == ["3"]
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        archsift.EdgeCellSpace(["sep_conv_3x3", "dil_conv_5x5", "max_pool_3x3"], nodes=5),
+        archsift.ChainSpace(["conv3x3", "a_very_long_name_of_an_operation_" * 2], 6),
+    ],
+)
+def test_a_drawing_fits_a_phone_and_can_be_read(browser, show, space):
+    study = archsift.Study(space)
+    study.tell(study.ask(), 1.0)
+    use_screen(browser, "phone")
+    show(study)
+    script = """return [...document.querySelectorAll(arguments[0])]
+        .map(e => e.getBoundingClientRect()).filter(r => r.width).map(r => r.toJSON())"""
+    boxes = browser.execute_script(script, ".box rect")
+    assert len(boxes) == len(texts(browser, ".wide .box"))
+    assert all(own["left"] >= 0 and own["right"] <= 375 for own in boxes)
+    assert min(own["height"] for own in browser.execute_script(script, ".label")) >= 10
+    for a, b in itertools.combinations(boxes, 2):
+        gaps = (max(a[i], b[i]) - min(a[j], b[j]) for i, j in [("x", "right"), ("y", "bottom")])
+        assert max(gaps) > 0
+
+
+def test_a_study_with_no_trials_says_so(browser, show):
+    show(archsift.Study(archsift.ChoiceSpace({"n": [1, 2]})))
+    assert texts(browser, "#answer p")[0] == "The study has no trials."
+    assert texts(browser, "table, #best, #failures") == []
+    assert_the_answer_fits_the_first_screen(browser)
+
+
+def test_a_study_with_only_failures_leads_to_them(browser, show):
+    study = archsift.Study(archsift.ChoiceSpace({"n": [1, 2, 3], "act": ["relu", "gelu"]}))
+    for n in (1, 2, 3):
+        study.enqueue({"n": n, "act": "gelu"})
+        study.tell(study.ask(), failed="no data")
+    show(study)
+    assert texts(browser, "#answer h2") == ["There is no winner yet"]
+    assert Analysis(study).budget_advice.answer in texts(browser, "#budget")[0]
+    assert texts(browser, "#answer a[href='#failures']") == ["See why 3 trials failed."]
+    assert texts(browser, ".shared")[0].startswith("All have act = gelu. That may be chance")
+    assert copied_by(browser, find(browser, "[data-copy='2']")) == {"n": 3, "act": "gelu"}
+    assert_the_answer_fits_the_first_screen(browser)
+
+
+def test_a_shrunk_model_with_many_long_names_reads_well(browser, show):
+    import torch
+
+    layers = {}
+    for n in range(40):
+        layers[f"feed_forward_expansion_number_{n}"] = torch.nn.Linear(4, 4)
+        layers[f"activation_{n}"] = torch.nn.Tanh()
+    model = torch.nn.Sequential(collections.OrderedDict(layers))
+    batches = torch.linspace(-1, 1, 256).reshape(64, 4).split(8)
+    study = archsift.shrink(model, batches, "params <= 50%", progress=False).study
+    show(study)
+    assert_the_answer_fits_the_first_screen(browser)
+    best, original = study.best.metrics["params"], study.baseline.metrics["params"]
+    tile = texts(browser, ".tiles div")[1]
+    assert tile == f"{best:.0f}params{100 * (best / original - 1):.3g}% vs. baseline"
+    assert texts(browser, "#best dt") == list(study.best.config)
+    assert texts(browser, "#trials th")[:4] == ["trial", "state", "closeness", "params"]
+
+    use_screen(browser, "phone")
+    assert max(box(browser, own)["height"] for own in ("#best", "#baseline")) < 2 * 600
+    before = box(browser, "#trials td")["x"]
+    browser.execute_script("document.querySelector('#trials .scrolls').scrollLeft = 1e6")
+    assert box(browser, "#trials td:nth-child(2)")["right"] < 0
+    assert box(browser, "#trials td")["x"] == pytest.approx(before, abs=1)
 
 
 def test_every_effect_value_caution_and_prior_is_on_the_page(browser, show):
@@ -289,7 +446,8 @@ def test_every_effect_value_caution_and_prior_is_on_the_page(browser, show):
     assert texts(browser, ".level b") == [level.label for level in levels]
     assert len(texts(browser, ".mark")) == sum(level.is_best for level in levels) > 0
     assert texts(browser, ".counts .failed") == ["1 failed"] * len(choices)
-    assert texts(browser, "#cautions p") == [own.replace("`", "") for own in analysis.cautions]
+    said = " ".join(texts(browser, "#sure, #cautions"))
+    assert {said.count(own.replace("`", "")) for own in analysis.cautions} == {1}
     assert texts(browser, "#signals li") == [str(study.priors[0])]
 
 

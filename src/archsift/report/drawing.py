@@ -2,8 +2,10 @@
 
 import collections
 import itertools
+import math
 import statistics
 import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from archsift.formatting import choice_text
@@ -14,13 +16,12 @@ from archsift.spaces.flat import cells_and_chains, fields_of, flatten
 
 # In pixels.
 _ROW_HEIGHT, _LINE_HEIGHT, _LETTER_WIDTH = 48, 16, 7.4
-_COLUMN_GAP, _STACK_GAP = 40, 18
-_MARGIN, _PADDING, _ARROWHEAD = 14, 22, 6
+_MARGIN, _PADDING, _ARROWHEAD, _STACK_GAP = 14, 22, 6, 18
 _BLOCK_LETTERS = 36
-"""The longest line in a block, so that a stack fits a phone."""
+"""The longest line in a box, so that it fits a phone."""
 
 _Stop = int | tuple[int, int, int]
-"""A node, or the place where an edge passes a column: its source, its target and that column."""
+"""A node, or the place where an edge passes a layer: its source, its target and that layer."""
 
 
 class Box(NamedTuple):
@@ -49,11 +50,41 @@ class Drawing(NamedTuple):
     """SVG paths."""
 
 
-def drawings(space: Space, config: Config) -> list[Drawing]:
-    """A graph for each cell or chain, and a stack for each repeat that is not inside another."""
+class _Flow(NamedTuple):
+    """The way that a graph runs. Its layers follow each other along it, and spread across it."""
+
+    is_upright: bool
+    layer_gap: float
+    most_across: float
+    """What the boxes of one layer may take. Further ones go to a later layer."""
+    lane: float
+    """What an edge takes across a layer that it passes."""
+
+    def along(self, box: Box) -> float:
+        return box.height if self.is_upright else box.width
+
+    def across(self, box: Box) -> float:
+        """With the gap to its neighbour."""
+        return box.width + _MARGIN if self.is_upright else _ROW_HEIGHT
+
+    def point(self, along: float, across: float) -> tuple[float, float]:
+        along, across = round(along, 1), round(across, 1)
+        return (across, along) if self.is_upright else (along, across)
+
+
+_RIGHTWARDS = _Flow(False, layer_gap=40, most_across=math.inf, lane=_ROW_HEIGHT)
+_DOWNWARDS = _Flow(True, layer_gap=30, most_across=290, lane=12)
+
+
+def drawings(space: Space, config: Config, *, is_upright: bool = False) -> list[Drawing]:
+    """A graph for each cell or chain, and a stack for each repeat that is not inside another.
+
+    A graph runs from left to right. An upright one runs down, and is narrow enough for a phone.
+    """
+    flow = _DOWNWARDS if is_upright else _RIGHTWARDS
     genes = space.parse([config])
     found = [
-        _graph(name, part.ops, part.graph(part.configs(part_genes)[0]))
+        _graph(name, part.ops, part.graph(part.configs(part_genes)[0]), flow)
         for name, part, part_genes in cells_and_chains(space, genes)
     ]
     (row,) = flatten(space, genes)
@@ -96,68 +127,99 @@ def _box_height(lines: list[str]) -> float:
     return 14 + _LINE_HEIGHT * len(lines)
 
 
-def _graph(title: str, ops: tuple[str, ...], graph: Graph) -> Drawing:
-    """A layered layout: a column for each depth. An edge takes a row in each that it passes."""
+def _graph(title: str, ops: tuple[str, ...], graph: Graph, flow: _Flow) -> Drawing:
+    """A layered layout. An edge takes a lane in each layer that it passes."""
     labels, edges, numbers = graph
-    depths = [0] * len(labels)
-    for source, target in sorted(edges):
-        depths[target] = max(depths[target], depths[source] + 1)
-
-    box_widths = [max(len(label), 1) * _LETTER_WIDTH + _PADDING for label in labels]
-    widths = [0.0] * (max(depths) + 1)
-    for depth, width in zip(depths, box_widths, strict=True):
-        widths[depth] = max(widths[depth], width)
-    lefts = [_MARGIN + sum(widths[:column]) + _COLUMN_GAP * column for column in range(len(widths))]
+    boxes = []
+    for node, label in enumerate(labels):
+        lines = textwrap.wrap(label, _BLOCK_LETTERS) or [""]
+        width = max(1, *map(len, lines)) * _LETTER_WIDTH + _PADDING
+        colour = ops.index(label) if label in ops else None
+        boxes.append(Box(0, 0, width, lines, colour, numbers.get(node)))
+    depths = _depths(boxes, edges, flow)
+    lengths = [0.0] * (max(depths) + 1)
+    for depth, box in zip(depths, boxes, strict=True):
+        lengths[depth] = max(lengths[depth], flow.along(box))
+    starts = list(itertools.accumulate((own + flow.layer_gap for own in lengths), initial=_MARGIN))
+    middles = [starts[depth] + lengths[depth] / 2 for depth in depths]
 
     routes: list[list[_Stop]] = [
-        [i, *((i, j, column) for column in range(depths[i] + 1, depths[j])), j] for i, j in edges
+        [i, *((i, j, layer) for layer in range(depths[i] + 1, depths[j])), j] for i, j in edges
     ]
-    ys, height = _vertical_places(depths, routes)
-
-    boxes = []
-    for node, (label, width, depth) in enumerate(zip(labels, box_widths, depths, strict=True)):
-        x = lefts[depth] + (widths[depth] - width) / 2
-        colour = ops.index(label) if label in ops else None
-        boxes.append(Box(x, ys[node], width, [label], colour, numbers.get(node)))
+    places, breadth = _places_across(boxes, depths, routes, flow)
+    for node, box in enumerate(boxes):
+        x, y = flow.point(middles[node], places[node])
+        boxes[node] = box._replace(x=x - box.width / 2, y=y)
     arrows = [
         _arrow(
-            boxes[source], boxes[target], [ys[stop] for stop in route], lefts[depths[source] + 1 :]
+            (middles[i] + flow.along(boxes[i]) / 2, middles[j] - flow.along(boxes[j]) / 2 - 1),
+            [places[stop] for stop in route],
+            starts[depths[i] + 1 :],
+            flow,
         )
-        for (source, target), route in zip(edges, routes, strict=True)
+        for (i, j), route in zip(edges, routes, strict=True)
     ]
-    return Drawing(title, lefts[-1] + widths[-1] + 8, height, boxes, arrows)
+    return Drawing(title, *flow.point(starts[-1] - flow.layer_gap + 8, breadth), boxes, arrows)
 
 
-def _vertical_places(
-    depths: list[int], routes: list[list[_Stop]]
+def _depths(boxes: list[Box], edges: Iterable[tuple[int, int]], flow: _Flow) -> list[int]:
+    """Each node's layer: the first that follows its sources' and has room. Sources come first."""
+    sources = collections.defaultdict(list)
+    for source, target in edges:
+        sources[target].append(source)
+    depths: list[int] = []
+    taken: dict[int, float] = collections.defaultdict(float)
+    for node, box in enumerate(boxes):
+        depth = max((depths[source] + 1 for source in sources[node]), default=0)
+        while taken[depth] and taken[depth] + flow.across(box) > flow.most_across:
+            depth += 1
+        taken[depth] += flow.across(box)
+        depths.append(depth)
+    return depths
+
+
+def _places_across(
+    boxes: list[Box], depths: list[int], routes: list[list[_Stop]], flow: _Flow
 ) -> tuple[dict[_Stop, float], float]:
-    """The middle of each stop, and the height of the picture.
+    """The middle of each stop, and the breadth of the picture.
 
-    A column is sorted by the mean height of what leads to each stop, so that few edges cross.
+    A layer is sorted by the mean place of what leads to each stop, so that few edges cross.
     """
     sources: dict[_Stop, list[_Stop]] = collections.defaultdict(list)
     for route in routes:
         for earlier, later in itertools.pairwise(route):
             sources[later].append(earlier)
-    columns: dict[int, list[_Stop]] = collections.defaultdict(list)
+    layers: dict[int, dict[_Stop, float]] = collections.defaultdict(dict)
     for stop in dict.fromkeys([*range(len(depths)), *sources]):
-        columns[depths[stop] if isinstance(stop, int) else stop[2]].append(stop)
+        if isinstance(stop, int):
+            layers[depths[stop]][stop] = flow.across(boxes[stop])
+        else:
+            layers[stop[2]][stop] = flow.lane
 
-    height = _ROW_HEIGHT * max(map(len, columns.values()))
-    ys: dict[_Stop, float] = {}
-    for _, stops in sorted(columns.items()):
-        stops.sort(
-            key=lambda stop: statistics.fmean([ys[source] for source in sources[stop]] or [0])
-        )
-        for row, stop in enumerate(stops):
-            ys[stop] = (height + _ROW_HEIGHT * (2 * row + 1 - len(stops))) / 2
-    return ys, height
+    breadth = max(sum(sizes.values()) for sizes in layers.values()) + _MARGIN
+    places: dict[_Stop, float] = {}
+    for _, sizes in sorted(layers.items()):
+        edge = (breadth - sum(sizes.values())) / 2
+        pulls = {
+            stop: statistics.fmean([places[s] for s in sources[stop]] or [0]) for stop in sizes
+        }
+        for stop in sorted(sizes, key=pulls.__getitem__):
+            places[stop] = edge + sizes[stop] / 2
+            edge += sizes[stop]
+    return places, breadth
 
 
-def _arrow(source: Box, target: Box, ys: list[float], lefts: list[float]) -> str:
-    """An SVG path through the heights `ys`. It bends in the gap before each column's left side."""
-    path = f"M{source.x + source.width} {source.y}"
-    for left, (earlier, later) in zip(lefts, itertools.pairwise(ys), strict=False):
-        start, bend, end = left - _COLUMN_GAP, left - _COLUMN_GAP / 2, left - _ARROWHEAD
-        path += f"H{start}C{bend} {earlier} {bend} {later} {end} {later}"
-    return f"{path}H{target.x - 1}"
+def _arrow(
+    ends: tuple[float, float], places: list[float], starts: Sequence[float], flow: _Flow
+) -> str:
+    """An SVG path through `places`. It bends in the gap before each layer's start."""
+
+    def at(along: float, across: float) -> str:
+        return "{:g} {:g}".format(*flow.point(along, across))
+
+    path = f"M{at(ends[0], places[0])}"
+    for start, (earlier, later) in zip(starts, itertools.pairwise(places), strict=False):
+        bend = start - flow.layer_gap / 2
+        path += f"L{at(start - flow.layer_gap, earlier)}"
+        path += f"C{at(bend, earlier)} {at(bend, later)} {at(start - _ARROWHEAD, later)}"
+    return f"{path}L{at(ends[1], places[-1])}"

@@ -4,12 +4,18 @@ Reports get passed around, and a failure's message or log may quote a token. So 
 has only words of our own, an exit status and an exception's type.
 """
 
+import collections
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
+from archsift.report import shared_traits
 from archsift.runners import Cause, Trial
+from archsift.spaces.flat import traits
+from archsift.study.snapshot import Snapshot
 
 _LOG_BYTES, _MESSAGE_LETTERS = 3000, 1000
 _CAUSES = {
@@ -38,6 +44,40 @@ _TERMINAL_CODES = re.compile(
 _REST_OF_A_CODE = re.compile(r"^\[?[0-9;]*m")
 
 
+class Group(NamedTuple):
+    """The trials that failed of one cause."""
+
+    cause: str
+    trials: list[Trial]
+    shared: str
+    """What their architectures have in common, as a sentence."""
+
+
+def groups(snapshot: Snapshot) -> list[Group]:
+    """The largest comes first."""
+    by_cause = collections.defaultdict(list)
+    for trial in snapshot.in_state("failed"):
+        by_cause[cause_of(trial)].append(trial)
+    if not by_cause:
+        return []
+    states = ("complete", "paused", "stopped", "short")
+    worked = _traits(snapshot, [trial for trial in snapshot.trials if trial.state in states])
+    return [
+        Group(cause, trials, shared_traits.describe(_traits(snapshot, trials), worked))
+        for cause, trials in sorted(by_cause.items(), key=lambda item: -len(item[1]))
+    ]
+
+
+def _traits(snapshot: Snapshot, trials: Sequence[Trial]) -> list[shared_traits.Traits]:
+    """The choices and facts of each architecture, once: a repeat is no further evidence."""
+    numbers = list({snapshot.keys[trial.number]: trial.number for trial in trials}.values())
+    rows = traits(snapshot.goal.cover, snapshot.genes[numbers]) if numbers else []
+    return [
+        row | {name: value for name, value in snapshot.known[n].facts.items() if name not in row}
+        for n, row in zip(numbers, rows, strict=True)
+    ]
+
+
 def cause_of(trial: Trial) -> str:
     """Why a trial failed, as words that follow "it"."""
     for cause, pattern, words in _SAFE_PARTS:
@@ -46,9 +86,11 @@ def cause_of(trial: Trial) -> str:
     return _CAUSES.get(trial.cause or Cause.TOLD, "failed")
 
 
-def log_link(trial: Trial, folder: Path) -> str | None:
-    """The address of a trial's log, from a page in `folder`. None if it has no log."""
-    return quote(os.fsencode(os.path.relpath(trial.log, folder))) if trial.log.is_file() else None
+def log_link(trial: Trial, folder: Path | None) -> str | None:
+    """The address of a trial's log, from a page in `folder`. None without either."""
+    if folder is None or not trial.log.is_file():
+        return None
+    return quote(os.fsencode(os.path.relpath(trial.log, folder)))
 
 
 def excerpt(trial: Trial) -> str:

@@ -12,13 +12,13 @@ import numpy as np
 from archsift.analysis.diagnostics import Analysis
 from archsift.formatting import number
 from archsift.report import charts, failures, table
-from archsift.report.drawing import drawings
+from archsift.report.drawing import Drawing, drawings
 from archsift.report.plot import Axis
 from archsift.report.templates import ENVIRONMENT
 from archsift.runners import Trial
 from archsift.spaces import Space
 from archsift.spaces.flat import fields_of, flatten
-from archsift.study.display import comparison
+from archsift.study.display import advice, comparison
 from archsift.study.display.rows import other_metrics
 from archsift.surrogates.warping import HUGE
 
@@ -27,13 +27,13 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
     """The page, for a file in `folder`."""
     study, trials = analysis.study, analysis.trials
     best, space = next(iter(analysis.ranked), None), study.space
-    tables = {"trials": table.trial_columns(analysis, folder, logs)} if trials else {}
+    # The logs of a study in memory go when the study does, so nothing links to them.
+    links_from = folder if study.path else None
+    tables = {"trials": table.trial_columns(analysis, links_from, logs)} if trials else {}
     front = analysis.front
     if front:
         tables["front"] = table.front_columns(analysis, front)
-    causes = collections.defaultdict(list)
-    for trial in analysis.snapshot.in_state("failed"):
-        causes[failures.cause_of(trial)].append(trial.number)
+    how_sure = advice.how_sure(analysis.snapshot)
     return ENVIRONMENT.get_template("page.html").render(
         study=study,
         settings=study.settings,
@@ -46,16 +46,21 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
         states=collections.Counter(trial.state for trial in trials),
         best=best,
         score=best and _score(best, analysis.winner_decimals),
+        changes=_changes(analysis),
+        how_sure=how_sure,
+        cautions=[caution for caution in analysis.cautions if caution != how_sure],
         config=best and json.dumps(best.config, indent=2, ensure_ascii=False),
         choices=_single_choices(space, best) if best else {},
-        drawings=drawings(space, best.config) if best else [],
+        drawings=_drawings(space, best) if best else [],
         front=front,
         comparison=comparison,
         plots=charts.plots(analysis),
         effects_axis=_effects_axis(analysis),
         median=lambda scores: np.median(np.clip(scores, -HUGE, HUGE)),
-        causes=sorted(causes.items(), key=lambda item: -len(item[1])),
+        failures=failures.groups(analysis.snapshot),
+        log_link=lambda trial: failures.log_link(trial, links_from),
         tables=tables,
+        configs=table.config_columns(trials),
         logs=logs,
         written=datetime.datetime.now(),
     )
@@ -63,6 +68,18 @@ def render(analysis: Analysis, folder: Path, logs: bool) -> str:
 
 def _score(best: Trial, decimals: int | None) -> str:
     return number(best.value, 4) if decimals is None else f"{best.value:,.{max(decimals, 0)}f}"
+
+
+def _changes(analysis: Analysis) -> dict[str, str]:
+    """How each of the winner's numbers differs from the baseline's, if it does."""
+    pairs = analysis.gain.metrics if analysis.gain else {}
+    return {name: comparison.change(old, new) for name, (old, new) in pairs.items() if old != new}
+
+
+def _drawings(space: Space, trial: Trial) -> list[tuple[Drawing, Drawing]]:
+    """Each for a wide screen and for a narrow one."""
+    wide, narrow = drawings(space, trial.config), drawings(space, trial.config, is_upright=True)
+    return list(zip(wide, narrow, strict=True))
 
 
 def _single_choices(space: Space, trial: Trial) -> dict[str, object]:

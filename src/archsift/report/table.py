@@ -1,5 +1,6 @@
 """The tables of trials, as columns of data. `page.js` sorts and filters them, and shows a page."""
 
+import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,11 +25,12 @@ def front_columns(analysis: Analysis, front: Sequence[Trial]) -> list[Column]:
         _column("trial", "link", [trial.number for trial in front]),
         *_metric_columns(analysis, front),
         _column("runs", "value", runs if max(runs, default=1) > 1 else []),
+        _column("config", "copy", [trial.number for trial in front]),
         *_choice_columns(analysis, front),
     )
 
 
-def trial_columns(analysis: Analysis, folder: Path, logs: bool) -> list[Column]:
+def trial_columns(analysis: Analysis, folder: Path | None, logs: bool) -> list[Column]:
     """For a page in `folder`. With `logs`, a failure has its message and the end of its log."""
     study, trials = analysis.study, analysis.trials
     rows = rows_of(analysis.snapshot, study.meets_limits)
@@ -38,21 +40,48 @@ def trial_columns(analysis: Analysis, folder: Path, logs: bool) -> list[Column]:
     ]
     failed = [trial if trial.state == "failed" else None for trial in trials]
     failure = _column("failure", "failure", [t and failures.cause_of(t) for t in failed])
-    # The folder of a study in memory goes when the study does.
-    failure["links"] = [t and study.path and failures.log_link(t, folder) for t in failed]
+    failure["links"] = [t and failures.log_link(t, folder) for t in failed]
     failure["excerpts"] = [t and failures.excerpt(t) for t in failed] if logs else []
-    score, *others = _metric_columns(analysis, trials)
+    _, *others = _metric_columns(analysis, trials)
+    # What decides who wins must not lie behind a hundred choices.
+    goal = analysis.snapshot.goal
+    deciding = {*study.settings.other_objectives, *(limit.name for limit in goal.limits)}
     return _filled(
         _column("trial", "value", [trial.number for trial in trials]),
         _column("state", "value", states),
-        score,
+        _score_column(study.settings.score_name, trials),
+        *(column for column in others if column["name"] in deciding),
         _column("predicted", "guess", [trial.predicted for trial in trials]),
         _column("steps done", "value", [row.steps_done for row in rows]),
-        _column("repeat of", "link", [row.repeat_of for row in rows]),
-        *_choice_columns(analysis, trials),
-        *others,
         failure,
+        _column("repeat of", "link", [row.repeat_of for row in rows]),
+        _column("config", "copy", [trial.number for trial in trials]),
+        *_choice_columns(analysis, trials),
+        *(column for column in others if column["name"] not in deciding),
     )
+
+
+def config_columns(trials: Sequence[Trial]) -> list[tuple[str, list[str | None]]]:
+    """Each key of the configs, with each trial's value as JSON, or None where it lacks the key.
+
+    They stay text, since JavaScript would turn 1.0 into 1, and round a large whole number.
+    """
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    keys = dict.fromkeys(key for trial in trials for key in trial.config)
+    return [
+        (key, [encode(t.config[key]) if key in t.config else None for t in trials]) for key in keys
+    ]
+
+
+def _score_column(name: str, trials: Sequence[Trial]) -> Column:
+    """A trial with no final score has its last one, and the step of that in `partial`."""
+    ends = [
+        t.curve[-1] if t.value is None and t.curve and t.state != "forgotten" else (None, t.value)
+        for t in trials
+    ]
+    column = _column(name, "metric", [score for _, score in ends])
+    steps = [step for step, _ in ends]
+    return column | {"partial": steps} if set(steps) != {None} else column
 
 
 def _kind_of_result(row: Row) -> str:
