@@ -383,7 +383,7 @@ def test_a_drawing_fits_a_phone_and_can_be_read(browser, show, space):
 def test_a_study_with_no_trials_says_so(browser, show):
     show(archsift.Study(archsift.ChoiceSpace({"n": [1, 2]})))
     assert texts(browser, "#answer p")[0] == "The study has no trials."
-    assert texts(browser, "table, #best, #failures") == []
+    assert sections(browser) == "answer"
     assert_the_answer_fits_the_first_screen(browser)
 
 
@@ -413,6 +413,7 @@ def test_a_shrunk_model_with_many_long_names_reads_well(browser, show):
     study = archsift.shrink(model, batches, "params <= 50%", progress=False).study
     show(study)
     assert_the_answer_fits_the_first_screen(browser)
+    assert sections(browser) == "answer best baseline signals trials"
     best, original = study.best.metrics["params"], study.baseline.metrics["params"]
     tile = texts(browser, ".tiles div")[1]
     assert tile == f"{best:.0f}params{100 * (best / original - 1):.3g}% vs. baseline"
