@@ -20,8 +20,8 @@ function arrive() {
 
 function configOf(number) {
   const lines = stored("configs")
-    .filter(([, values]) => values[number] !== null)
-    .map(([key, values]) => `  ${JSON.stringify(key)}: ${values[number]}`);
+    .filter(([, , places]) => places[number] !== null)
+    .map(([key, texts, places]) => `  ${JSON.stringify(key)}: ${texts[places[number]]}`);
   return `{\n${lines.join(",\n")}\n}`;
 }
 

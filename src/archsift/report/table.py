@@ -61,16 +61,20 @@ def trial_columns(analysis: Analysis, folder: Path | None, logs: bool) -> list[C
     )
 
 
-def config_columns(trials: Sequence[Trial]) -> list[tuple[str, list[str | None]]]:
-    """Each key of the configs, with each trial's value as JSON, or None where it lacks the key.
+def config_columns(trials: Sequence[Trial]) -> list[tuple[str, list[str], list[int | None]]]:
+    """Each key of the configs, its different values as JSON, and which of them each trial has.
 
-    They stay text, since JavaScript would turn 1.0 into 1, and round a large whole number.
+    The values stay text, since JavaScript would turn 1.0 into 1, and round a large whole number.
     """
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    keys = dict.fromkeys(key for trial in trials for key in trial.config)
-    return [
-        (key, [encode(t.config[key]) if key in t.config else None for t in trials]) for key in keys
-    ]
+    columns = []
+    for key in dict.fromkeys(key for trial in trials for key in trial.config):
+        # A repr is far quicker to make than JSON, and unlike == it tells 1 from 1.0 and True.
+        own = [repr(trial.config[key]) if key in trial.config else "" for trial in trials]
+        values = {text: t.config[key] for text, t in zip(own, trials, strict=True) if text}
+        places = {text: place for place, text in enumerate(values)}
+        texts = [json.dumps(value, ensure_ascii=False) for value in values.values()]
+        columns.append((key, texts, [places.get(text) for text in own]))
+    return columns
 
 
 def _score_column(name: str, trials: Sequence[Trial]) -> Column:
