@@ -203,11 +203,13 @@ def test_it_follows_the_theme(browser, trade_off, theme):
 def test_any_trials_config_copies_exactly(browser, show):
     choices = {"rate": [1.0, 0.5], "seed": [2**60 + 1, 3], "note": [HOSTILE, "é"]}
     blocks = archsift.Repeat({"heads": [2, 4]}, length=(1, 2))
-    study = archsift.Study(archsift.ChoiceSpace(choices | {"blocks": blocks}))
+    decay = archsift.Options([0.1, 0.2], when={"rate": [0.5]})
+    study = archsift.Study(archsift.ChoiceSpace(choices | {"blocks": blocks, "decay": decay}))
     configs = [
         {name: values[n] for name, values in choices.items()} | {"blocks": [{"heads": 2}] * (n + 1)}
         for n in (0, 1)
     ]
+    configs[1]["decay"] = 0.2
     study.add_all(configs, [0.0, 1.0])
     show(study)
     assert copied_by(browser, find(browser, "#copy")) == configs[1]
