@@ -21,6 +21,7 @@ _log = logging.getLogger(__name__)
 @options.metric()
 @options.budget()
 @options.minimize
+@options.score
 @options.steps
 @options.resumable
 @options.shorten
@@ -41,6 +42,7 @@ def ask(
     strategy: str | None,
     predictor: str | None,
     seed: int | None,
+    score: str | None,
     steps: int | None,
     resumable: bool | None,
     shorten: bool | None,
@@ -55,7 +57,7 @@ def ask(
     from archsift.spaces.flat import flatten
     from archsift.study.display.rows import beside
 
-    settings = given(strategy=strategy, seed=seed, steps=steps, resumable=resumable)
+    settings = given(strategy=strategy, seed=seed, score=score, steps=steps, resumable=resumable)
     settings |= given(shorten=shorten, warmup=warmup, predictor=predictor, baseline=baseline)
     study = open_study(run, space, **settings, **goal_options(run, **goal))
     try:

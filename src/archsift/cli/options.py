@@ -37,8 +37,9 @@ minimize = option(
 )
 score = option(
     "--score",
-    type=click.Choice(["last", "best"]),
-    help="Which of a training's reports counts. By default the last.",
+    type=click.Choice(["last", "best", "mean"]),
+    help="Which of a training's reports counts: the last (default), the best, or the mean of its "
+    "--steps, which are then folds or seeds.",
 )
 steps = option(
     "--steps", type=COUNT, help="The steps, such as epochs, of a full training. Stops poor ones."

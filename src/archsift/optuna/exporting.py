@@ -19,6 +19,7 @@ from archsift.spaces import Range, Space
 from archsift.spaces.choices.values import CONTAINERS, write_value
 from archsift.spaces.flat import fields_of, flatten, traits
 from archsift.study import Study
+from archsift.study.scoring import partial_score
 
 _PRUNED = ("stopped", "paused")
 
@@ -101,9 +102,9 @@ def _as_parameter(value: Any) -> Any:
 
 
 def _result(study: Study, trial: Trial) -> tuple[TrialState, list[float] | None]:
-    """As in Optuna's own studies, a pruned trial's value is its last report."""
+    """As in Optuna's own studies, a pruned trial's value is its score so far."""
     is_pruned = trial.state in _PRUNED
-    score = trial.curve[-1][1] if is_pruned and trial.curve else trial.value
+    score = partial_score(trial, study.settings) if is_pruned else trial.value
     values: list[Any] = [score, *map(trial.metrics.get, study.settings.other_objectives)]
     if any(value is None or math.isnan(value) for value in values):
         return TrialState.PRUNED if is_pruned else TrialState.FAIL, None

@@ -31,7 +31,7 @@ from archsift.study.storage.events import (
 )
 from archsift.study.storage.record import Entry
 from archsift.study.trial_state import status_of
-from archsift.study.trial_steps import NO_PROGRESS, progress_of, step_reached
+from archsift.study.trial_steps import NO_PROGRESS, step_reached
 from archsift.surrogates.space_signals import signals_of
 
 _SPOILING = (Cause.NOT_FINITE, Cause.STEPS, Cause.UNREPORTED)
@@ -61,6 +61,13 @@ def check_change(before: Snapshot, after: Snapshot) -> None:
             f"This study's trainings have {steps} steps, which can be raised but not lowered to "
             f"{later_steps}. Keep the steps, or use a new folder."
         )
+    if after.settings.score == "mean" != before.settings.score:
+        for trial in (after.trials[result.number] for result in results):
+            if trial.cause == Cause.STEPS:
+                raise InputError(
+                    f"Trial {trial.number} did not report every step, so it has no mean. Keep the "
+                    f"score {before.settings.score!r}, forget such trials, or use a new folder."
+                )
     seen = dict.fromkeys(name for trial in results for name in trial.metrics)
     if results and not after.in_state("complete") + after.in_state("short"):
         raise InputError(
@@ -130,6 +137,9 @@ def end_of(snapshot: Snapshot, number: int, outcome: Outcome) -> Ended:
     if outcome.cause or not steps:
         return Ended(number, outcome)
     step = step_reached(entries, number, outcome, steps, snapshot.reported_names)
+    if snapshot.settings.score == "mean" and not entries[number].owner:
+        # What is told may be the last step's score, even if an earlier step had the same.
+        step = max(step, snapshot.trials[number].until or steps)
     return Ended(number, outcome, step)
 
 
@@ -283,7 +293,7 @@ def amend(snapshot: Snapshot, results: Mapping[int, Any]) -> list[Event]:
         metrics = respelled(metrics, [score, *trial.metrics])
         mended = entry._replace(amendments=entry.amendments | metrics, is_forgotten=False)
         steps = trial.steps if entry.counts_steps else None
-        progress = progress_of(mended, steps, snapshot.reported_names) if steps else NO_PROGRESS
+        progress = snapshot.progress_of(mended, steps) if steps else NO_PROGRESS
         first_metric = snapshot.record.first_metric
         status = status_of(
             mended, snapshot.settings, snapshot.goal.measured, first_metric, progress

@@ -61,7 +61,8 @@ class Settings:
         direction: "maximize" or "minimize".
         is_direction_given: Whether the user chose the direction.
         metric: The name of the score. None while scores are bare numbers.
-        score: Which of a training's reports of the metric counts: the "last" or the "best".
+        score: Which of a training's reports of the metric counts: the "last", the "best", or the
+            "mean" of its steps.
         trusts_scales: Whether the user has said that added and trained scores are comparable.
         other_objectives: The direction of each further objective, by its metric.
         limits: The limits that were given as text, such as "params <= 20M".
@@ -119,7 +120,7 @@ class Settings:
         for direction in (self.direction, *self.other_objectives.values()):
             check_option("direction", direction, DIRECTIONS)
         check_option("strategy", self.strategy, STRATEGIES)
-        check_option("score", self.score, ("last", "best"))
+        check_option("score", self.score, ("last", "best", "mean"))
         if self.other_objectives and self.strategy not in ("guided", "random"):
             raise InputError(
                 f"Several objectives need guided or random search, not {self.strategy}."
@@ -138,6 +139,11 @@ class Settings:
             raise InputError("resumable is True or False, and needs steps: a full training's.")
         if (self.shorten or self.warmup) and self.steps is None:
             raise InputError("shorten and warmup need steps: those of a full training.")
+        if self.score == "mean" and self.steps is None:
+            raise InputError(
+                "The score 'mean' is that of a training's steps. Say how many folds or seeds there "
+                "are, as with --steps 5 (steps=5)."
+            )
         if self.shorten and self.resumable:
             raise InputError(
                 "A training is either paused or shortened. Pass --no-resumable (resumable=False) "

@@ -21,9 +21,9 @@ from archsift.spaces.projection.revision import carry_over
 from archsift.study.goal import Goal, Known
 from archsift.study.settings import Settings
 from archsift.study.storage.events import Event, StudyEvent
-from archsift.study.storage.record import Record
+from archsift.study.storage.record import Entry, Record
 from archsift.study.trial_state import status_of
-from archsift.study.trial_steps import NO_PROGRESS, progress_of
+from archsift.study.trial_steps import NO_PROGRESS, TrialSteps, progress_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +112,9 @@ class Snapshot:
         """The metrics that the goal needs of a training, with the score first."""
         return [self.settings.metric or UNNAMED, *self.goal.measured]
 
+    def progress_of(self, entry: Entry, steps: int) -> TrialSteps:
+        return progress_of(entry, steps, self.reported_names, self.settings.score == "mean")
+
     def key_of(self, genes: Genes) -> bytes:
         return self.goal.cover.keys(genes).item()
 
@@ -175,7 +178,7 @@ class Snapshot:
         steps = entry.length or self.settings.steps
         progress = NO_PROGRESS
         if steps and entry.counts_steps:
-            progress = progress_of(entry, steps, self.reported_names)
+            progress = self.progress_of(entry, steps)
         status = status_of(entry, self.settings, goal.measured, self.record.first_metric, progress)
         facts = {name: entry.facts[name] for name in goal.recorded_names if name in entry.facts}
         finite = {name: v for name, v in status.metrics.items() if name and math.isfinite(v)}

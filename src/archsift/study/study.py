@@ -57,6 +57,8 @@ class Study:
             the default, "assessor", or a name that was given to `register_predictor`.
         metric: The name of the score, where a training reports several numbers.
         score: Which report of the metric counts: the "last", which is the default, or the "best".
+            With "mean", the `steps` are folds or seeds. Each reports its own score, and a trial is
+            judged by their mean so far.
         objectives: Two or three metrics with their directions, in place of `metric` and
             `direction`. The first is the score.
         limits: Rules like "params<=5e6", or functions that tell whether a config is allowed.

@@ -8,6 +8,7 @@ from archsift.errors import did_you_mean, quoted
 from archsift.runners import Cause, Outcome
 from archsift.runners.trial import UNNAMED, Metrics, State
 from archsift.study.metric_names import named, respelled
+from archsift.study.scoring import means_of
 from archsift.study.settings import Settings
 from archsift.study.storage.record import Entry
 from archsift.study.trial_steps import NO_PROGRESS, TrialSteps
@@ -34,6 +35,8 @@ def status_of(
     """`measured` are the goal's metrics beside the score. A bare number counts as `bare_name`."""
     outcome, score = entry.outcome, settings.metric or UNNAMED
     so_far = {name: value for _, point in progress.points for name, value in point.items()}
+    means = means_of(progress.points) if settings.score == "mean" else {}
+    so_far |= means
     if outcome is None:
         state: State = "running" if entry.is_running else "waiting"
         return Status("forgotten" if entry.is_forgotten else state, so_far)
@@ -49,6 +52,8 @@ def status_of(
         reported = reported | {
             score: _best(reported[score], outcome, progress, settings, bare_name)
         }
+    if score in reported:
+        reported = reported | means
     # An earlier stretch may have measured a cost. Its score, though, never stands in for the last.
     earlier = {n: v for n, v in so_far.items() if n != score and n not in outcome.unreadable}
     metrics = earlier | reported | respelled(amended, list(reported))

@@ -1,9 +1,10 @@
 """How far a training has come, from its reports. No step gets a score that it did not report."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from archsift.errors import quoted
 from archsift.runners import Outcome, Report
 from archsift.runners.trial import Metrics
 from archsift.study.metric_names import named, respelled
@@ -29,8 +30,13 @@ class TrialSteps(NamedTuple):
 NO_PROGRESS = TrialSteps()
 
 
-def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> TrialSteps:
-    """A full training has `steps`. `names` are the goal's metrics, with the score first."""
+def progress_of(
+    entry: Entry, steps: int, names: Sequence[str], is_mean: bool = False
+) -> TrialSteps:
+    """A full training has `steps`. `names` are the goal's metrics, with the score first.
+
+    If the score `is_mean` of the steps, each of them must have a score.
+    """
     points: dict[int, Metrics] = {}
     fault, step, is_finished = None, 0, False
     for stretch in (*entry.earlier, entry.stretch):
@@ -42,16 +48,20 @@ def progress_of(entry: Entry, steps: int, names: Sequence[str]) -> TrialSteps:
                 reached = until if scored or last or not stretch.step else stretch.step
             fault = fault or _fault(stretch, until, steps, scored, names[0])
             is_finished = not until <= reached < steps
-        end = until if is_counted(stretch) else steps
-        if reached is not None and is_counted(stretch) and len(scored) < reached - stretch.step:
+        end, reported = until if is_counted(stretch) else steps, [at for at, _ in scored]
+        # What is told may be the last fold's score, even if the fold before had the same.
+        is_told = is_mean and bool(last) and not entry.owner
+        if reached and is_counted(stretch) and len(scored) + is_told < reached - stretch.step:
             scored = []  # too few to be one a step
         points |= {at: metrics for at, metrics in scored if stretch.step < at <= (reached or end)}
         # A last word that only repeats an earlier step's report is no score of a later step.
         is_new = last and not (scored and scored[-1][1][names[0]] == last[names[0]])
-        if reached and (is_new or (scored and scored[-1][0] > reached)):
+        if reached and (is_new or is_told or (scored and scored[-1][0] > reached)):
             points.setdefault(reached, last)
         if reached in points:
             points[reached] = last | points[reached]
+        if is_mean and stretch.has_ended_well and not fault:
+            fault = _gap(stretch, until, reported, points, len(reported) + bool(is_new))
         step = max(points, default=stretch.step) if reached is None else reached
     return TrialSteps(
         tuple(sorted(points.items())), max(step, entry.stretch.step), fault, is_finished
@@ -199,3 +209,21 @@ def _fault(
     pause = min((step for step, _ in scored if until <= step <= steps), default=until)
     strays = [step for step, _ in scored if not stretch.step <= step <= pause]
     return f"{asked}, and reported step {strays[0]}. {remedy}" if strays else None
+
+
+def _gap(
+    stretch: Stretch, until: int, reported: list[int], points: Collection[int], given: int
+) -> str | None:
+    """A mean of only some steps would not compare with the other trials'.
+
+    `given` counts the scores that the call gave, its result included.
+    """
+    is_one_result = given == 1 and list(points) == [until] and not any(stretch.attempts)
+    is_whole = all(step in points for step in range(1, until + 1))
+    if (is_whole or is_one_result) and 0 not in reported:
+        return None
+    return (
+        f"It was asked for steps {stretch.step + 1} to {until}, and reported the steps "
+        f"{quoted(reported)}. The score is their mean, so report each step's own score, with the "
+        "steps counted from 1."
+    )

@@ -15,6 +15,7 @@ from archsift.spaces import Array
 from archsift.study.history import history_of, teachers
 from archsift.study.ranking import BLAMELESS
 from archsift.study.scheduling.budget import pace_of
+from archsift.study.scoring import judged_curve
 from archsift.study.snapshot import Snapshot
 from archsift.surrogates.predictors import DEFAULT_PREDICTOR, PREDICTORS
 
@@ -68,10 +69,8 @@ def losses_of(snapshot: Snapshot, trial: Trial, rungs: Array) -> Array:
     """At each rung, or NaN."""
     sign = snapshot.goal.sign
     curve_counts = trial.cause not in BLAMELESS
-    finite = [point for point in trial.curve if math.isfinite(point[1])] if curve_counts else []
+    finite = judged_curve(trial, snapshot.settings) if curve_counts else []
     steps, curve = [step for step, _ in finite], [-sign * score for _, score in finite]
-    if snapshot.settings.score == "best":
-        curve = np.minimum.accumulate(curve).tolist()
     if snapshot.settings.shorten:
         # The steps of a schedule do not compare with the end of a shorter one.
         steps, curve = (
