@@ -65,7 +65,7 @@ FORMATS = {
         {"arch"},
         _NO_PREFIX,
         _NO_PREFIX,
-        "number|dir|predicted|origin|cause|reason|meets_limits|on_front",
+        "number|dir|predicted|origin|cause|reason|meets_limits|on_front|partial",
     ),
 }
 # Columns whose cells may each hold a whole dict, as W&B's API and Ray's result.json give them.

@@ -17,7 +17,7 @@ _FINISHED = {
 _LEFT_OUT = {
     *("crashed", "error", "fail", "failed", "forgotten", "killed", "paused", "pending"),
     *("preempted", "preempting", "pruned", "running", "scheduled", "short", "stopped", "waiting"),
-    *("not done", "infeasible"),
+    *("interrupted", "not done", "infeasible"),
 }
 _YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
 # Ray leaves `done` false both when a function returns and when it crashes.
