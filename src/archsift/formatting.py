@@ -45,6 +45,8 @@ def clock(seconds: float) -> str:
 
 def printable(text: str) -> str:
     """On one line, and without the control codes that a terminal would obey."""
+    if text.isprintable():
+        return text
     return "".join(sign if sign.isprintable() else " " for sign in text)
 
 

@@ -248,3 +248,27 @@ with Live("theirs"):
     study.optimize(lambda t: 1, budget=2)
 """)
     assert shown.finish() == ["theirs"]
+
+
+def test_status_watches_a_search_until_it_dies(terminal, tmp_path, cli):
+    search = terminal("""
+study = archsift.Study(study.space, path="run", steps=4)
+def train(trial):
+    trial.report(0.25, 1)
+    wait_for("go")
+    trial.report(0.5, 2)
+    wait_for("never")
+study.optimize(train, budget=2)
+""")
+    search.wait_for("step 1 of 4")
+    shown = terminal([sys.executable, "-m", "archsift", "status", "run", "--watch"])
+    shown.wait_for("Running 0 (step 1 of 4, now 0.25)")
+    (tmp_path / "go").touch()
+    shown.wait_for("Running 0 (step 2 of 4, now 0.5)")
+    assert len(shown.lines) == 3
+    search.process.kill()
+    lines = shown.finish()
+    assert lines[0] == "No winner yet."
+    assert lines[1].startswith("The search was interrupted")
+    assert "1 interrupted" in lines[1]
+    assert [row["state"] for row in cli("trials run").rows] == ["interrupted"]

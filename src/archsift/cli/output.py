@@ -1,7 +1,9 @@
 """Results go to standard output, and progress to standard error."""
 
 import contextlib
+import itertools
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +12,7 @@ from archsift.formatting import cell_text, printable
 
 Rows = Sequence[Mapping[str, Any]]
 _LONG_TEXT = 28
+_GAP = "  "
 
 
 def show(rows: Rows, as_json: bool = False, columns: Sequence[str] = ()) -> None:
@@ -35,25 +38,59 @@ def _plain(value: object) -> object:
 
 
 def _show_table(names: Sequence[str], rows: Rows) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    console, table = Console(), Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    room, shown = console.width, []
-    for name in names:
-        width = max(len(text) for text in [name, *(cell_text(row.get(name)) for row in rows)])
-        is_long = width > _LONG_TEXT
-        if (need := min(width, _LONG_TEXT) + 3) <= room:
-            table.add_column(Text(printable(name)), overflow="fold", no_wrap=not is_long)
-            room -= need
-            shown.append(name)
-    for row in rows:
-        table.add_row(*(Text(printable(cell_text(row.get(name)))) for name in shown))
-    console.print(table)
-    if hidden := [printable(name) for name in names if name not in shown]:
+    lines, hidden = table_lines(names, rows)
+    print(*lines, sep="\n")
+    if hidden:
         print(f"No room for: {', '.join(hidden)}. A pipe or --json shows all.", file=sys.stderr)
+
+
+def table_lines(names: Sequence[str], rows: Rows) -> tuple[list[str], list[str]]:
+    """A table as wide as the terminal at most, and the columns that found no room.
+
+    Rich's tables take a second for 2,000 rows.
+    """
+    from rich.cells import cell_len, chop_cells
+
+    room, hidden = shutil.get_terminal_size().columns + len(_GAP), []
+    columns, widths, wanted = [], [], []
+    for name in names:
+        texts = [printable(text) for text in (name, *(cell_text(row.get(name)) for row in rows))]
+        width = max(1, *map(cell_len, texts))
+        if (need := min(width, _LONG_TEXT) + len(_GAP)) <= room:
+            room -= need
+            columns.append(texts)
+            widths.append(min(width, _LONG_TEXT))
+            wanted.append(width)
+        else:
+            hidden.append(texts[0])
+    # Long texts share the room that is left, and are folded if that is too little.
+    long = sorted((p for p in range(len(widths)) if wanted[p] > widths[p]), key=wanted.__getitem__)
+    for done, place in enumerate(long):
+        extra = min(wanted[place] - widths[place], room // (len(long) - done))
+        widths[place] += extra
+        room -= extra
+
+    def lines_of(cells: Sequence[str]) -> Iterator[str]:
+        pieces = (
+            [text] if cell_len(text) <= width else chop_cells(text, width)
+            for text, width in zip(cells, widths, strict=True)
+        )
+        for line in itertools.zip_longest(*pieces, fillvalue=""):
+            padded = (
+                t + " " * (width - cell_len(t)) for t, width in zip(line, widths, strict=True)
+            )
+            yield _GAP.join(padded).rstrip()
+
+    head, *body = [list(lines_of(cells)) for cells in zip(*columns, strict=True)] or [[]]
+    dash = "─" if (sys.stdout.encoding or "").lower().startswith("utf") else "-"
+    rule = dash * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    return [*head, rule, *itertools.chain.from_iterable(body)], hidden
+
+
+def say(*lines: str) -> None:
+    """Words about a table. In a pipe they are messages, so that the CSV stays whole."""
+    for line in lines:
+        print(printable(line), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
 
 
 @contextlib.contextmanager

@@ -39,6 +39,11 @@ def is_being_trained(snapshot: Snapshot, trial: Trial) -> bool:
     return is_alive(snapshot.folder, entry.owner) or can_adopt(trial.dir, entry.token or "")
 
 
+def has_a_search(folder: Path) -> bool:
+    """Whether any search runs on that study, be it between two trials."""
+    return any(is_alive(folder, file.name) for file in _lock_file(folder, "").glob("*"))
+
+
 def is_alive(folder: Path, owner: str) -> bool:
     file = _lock_file(folder, owner)
     if not file.exists():

@@ -7,13 +7,16 @@ from typing import TextIO
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+def write_csv(
+    file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]], header: bool = True
+) -> None:
     """Write rows as CSV. A text that a spreadsheet would run as a formula gets a `'` before it.
 
     Args:
         file: A text file that is open for writing.
         columns: The names of the columns, in their order.
         rows: A dict for each row. A column that it lacks is left empty.
+        header: Whether to write the columns' names first.
 
     Example:
         >>> import sys
@@ -23,7 +26,8 @@ def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, 
         depth=4,'=1+1
     """
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_guarded, columns))
+    if header:
+        writer.writerow(map(_guarded, columns))
     writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
 
 

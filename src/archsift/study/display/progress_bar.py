@@ -16,6 +16,7 @@ from archsift.study.display.advice import what_stopping_saved
 from archsift.study.display.comparison import headline
 from archsift.study.display.rows import best_line, running_line
 from archsift.study.display.screens import Screen, View, watched_screen
+from archsift.study.display.standing import trainings_done
 from archsift.study.gain import gain_of
 from archsift.study.scheduling.budget import Request
 from archsift.study.snapshot import Snapshot
@@ -61,7 +62,7 @@ class _Meter:
     def __init__(self, connection: Connection, request: Request) -> None:
         self._connection, self._request = connection, request
         self._started = self._advanced = time.time()
-        self._trained_before = self._trained = _trained(connection.last)
+        self._trained_before = self._trained = trainings_done(connection.last)
 
     def view(self) -> View:
         snapshot = self._catch_up()
@@ -72,7 +73,7 @@ class _Meter:
         leaders, saving = ranking.leaders(snapshot)[:1], what_stopping_saved(snapshot)
         details = [best_line(best, snapshot.settings.score_name) for best in leaders]
         details += [saving] if saving else []
-        details += [running_line(trial, time.time()) for trial in running]
+        details += [running_line(trial, snapshot.settings, time.time()) for trial in running]
         gist = [f"best {number(best.value, 4)}" for best in leaders]
         gist += [f"step {trial.step} of {trial.steps}" for trial in running[:1] if trial.steps]
         return View(self._share(), self._heading(snapshot, timing), details, gist)
@@ -87,7 +88,7 @@ class _Meter:
 
     def _catch_up(self) -> Snapshot:
         snapshot = self._connection.last
-        if (trained := _trained(snapshot)) != self._trained:
+        if (trained := trainings_done(snapshot)) != self._trained:
             self._trained, self._advanced = trained, time.time()
         return snapshot
 
@@ -116,9 +117,3 @@ def _redraw(screen: Screen, meter: _Meter, done: threading.Event) -> None:
         before = time.thread_time()
         screen.show(meter.view())
         pause = max(_REDRAW_SECONDS, (time.thread_time() - before) / _MOST_LOAD)
-
-
-def _trained(snapshot: Snapshot) -> float:
-    """What is spent, less the steps that running trials only hold."""
-    held = sum((trial.until or 1) - trial.step for trial in snapshot.in_state("running"))
-    return (snapshot.spent_steps - held) / snapshot.full

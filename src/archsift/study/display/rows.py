@@ -7,6 +7,8 @@ from archsift.formatting import cell_text, clock, number
 from archsift.runners import Trial
 from archsift.spaces.flat import fields_of, flatten
 from archsift.study import owners, ranking
+from archsift.study.scoring import partial_score
+from archsift.study.settings import Settings
 from archsift.study.snapshot import Snapshot
 
 MeetsLimits = Callable[[Trial], bool | None]
@@ -97,9 +99,16 @@ def leader_cells(snapshot: Snapshot, leader: Trial) -> dict[str, Any]:
     return beside(cells, {"runs": leader.runs} if leader.runs > 1 else {})
 
 
-def result_cells(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
-    cells = {"number": trial.number, "arch": trial.arch, "state": trial.state}
-    return beside(cells, _scores(snapshot, trial))
+def result_cells(snapshot: Snapshot, trial: Trial, state: str) -> dict[str, Any]:
+    """A trial without a result has its score so far, which `partial` marks."""
+    cells = {"number": trial.number, "arch": trial.arch, "state": state}
+    settings, scores = snapshot.settings, _scores(snapshot, trial)
+    if not settings.steps:
+        return beside(cells, scores)
+    if (so_far := partial_score(trial, settings)) is not None:
+        scores[settings.score_name] = so_far
+    marks = {"steps_done": trial.step if trial.curve else None, "partial": so_far is not None}
+    return beside(cells | marks, scores)
 
 
 def _scores(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
@@ -127,11 +136,12 @@ def best_line(best: Trial, metric: str) -> str:
     return f"Best: {metric} {number(best.value)} (trial {best.number})  {best.arch}"
 
 
-def running_line(trial: Trial, now: float) -> str:
-    notes = [
-        f"step {trial.step} of {trial.steps}" if trial.steps else clock(now - (trial.started or 0))
-    ]
-    notes += [f"now {number(score, 4)}" for _, score in trial.curve[-1:]]
+def running_line(trial: Trial, settings: Settings, now: float) -> str:
+    notes = [f"step {trial.step} of {trial.steps}"] if trial.steps else []
+    notes += [] if trial.curve else [clock(now - (trial.started or 0))]
+    if (so_far := partial_score(trial, settings)) is not None:
+        word = "now" if settings.score == "last" else f"{settings.score} so far"
+        notes.append(f"{word} {number(so_far, 4)}")
     if trial.predicted is not None:
         notes.append(f"predicted {number(trial.predicted, 4)}")
     return f"Running {trial.number} ({', '.join(notes)})  {trial.arch}"

@@ -1,18 +1,18 @@
 """A study in brief: a line for `repr`, and a table for notebooks. No model is fit."""
 
-import collections
 import html
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from archsift.errors import quoted
-from archsift.formatting import cell_text, counted, number, share_of, shortened
+from archsift.formatting import cell_text, number, share_of, shortened
 from archsift.runners import Trial
 from archsift.study import ranking
 from archsift.study.display import comparison
 from archsift.study.display.advice import how_sure, what_stopping_saved
 from archsift.study.display.rows import other_metrics, states_of
 from archsift.study.display.screens import as_output
+from archsift.study.display.standing import trial_counts
 from archsift.study.snapshot import Snapshot
 
 _MOST_LEADERS, _MOST_OF_FRONT, _MOST_METRICS = 5, 20, 6
@@ -20,7 +20,7 @@ _LONGEST_TEXT = 300
 
 
 def as_line(snapshot: Snapshot, path: Path | None) -> str:
-    parts = [_goal(snapshot), _counts(snapshot)]
+    parts = [_goal(snapshot), trial_counts(states_of(snapshot))]
     if leaders := ranking.leaders(snapshot):
         best = leaders[0]
         parts.append(f"best {number(best.value)} (trial {best.number}, {quoted(best.arch, 80)})")
@@ -35,7 +35,7 @@ def as_html(snapshot: Snapshot, path: Path | None) -> str:
     """It sets no colour, so it takes those of the notebook's theme."""
     settings = snapshot.settings
     spent = f"Trainings spent: {share_of(snapshot.spent, settings.budget)}"
-    state = [f"{_counts(snapshot)}. {spent}."]
+    state = [f"{trial_counts(states_of(snapshot))}. {spent}."]
     if saving := what_stopping_saved(snapshot):
         state.append(f"{saving}.")
     if settings.limits:
@@ -55,12 +55,6 @@ def _goal(snapshot: Snapshot) -> str:
     settings = snapshot.settings
     objectives = {settings.score_name: settings.direction} | settings.other_objectives
     return ", ".join(f"{direction} {name}" for name, direction in objectives.items())
-
-
-def _counts(snapshot: Snapshot) -> str:
-    states = collections.Counter(states_of(snapshot))
-    each = ", ".join(f"{count} {state}" for state, count in states.most_common())
-    return counted(len(snapshot.trials), "trial") + (f" ({each})" if each else "")
 
 
 def _standings(snapshot: Snapshot) -> list[str]:
