@@ -53,6 +53,7 @@ app = click.Group(
     help="Find a good neural architecture in very few trainings.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+click.version_option(package_name="archsift", message="%(prog)s %(version)s")(app)
 
 
 class _Messages(logging.Handler):

@@ -137,6 +137,9 @@ def _write(
 
     fields = ("number", "arch", "config", "value", "metrics", "runs")
     about = {name: getattr(trial, name) for name in fields}
+    # A result that was added has no files, and a training need not keep a checkpoint.
+    places = {"dir": trial.dir, "log": trial.log, "checkpoint": trial.checkpoint}
+    about |= {name: str(path) for name, path in places.items() if path.exists()}
     if has_network(study.space) or sizes:
         try:
             from archsift.nets.winner import export_network

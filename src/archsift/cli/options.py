@@ -23,12 +23,8 @@ _DURATION = re.compile(r"(?:([0-9.]+)d)?(?:([0-9.]+)h)?(?:([0-9.]+)m(?:in)?)?(?:
 _CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5][0-9]):([0-5][0-9])")
 _UNIT_SECONDS = (86_400, 3600, 60, 1)
 
-space = partial(
-    option,
-    "--space",
-    metavar="SPACE",
-    help="A TOML file, FILE.py:NAME, nasbench101 or nasbench201.",
-)
+SPACE_HELP = "A TOML file, FILE.py:NAME, nasbench101 or nasbench201."
+space = partial(option, "--space", metavar="SPACE", help=SPACE_HELP)
 metric = partial(option, "--metric", metavar="NAME", help="The name of the score.")
 seed = partial(option, "--seed", type=int, help="The same seed gives the same choices.")
 budget = partial(option, "--budget", type=COUNT, help="The study's total of full trainings.")
@@ -145,11 +141,15 @@ def goal_options(
     return options | {name: list(filter(None, texts)) for name, texts in lists.items() if texts}
 
 
-def stored_settings(run: Path | None) -> dict[str, Any]:
-    """Empty where the folder holds no study."""
+def stored_study(run: Path | None) -> archsift.Study | None:
     from archsift.study.storage.sqlite import FILE_NAME
 
-    return vars(archsift.Study.load(run).settings) if run and (run / FILE_NAME).is_file() else {}
+    return archsift.Study.load(run) if run and (run / FILE_NAME).is_file() else None
+
+
+def stored_settings(run: Path | None) -> dict[str, Any]:
+    """Empty where the folder holds no study."""
+    return vars(study.settings) if (study := stored_study(run)) else {}
 
 
 def open_study(run: Path, space: str | None, **settings: Any) -> archsift.Study:

@@ -16,11 +16,11 @@ _log = logging.getLogger(__name__)
 
 
 @click.command()
-@options.space(required=True)
+@options.space(help=f"{options.SPACE_HELP} By default, that of the study in --labels.")
 @option("--labels", metavar="SOURCE", required=True, help="Results, as `import` takes them.")
 @options.part_name
 @options.finished
-@options.metric(required=True)
+@options.metric(help="The name of the score. By default, that of the study in --labels.")
 @options.minimize
 @option("--top", type=COUNT, help="How many to print. By default 10, or all candidates.")
 @option("--candidates", type=PATH, help="Rank the architectures in this file.")
@@ -30,11 +30,11 @@ _log = logging.getLogger(__name__)
 @options.seed(default=0)
 @options.as_json
 def predict(
-    space: str,
+    space: str | None,
     labels: str,
     name: str | None,
     finished: str | None,
-    metric: str,
+    metric: str | None,
     minimize: bool | None,
     top: int | None,
     candidates: Path | None,
@@ -55,7 +55,7 @@ def predict(
     from archsift.tables import read_results
 
     with progress("Predicting"):
-        loaded = archsift.load_space(space)
+        loaded, metric = _space_and_metric(space, metric, Path(labels), bool(limits))
         allowed = within(loaded, limits)
         known = read_runs(read_source(labels, loaded, name), loaded, metric, finished=finished)
         given = candidates and read_results(candidates, loaded)
@@ -93,3 +93,20 @@ def predict(
     columns = ["arch", "predicted", "low", "high"]
     rows = [dict(zip(columns, [a, *n], strict=True)) for a, n in zip(archs, numbers, strict=True)]
     show(rows, as_json, columns)
+
+
+def _space_and_metric(
+    space: str | None, metric: str | None, labels: Path, has_limits: bool
+) -> tuple[archsift.Space, str]:
+    """Those that are not given come from the study that holds the labels."""
+    from archsift.importing.runs import UNNAMED_SCORE
+
+    if space and metric:
+        return archsift.load_space(space), metric
+    if (study := options.stored_study(labels)) is None:
+        missing = "--metric NAME" if space else "--space SPACE"
+        raise click.UsageError(f"Give {missing}, since --labels is not the folder of a study.")
+    if space is None and (has_limits or study.space.rules):
+        study.snapshot().goal.check_facts()
+    loaded = archsift.load_space(space) if space else study.space
+    return loaded, metric or study.settings.metric or UNNAMED_SCORE

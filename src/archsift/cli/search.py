@@ -42,7 +42,7 @@ class _SearchCommand(click.Command):
 
 
 @click.command(cls=_SearchCommand)
-@options.space(required=True)
+@options.space(help=f"{options.SPACE_HELP} A study in --out remembers it.")
 @options.budget()
 @option("--max-time", metavar="8h", help="End within this time, alone or with a budget.")
 @options.steps
@@ -83,7 +83,7 @@ class _SearchCommand(click.Command):
 @options.as_json
 @argument("command", nargs=-1, metavar="[-- COMMAND...]")
 def search(
-    space: str,
+    space: str | None,
     budget: int | None,
     max_time: str | None,
     steps: int | None,
@@ -150,7 +150,13 @@ def search(
         )
     if out is None and not table:
         raise InputError("Give --out FOLDER, so that no training is lost.")
-    loaded = archsift.load_space(space)
+    # A damaged study that has lost its settings opens only with them, so it is not read needlessly.
+    stored = options.stored_study(out) if space is None or (command and not metric) else None
+    if stored is None and space is None:
+        where = f"{out} holds no study to resume" if out else "There is no --out to resume"
+        raise click.UsageError(f"{where}. Give --space SPACE to start one.")
+    loaded = stored.space if stored and space is None else archsift.load_space(str(space))
+    metric = metric or (stored.settings.metric if stored else None)
     cluster = archsift.Ray(ray, **per_trial) if ray else None
     devices = gpus.replace(",", " ").split()
     if train:
@@ -161,6 +167,8 @@ def search(
         source = score_sources.from_table(table, loaded, metric)
     else:
         source = score_sources.from_command(command, metric)
+    if stored and space is None and source.space is None:
+        stored.snapshot().goal.check_python()  # before any setting is changed
     runner = runner_for(source.train, loaded, workers, timeout, devices, cluster)
     goal = goal_options(out, source.metric, minimize, objectives, limits, priors)
     if steps and resumable is None:

@@ -202,15 +202,19 @@ class Goal:
 
     def check_python(self) -> None:
         """Python code is not stored, so a study that used some must be given it again."""
-        if missing := [name for name in self._settings.facts if name not in self.fact_names]:
-            raise InputError(
-                f"This study searches with the facts {missing}, which this space lacks. "
-                "Resume it as it was started, on the space with those facts."
-            )
+        self.check_facts()
         if self.lacks_predicates:
             raise InputError(
                 "This study searches under a Python predicate. Resume it from Python, "
                 "with that predicate in limits."
+            )
+
+    def check_facts(self) -> None:
+        if missing := [name for name in self._settings.facts if name not in self.fact_names]:
+            raise InputError(
+                f"This study searches with the facts {missing}, which this space lacks. "
+                "They come from Python code, which a study neither stores nor runs unasked. Give "
+                "the space with those facts again, as with --space FILE.py:NAME."
             )
 
     # Judging an architecture, before its training.
