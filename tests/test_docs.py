@@ -110,8 +110,20 @@ def test_the_tutorial_ends_with_the_winner_as_onnx_within_the_limit(run_page, mo
     assert np.mean(answers == labels.numpy()) == pytest.approx(study.best.value, abs=1e-3)
 
 
+def test_the_recipe_for_folds_gives_scikit_learns_mean_and_spares_poor_configs(run_page):
+    from sklearn.model_selection import cross_val_score
+
+    names = run_page(RECIPES.read_text().partition("## Cross-validation")[2].partition("\n## ")[0])
+    study = names["study"]
+    model = names["make_pipeline"](names["StandardScaler"](), names["SVC"](**study.best.config))
+    scores = cross_val_score(model, names["x"], names["y"], cv=names["folds"])
+    assert study.best.value == pytest.approx(scores.mean())
+    assert study.best.value > 0.97
+    assert sum(trial.step for trial in study.trials) <= 50 < 5 * len(study.trials)
+
+
 def test_the_hydra_recipe_gives_the_application_each_trials_choices(run_page):
-    run_page(RECIPES.read_text())
+    run_page(RECIPES.read_text().partition("## Hydra")[2])
     trials = archsift.Study.load("runs/hydra").trials
     assert len(trials) == 3
     for trial in trials:

@@ -97,7 +97,9 @@ def caution(snapshot: Snapshot, trial: Trial) -> str | None:
     stretch = snapshot.record.entries[trial.number].stretch
     before = [score for step, score in trial.curve if step <= stretch.step]
     after = [score for step, score in trial.curve if step > stretch.step]
-    if len(set(before)) > 1 and after[: len(before)] == before:
+    # Folds have no checkpoint to load, and few enough distinct scores to repeat them by chance.
+    is_repeat = len(set(before)) > 1 and after[: len(before)] == before
+    if is_repeat and snapshot.settings.score != "mean":
         return (
             f"After its pause, trial {trial.number} repeated every score from step 1. Check that "
             "the script loads its checkpoint whenever `step` is above 0."
