@@ -52,4 +52,4 @@ def trials(run: Path, as_json: bool) -> None:
     del leading["partial"]
     show(table, columns=list(leading))
     if partial:
-        say(f"* Partial: the score after steps_done of {settings.steps} steps. It cannot win.")
+        say(f"* Partial: the score after steps_done of {settings.steps} steps.")
