@@ -33,11 +33,11 @@ def quality(task, options):
             print(f"| {options.model} | {options.share} | {label} | {task.score(model):.1f} |")
 
     if options.peers:
-        from shrinking_peers import torch_pruning, whole_layers
+        from shrinking_peers import modelopt, torch_pruning, whole_layers
 
         show("original", task.model)
         for peer in itertools.chain(
-            *(p(task, options.share) for p in (whole_layers, torch_pruning))
+            *(p(task, options.share) for p in (whole_layers, torch_pruning, modelopt))
         ):
             show(*peer)
         return

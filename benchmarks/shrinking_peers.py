@@ -78,6 +78,26 @@ def torch_pruning(task, share):
             yield f"Torch-Pruning ({how}; keeps {kept:.3f})", smaller
 
 
+def modelopt(task, share):
+    """NVIDIA's FastNAS, which searches by closeness. Its mode for transformers needs Megatron."""
+    if not isinstance(task.batches[0], torch.Tensor) or hasattr(task.model, "config"):
+        return
+    torch.jit.script = lambda function: function  # it calls this, which PyTorch no longer has
+    from modelopt.torch.prune import prune
+
+    def closeness(model):
+        return -distances([model.eval()], task.model, task.batches[:1])[0]
+
+    in_blocks = block_weights(task.model, task.stacks)
+    most = sum(p.numel() for p in task.model.parameters()) - (1 - share) * in_blocks
+    config = {"data_loader": task.batches[1:9], "collect_func": lambda batch: batch}
+    config |= {"score_func": closeness, "max_iter_data_loader": 8, "verbose": False}
+    model, example = copy.deepcopy(task.model), task.batches[0][:1]
+    smaller, _ = prune(model, "fastnas", {"params": float(most)}, example, config)
+    kept = block_weights(smaller, task.stacks) / in_blocks
+    yield f"ModelOpt (keeps {kept:.3f})", smaller.eval()
+
+
 def _with_gradients(task):
     """With no labels: of the next token, of the model's top class, or of a random projection."""
     model, generator = copy.deepcopy(task.model), torch.Generator().manual_seed(0)
