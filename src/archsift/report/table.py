@@ -12,6 +12,8 @@ from archsift.report import failures
 from archsift.runners import Trial
 from archsift.spaces.flat import fields_of
 from archsift.study.display.rows import Row, choices_of, other_metrics, rows_of, states_of
+from archsift.study.scoring import partial_score
+from archsift.study.settings import Settings
 
 Column = dict[str, Any]
 """Its `name`, its `kind`, which says how a cell is shown, and its `values`: one for each row."""
@@ -49,7 +51,7 @@ def trial_columns(analysis: Analysis, folder: Path | None, logs: bool) -> list[C
     return _filled(
         _column("trial", "value", [trial.number for trial in trials]),
         _column("state", "value", states),
-        _score_column(study.settings.score_name, trials),
+        _score_column(study.settings, trials),
         *(column for column in others if column["name"] in deciding),
         _column("predicted", "guess", [trial.predicted for trial in trials]),
         _column("steps done", "value", [row.steps_done for row in rows]),
@@ -77,13 +79,14 @@ def config_columns(trials: Sequence[Trial]) -> list[tuple[str, list[str], list[i
     return columns
 
 
-def _score_column(name: str, trials: Sequence[Trial]) -> Column:
-    """A trial with no final score has its last one, and the step of that in `partial`."""
+def _score_column(settings: Settings, trials: Sequence[Trial]) -> Column:
+    """A trial with no final score has its score so far, and the step of that in `partial`."""
+    partials = [None if t.state == "forgotten" else partial_score(t, settings) for t in trials]
     ends = [
-        t.curve[-1] if t.value is None and t.curve and t.state != "forgotten" else (None, t.value)
-        for t in trials
+        (None, trial.value) if partial is None else (trial.curve[-1][0], partial)
+        for trial, partial in zip(trials, partials, strict=True)
     ]
-    column = _column(name, "metric", [score for _, score in ends])
+    column = _column(settings.score_name, "metric", [score for _, score in ends])
     steps = [step for step, _ in ends]
     return column | {"partial": steps} if set(steps) != {None} else column
 

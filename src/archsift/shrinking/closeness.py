@@ -1,7 +1,7 @@
 """How near a model's output is to the original's.
 
 Outputs that a model itself names logits are compared as distributions, by their Kullback-Leibler
-divergence. Any other is compared by its squared error, as a share of its square.
+divergence. Any other is compared by its squared error, as a share of its variance.
 """
 
 import math
@@ -20,10 +20,15 @@ class Output(NamedTuple):
     """Without padding."""
     is_logits: bool
 
+    @property
+    def _spread(self) -> Tensor:
+        """Around the mean, since an offset that all numbers share would hide any error."""
+        centre = self.values.mean() if self.values.numel() > 1 else 0
+        return (self.values - centre).norm().clamp(min=1e-15)
+
     def distance(self, other: Output) -> float:
         if not self.is_logits:
-            error = (other.values - self.values).square().sum()
-            return float(error / self.values.square().sum().clamp(min=1e-30))
+            return float(((other.values - self.values).norm() / self._spread) ** 2)
         own, theirs = self.values.log_softmax(-1), other.values.log_softmax(-1)
         return float((own.exp() * (own - theirs)).nansum(-1).mean())
 
@@ -33,7 +38,7 @@ class Output(NamedTuple):
         bits = torch.randint(2, self.values.shape, dtype=torch.int8, generator=generator)
         signs = bits.to(self.values).mul_(2).sub_(1)
         if not self.is_logits:
-            return signs.div_(self.values.norm().clamp(min=1e-15))
+            return signs.div_(self._spread)
         chances = self.values.softmax(-1)
         direction = signs.mul_(chances.sqrt())
         direction.addcmul_(chances, direction.sum(-1, keepdim=True), value=-1)
