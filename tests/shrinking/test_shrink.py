@@ -200,6 +200,16 @@ def test_named_modules_keep_their_size():
     assert "in keep" in small.left["blocks.2.mlp.fc1"]
 
 
+def test_attention_that_kept_its_heads_loads_too(tmp_path):
+    model, batches = make(tiny_models.encoder)
+    before = copy.deepcopy(model.state_dict())
+    small = archsift.shrink(model, batches, "params <= 80%", keep="layers.0")
+    small.save(tmp_path)
+    loaded = archsift.load_shrunk(tmp_path, model)
+    assert torch.equal(output(loaded, batches[0]), output(small.model, batches[0]))
+    assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
+
+
 def test_it_says_what_it_could_not_shrink():
     class Fixed(nn.Module):
         def __init__(self):

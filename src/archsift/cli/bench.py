@@ -11,7 +11,8 @@ from click import option
 import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH
-from archsift.cli.output import progress, show
+from archsift.cli.output import show
+from archsift.progress import progress
 
 if TYPE_CHECKING:
     from archsift.tables import Results

@@ -7,7 +7,8 @@ from click import argument, option
 
 from archsift.cli import options
 from archsift.cli.options import PATH
-from archsift.cli.output import progress, show
+from archsift.cli.output import show
+from archsift.progress import progress
 
 
 @click.command()

@@ -14,9 +14,10 @@ from click import option
 import archsift
 from archsift.cli import options
 from archsift.cli.options import COUNT, PATH
-from archsift.cli.output import progress, show
+from archsift.cli.output import show
 from archsift.cli.remarks import nothing_within_limits
 from archsift.errors import ArchsiftError, InputError, MissingExtra, given
+from archsift.progress import progress
 
 _log = logging.getLogger(__name__)
 _ABOUT = "winner.json"

@@ -9,7 +9,7 @@ from click import argument, option
 import archsift
 from archsift.cli import options
 from archsift.cli.options import goal_options, open_study
-from archsift.cli.output import progress
+from archsift.progress import progress
 
 _log = logging.getLogger(__name__)
 

@@ -1,11 +1,10 @@
 """Results go to standard output, and progress to standard error."""
 
-import contextlib
 import itertools
 import json
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from archsift.formatting import cell_text, printable
@@ -91,20 +90,3 @@ def say(*lines: str) -> None:
     """Words about a table. In a pipe they are messages, so that the CSV stays whole."""
     for line in lines:
         print(printable(line), file=sys.stdout if sys.stdout.isatty() else sys.stderr)
-
-
-@contextlib.contextmanager
-def progress(description: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal. Call what it yields with (done, total)."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        bar.console.show_cursor()  # or a kill would leave it hidden
-        task = bar.add_task(escape(description), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -9,8 +9,8 @@ from click import option
 import archsift
 from archsift.cli import options
 from archsift.cli.options import NOTHING_LEFT, PATH
-from archsift.cli.output import progress
 from archsift.errors import Stopped
+from archsift.progress import progress
 
 
 # A negative score looks like an option.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archsift.cli.output import progress
 from archsift.errors import InputError, check_count, check_option
+from archsift.progress import progress
 from archsift.runners import Runner, Trial
 from archsift.runners.table import TableRunner
 from archsift.spaces import Space

@@ -8,7 +8,8 @@ from click import option
 
 import archsift
 from archsift.cli import options
-from archsift.cli.output import progress, show
+from archsift.cli.output import show
+from archsift.progress import progress
 
 _log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ layer's output matters. Padding gets no weight from it, and a class token much.
 
 import collections
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -40,7 +41,13 @@ class Calibration:
         errors: The distance from the original's output that is expected with 0, 1, ... of those.
     """
 
-    def __init__(self, model: nn.Module, structure: Structure, batches: list[Batch]) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        structure: Structure,
+        batches: list[Batch],
+        advance: Callable[[int, int], None],
+    ) -> None:
         self._model, self._layers = twin_of(model).requires_grad_(False), structure.layers
         self._generator, self._batch_count = torch.Generator().manual_seed(0), len(batches)
         self._readers = {name for part in structure.parts for name in part.readers}
@@ -52,6 +59,7 @@ class Calibration:
         for number, batch in enumerate(batches):
             with blaming("A batch"):
                 self._learn_from(number, batch)
+            advance(number + 1, len(batches))
         self.order: dict[Part, Tensor] = {}
         self.errors: dict[Part, Tensor] = {}
         for part in structure.parts:

@@ -1,18 +1,16 @@
 """A shrunk model on disk: its weights as safetensors, and its changes of structure as JSON."""
 
-import copy
 import os
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 import safetensors.torch
-import torch
 from torch import nn
 
 from archsift.errors import InputError
 from archsift.shrinking.attention import open_attention
-from archsift.shrinking.surgery import Skipped, assign, attribute, joined
+from archsift.shrinking.surgery import Skipped, assign, attribute, joined, twin_of, unshare
 from archsift.shrinking.timing import checked_model
 
 DESCRIPTION, _WEIGHTS = "shrunk.json", "model.safetensors"
@@ -71,7 +69,7 @@ def load_shrunk[Model: nn.Module](folder: str | os.PathLike[str], original: Mode
     Raises:
         InputError: If the folder holds no shrunk model, or one of another architecture.
     """
-    folder, model = Path(folder), copy.deepcopy(checked_model(original))
+    folder, model = Path(folder), twin_of(checked_model(original))
     try:
         saved = msgspec.json.decode((folder / DESCRIPTION).read_bytes(), type=_Description)
     except (OSError, msgspec.DecodeError) as error:
@@ -94,6 +92,7 @@ def load_shrunk[Model: nn.Module](folder: str | os.PathLike[str], original: Mode
             like = next(model.parameters())
             return type(model).from_pretrained(folder).to(like.device, like.dtype)  # type: ignore[attr-defined]
         _reshape(model, saved)
+        unshare(model)
         safetensors.torch.load_model(model, folder / _WEIGHTS)
     except (OSError, KeyError, AttributeError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged: {error}. Save it again.") from None
@@ -103,8 +102,7 @@ def load_shrunk[Model: nn.Module](folder: str | os.PathLike[str], original: Mode
 def _reshape(model: nn.Module, saved: _Description) -> None:
     counts = _counts(model)
     for name, shape in saved.shapes.items():
-        corner = attribute(model, name).detach()[tuple(map(slice, shape))]
-        assign(model, name, corner.clone(memory_format=torch.contiguous_format))
+        assign(model, name, attribute(model, name).detach()[tuple(map(slice, shape))])
     for name in saved.counts.keys() & counts.keys():
         assign(model, name, saved.counts[name])
     for name, length in saved.skipped.items():

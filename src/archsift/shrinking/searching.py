@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from archsift.errors import InputError, check_count, check_option, quoted
+from archsift.progress import progress as progress_bar
 from archsift.runners import Trial
 from archsift.shrinking import saving
 from archsift.shrinking.allocation import LATENCY_MARGIN, Allocator
@@ -143,12 +144,14 @@ def shrink(
     bounds = read_limits(limits)
     _check(checked_model(model), bounds, score, direction, front, uniform)
     budget = check_count("budget", (_FRONT_BUDGET if front else 1) if budget is None else budget)
-    with torch.inference_mode(False):  # the caller may have turned gradients off
+    # The caller may have turned gradients off, or compiled the model, which would hide its graph.
+    with torch.inference_mode(False), torch.compiler.set_stance("force_eager"):
         shrinker = Shrinker(
             model, batches, example, uniform, [keep] if isinstance(keep, str) else list(keep)
         )
         allocator = Allocator(shrinker, bounds, front)
-        shrinker.calibrate()
+        with progress_bar("Calibrating", progress) as advance:
+            shrinker.calibrate(advance)
         if shrinker.structure.left:
             _log.info("%s", shrinker.what_is_left)
         study, is_new_goal = _study(shrinker, allocator, bounds, score, direction, front, path)

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -90,14 +90,14 @@ class Shrinker:
             digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy())
         return digest.hexdigest()[:16]
 
-    def calibrate(self) -> None:
+    def calibrate(self, advance: Callable[[int, int], None]) -> None:
         """After this, `sizes` has errors and models can be built."""
         _log.info("Calibrating on %d batches.", len(self._batches))
         structure = self.structure
         for batch in self._held_out:
             with inputs.blaming("A batch"), torch.no_grad():
                 outputs_of(self.original, batch, must_be_finite=True)
-        self._calibration = Calibration(self.original, structure, self._batches)
+        self._calibration = Calibration(self.original, structure, self._batches, advance)
         unranked = [part for part in structure.parts if part not in self._calibration.order]
         if unranked and (self._uniform or len(unranked) == len(structure.parts)):
             part = unranked[0]
