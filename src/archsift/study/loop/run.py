@@ -219,7 +219,10 @@ class Loop:
                 is_pruned = True
                 call.training.stop()
 
-        outcome = call.training.follow(listen)
+        try:
+            outcome = call.training.follow(listen)
+        except TrialsFailing as refusal:  # no more can start, but those under way may finish
+            self._refusal, outcome = refusal, INTERRUPTED
         if is_pruned and outcome.cause in (Cause.INTERRUPTED, Cause.PRUNED):
             # A function may also raise `Stopped` of its own accord.
             outcome = dataclasses.replace(outcome, cause=Cause.PRUNED, message=None)
