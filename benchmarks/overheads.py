@@ -7,6 +7,7 @@ import csv
 import functools
 import gzip
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -229,6 +230,23 @@ def proposals_under_rules(tables, folder):
     )
 
 
+def through_srun(tables, folder):
+    """One trial at a time, of a training that does nothing, on whatever Slurm is set up here."""
+    if not shutil.which("srun"):
+        print("through srun: skipped, since Slurm is not installed")
+        return
+    space = archsift.ChoiceSpace({"n": archsift.Range(1, 1000)})
+    bare = functools.partial(subprocess.run, ["srun", "true"], check=True, capture_output=True)
+    print(f"srun alone: median {seconds(bare, 30):.3f} s")
+    trainings = {"command": ["echo", "score={n}"], "function": lambda trial: 1}
+    for name, train in trainings.items():
+        for place, slurm in {"here": None, "through srun": ""}.items():
+            study = archsift.Study(space, path=folder / name / place, strategy="random")
+            study.optimize(train, 31, metric="score", timeout=60, slurm=slurm)
+            times = np.diff([trial.finished for trial in study.trials])
+            print(f"a {name} {place}: median {np.median(times):.3f} s, mean {times.mean():.3f} s")
+
+
 BENCHMARKS = [
     conversion,
     optuna_sampler,
@@ -241,6 +259,7 @@ BENCHMARKS = [
     status_of_many_reports,
     decisions,
     busy_workers,
+    through_srun,
 ]
 
 if __name__ == "__main__":

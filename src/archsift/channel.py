@@ -66,6 +66,7 @@ def send(line: bytes) -> None:
     elif (path := os.environ.get(FILE_VARIABLE)) and _is_first_rank():
         # One append, so that the lines of several processes do not mix.
         os.write(_opened(path), line)
+        os.close(os.dup(_opened(path)))  # NFS holds a write back from other machines until a close
 
 
 def json_line(record: object) -> bytes:

@@ -204,7 +204,7 @@ def test_another_token_ends_what_was_left_and_appends_to_the_log(is_orphan):
 def test_a_copy_of_the_folder_leaves_the_originals_training_alone(token):
     original = command(GATED).start(assign())
     starts(1)
-    wait_until(lambda: "null}" not in Path("run/0/.attempt.json").read_text())
+    wait_until(lambda: json.loads(Path("run/0/.attempt.json").read_text())["training"])
     shutil.copytree("run", "copy")
     assert finish(command("print('score=9')").start(assign(token, "copy/0")))[1] == [9]
     Path("go").touch()

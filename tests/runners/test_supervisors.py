@@ -152,3 +152,17 @@ def test_a_trainings_own_process_imports_no_library_for_us(code):
     heavy = {"numpy", "msgspec", "psutil"}
     check = f"{code}; import sys; sys.exit(bool({heavy} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_windows_is_refused_processes_and_resumes_a_study_that_had_them(monkeypatch):
+    study = archsift.Study(SPACE, path="study", metric="score")
+    study.optimize(["sh", "-c", "exit {depth}"], 1)
+    monkeypatch.setattr("archsift.runners.local.attempt_files.HAS_SUPERVISORS", False)
+    for module in ("fcntl", "ray"):
+        monkeypatch.setitem(sys.modules, module, None)
+    for options in ({"workers": 2}, {"ray": "auto"}):
+        with pytest.raises(archsift.InputError, match="On Windows, use WSL"):
+            study.optimize(lambda trial: 1, 1, **options)
+    study.retry([0])
+    study.optimize(lambda trial: 1, 1, same_task=True)
+    assert [trial.state for trial in study.trials] == ["complete"]

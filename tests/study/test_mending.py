@@ -2,11 +2,9 @@
 
 import json
 import math
-import os
 import random
 import re
 import shutil
-import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -347,30 +345,3 @@ def test_random_actions_from_two_handles_match_a_plain_model(tmp_path, seed):
             assert rows == [(row["n"], row["state"], row["value"]) for row in plain.rows]
             assert reader.spent == sum(row["is_spent"] for row in plain.rows)
             assert (reader.best and reader.best.value) == pytest.approx(plain.best())
-
-
-@pytest.mark.skipif(not shutil.which("jq"), reason="the job needs jq")
-@pytest.mark.parametrize("has_imports", [False, True])
-def test_the_manuals_slurm_array_job_spends_the_budget_and_stops(cli, has_imports):
-    manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
-    job = re.search(r"```sh\n(#!/bin/bash\n#SBATCH --array.*?)```", manual, re.DOTALL)[1]
-    Path("job.sh").write_text(job.replace("--budget 40", "--budget 5"))
-    Path("space.toml").write_text("[choices]\ndepth = { low = 1, high = 99 }")
-    Path("train.py").write_text(
-        "import json, sys\n"
-        "depth = json.loads(sys.argv[2])['depth']\n"
-        "print('epoch 1'); print(f'accuracy={depth}'); sys.exit(depth % 2)"
-    )
-    if has_imports:
-        Path("old.csv").write_text("depth,accuracy\n2,2\n")
-        cli("import runs/d old.csv --space space.toml --metric accuracy")
-    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    array = [subprocess.Popen(["bash", "job.sh"], env=os.environ | path) for _ in range(2)]
-    assert [task.wait(300) for task in array] == [0, 0]
-    trials = archsift.Study.load("runs/d").trials
-    assert len(trials) == 5 + has_imports
-    for trial in trials:
-        depth = trial.config["depth"]
-        assert (trial.state, trial.value) == (
-            ("failed", None) if depth % 2 else ("complete", depth)
-        )

@@ -68,6 +68,7 @@ class _SearchCommand(click.Command):
 @option("--workers", type=COUNT, help="Trainings at once.")
 @option("--timeout", type=float, help="Seconds after which a trial fails.")
 @option("--gpus", default="", metavar="0,1", help="The GPUs to divide among the workers.")
+@option("--slurm", metavar='"OPTIONS"', help="Start each trial through srun, with these options.")
 @option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
 @option("--trial-cpus", type=float, help="On Ray, the CPUs for each trial (1).")
 @option("--trial-gpus", type=float, help="On Ray, the GPUs for each trial (0).")
@@ -107,6 +108,7 @@ def search(
     workers: int | None,
     timeout: float | None,
     gpus: str,
+    slurm: str | None,
     ray: str | None,
     trial_cpus: float | None,
     trial_gpus: float | None,
@@ -161,7 +163,7 @@ def search(
     devices = gpus.replace(",", " ").split()
     if train:
         steps = steps or options.stored_settings(out).get("steps")
-        recipe = given(**training, steps=steps, device=worker_device(devices, cluster))
+        recipe = given(**training, steps=steps, device=worker_device(devices, cluster, slurm))
         source = score_sources.from_trainer(train, loaded, metric, recipe)
     elif table:
         source = score_sources.from_table(table, loaded, metric)
@@ -169,7 +171,7 @@ def search(
         source = score_sources.from_command(command, metric)
     if stored and space is None and source.space is None:
         stored.snapshot().goal.check_python()  # before any setting is changed
-    runner = runner_for(source.train, loaded, workers, timeout, devices, cluster)
+    runner = runner_for(source.train, loaded, workers, timeout, devices, cluster, slurm=slurm)
     goal = goal_options(out, source.metric, minimize, objectives, limits, priors)
     if steps and resumable is None:
         resumable = source.resumable

@@ -10,6 +10,7 @@ from archsift.runners.command.job import CommandJobs
 from archsift.runners.function.call import Train
 from archsift.runners.function.runner import FunctionJobs, InlineRunner
 from archsift.runners.local.runner import LocalRunner
+from archsift.runners.local.slurm import Srun
 from archsift.runners.ray.runner import Ray, RayRunner
 from archsift.runners.table import TableRunner
 from archsift.spaces import Space
@@ -23,6 +24,7 @@ def runner_for(
     gpus: Sequence[int | str] = (),
     ray: Ray | str | None = None,
     is_stored: bool = True,
+    slurm: str | None = None,
 ) -> Runner:
     """The runner that trains as the options say.
 
@@ -34,6 +36,7 @@ def runner_for(
         gpus: This machine's GPUs, to divide among the workers.
         ray: A cluster to train on, or its address.
         is_stored: Whether the study can be resumed. Only then do trainings outlive a killed search.
+        slurm: The options of `srun`, to start each training through it.
 
     Returns:
         An inline runner for a function that needs no process, and else a local or a Ray runner.
@@ -42,20 +45,30 @@ def runner_for(
         InputError: The options contradict each other, or the command cannot be run.
     """
     if isinstance(train, Runner):
-        refused = given(timeout=timeout, gpus=gpus or None, ray=ray or None)
+        refused = given(timeout=timeout, gpus=gpus or None, ray=ray or None, slurm=slurm)
         return _with_options(train, workers, list(refused))
     if not callable(train) and not isinstance(train, Sequence):
         raise InputError(f"Give a training function or a command, not {quoted(train)}.")
     if ray and gpus:
         raise InputError("Ray assigns GPUs itself. Say how many a trial needs, not which.")
-    if (device := worker_device(gpus, ray)) and hasattr(train, "use_device"):
+    if slurm is not None and (ray or gpus):
+        raise InputError(
+            f"Slurm chooses the nodes and the GPUs, so leave out {'ray' if ray else 'gpus'}. "
+            'Say what a trial needs in its options, as in "--gpus=1".'
+        )
+    if slurm is not None and not is_stored:
+        raise InputError("Trials on Slurm need Study(path=...), on a disk that the nodes share.")
+    srun = None if slurm is None else Srun.parse(slurm)
+    if (device := worker_device(gpus, ray, slurm)) and hasattr(train, "use_device"):
         train.use_device(device)
-    needs_a_process = workers not in (None, 1) or timeout is not None or gpus or ray
+    needs_a_process = workers not in (None, 1) or timeout is not None or gpus or ray or srun
     if callable(train) and not needs_a_process:
         return InlineRunner(train)
     jobs = FunctionJobs(train) if callable(train) else CommandJobs(train, space)
     if ray:
         return RayRunner(jobs, Ray(ray) if isinstance(ray, str) else ray, workers, timeout)
+    if srun:  # whose nodes may have programs that this machine lacks
+        return LocalRunner(jobs, workers, timeout, srun=srun)
     if not callable(train) and not shutil.which(train[0]) and not _is_placeholder(str(train[0])):
         raise InputError(
             f"Cannot run {train[0]!r}: it is not an executable file, nor on the PATH. Give the "
@@ -64,7 +77,9 @@ def runner_for(
     return LocalRunner(jobs, workers, timeout, gpus, outlives_us=is_stored)
 
 
-def worker_device(gpus: Sequence[int | str], ray: Ray | str | None) -> str | None:
+def worker_device(
+    gpus: Sequence[int | str], ray: Ray | str | None, slurm: str | None = None
+) -> str | None:
     """What the options give each worker.
 
     Returns:
@@ -72,7 +87,7 @@ def worker_device(gpus: Sequence[int | str], ray: Ray | str | None) -> str | Non
     """
     if ray:
         return "gpu" if isinstance(ray, Ray) and ray.gpus else "cpu"
-    return "gpu" if gpus else None
+    return "gpu" if gpus or (slurm and Srun.parse(slurm).asks_for_gpus) else None
 
 
 def _with_options(runner: Runner, workers: int | None, refused: list[str]) -> Runner:

@@ -465,6 +465,7 @@ class Study:
         timeout: float | None = None,
         gpus: Sequence[int | str] = (),
         ray: "Ray | str | None" = None,
+        slurm: str | None = None,
         same_task: bool = False,
         callback: Callable[[Trial], object] | None = None,
         progress: bool = True,
@@ -475,8 +476,8 @@ class Study:
             train: A function that takes a trial and returns a score or a dict of metrics, or a
                 command as a list, with placeholders such as "{depth}".
             budget: The study's total of trainings, those of earlier calls included.
-            workers: How many trainings run at once. With several, or with `timeout`, `gpus` or
-                `ray`, each call of the function has a process of its own.
+            workers: How many trainings run at once. With several, or with `timeout`, `gpus`,
+                `ray` or `slurm`, each call of the function has a process of its own.
             max_time: The seconds that this call may take, alone or with a budget. The search plans
                 to finish its leaders by then. What still runs is interrupted, and costs no budget.
             metric: The name of the score.
@@ -485,6 +486,8 @@ class Study:
             timeout: The seconds after which a training is ended, and fails.
             gpus: The GPUs to divide among the workers, counted among those that are visible.
             ray: A Ray cluster to run on, or its address.
+            slurm: The options of Slurm's `srun`, such as "--partition=gpu --gpus=1", or "" for
+                none. Each training then starts through it.
             same_task: Go on although the training's code, or a file that it is given, has changed.
             callback: Gets each trial as it finishes, stops or pauses.
             progress: Whether to show a progress bar on a terminal or in a notebook. A pipe or a log
@@ -506,7 +509,7 @@ class Study:
         seconds = math.inf if max_time is None else check_number("max_time", max_time, 1e-3, 1e9)
         deadline = time.time() + seconds
         confirm = check_count("confirm", confirm, 0, budget and budget - 1)
-        runner = runner_for(train, self.space, workers, timeout, gpus, ray, bool(self.path))
+        runner = runner_for(train, self.space, workers, timeout, gpus, ray, bool(self.path), slurm)
         settings = given(budget=budget, metric=metric)
         objective_settings(self._objectives, settings)  # refuses another metric than the first
         self._connection.configure(**settings)

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 
 from archsift.runners.base import Listener
-from archsift.runners.local import processes
-from archsift.runners.local.attempt_files import LOCK_FILE, AttemptFolder, Claim, ReportTail
+from archsift.runners.local import processes, slurm
+from archsift.runners.local.attempt_files import AttemptFolder, Claim, ReportTail, was_supervised
 from archsift.runners.trial import Cause, Outcome
 
 POLL_SECONDS = 0.02
@@ -87,7 +87,7 @@ def take_over(
 
 def can_adopt(path: Path, token: str) -> bool:
     """Whether a training still runs in a trial's folder, or that of `token` saved its outcome."""
-    if not (path / LOCK_FILE).exists():
+    if not was_supervised(path):
         return False
     with contextlib.closing(AttemptFolder.at(path)) as folder:
         return not folder.try_lock() or folder.outcome(token) is not None
@@ -95,14 +95,14 @@ def can_adopt(path: Path, token: str) -> bool:
 
 def evict(path: Path) -> None:
     """End whatever runs in a trial's folder, and wait until it has."""
-    if (path / LOCK_FILE).exists():
+    if was_supervised(path):
         with contextlib.closing(AttemptFolder.at(path)) as folder:
             take_over(folder, "", lambda _: None, threading.Event())
 
 
 def disown(path: Path) -> None:
     """Keep a training that has ended from being adopted."""
-    if (path / LOCK_FILE).exists():
+    if was_supervised(path):
         with contextlib.closing(AttemptFolder.at(path)) as folder:
             folder.discard_outcome()
 
@@ -121,5 +121,7 @@ def pass_on(tail: ReportTail, listener: Listener) -> None:
 
 
 def _end_orphans(claim: Claim, grace: float = processes.GRACE_SECONDS) -> None:
+    if claim.slurm_job:
+        slurm.scancel(claim.slurm_job)
     training = processes.find(claim.training)
     processes.end_training(claim.mark, claim.session, [training] if training else [], grace)

@@ -18,6 +18,8 @@ from archsift.channel import json_line
 from archsift.runners.local.processes import Identity
 from archsift.runners.trial import Cause, Outcome, Report
 
+HAS_SUPERVISORS = os.name == "posix"
+"""Windows has no `fork` or `flock`, and cannot hold a folder open."""
 LOCK_FILE = ".lock"
 CLAIM_FILE = ".attempt.json"
 REPORTS_FILE = ".reports.jsonl"
@@ -44,6 +46,7 @@ class Claim:
         gpu: The training's GPU, if it was given one.
         supervisor: The supervisor's process.
         training: The training's first process, once it has started.
+        slurm_job: The id of its Slurm job or step, while that runs.
     """
 
     token: str
@@ -53,6 +56,7 @@ class Claim:
     gpu: str | None
     supervisor: Identity
     training: Identity | None = None
+    slurm_job: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +125,9 @@ class AttemptFolder:
         for name in (self._outcome_file(), CLAIM_FILE, REPORTS_FILE, CHANNEL_FILE):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=self._descriptor)
-        self.open(REPORTS_FILE, "wb").close()
+        # The channel too: NFS would go on saying that it is missing after another machine made it.
+        for name in (REPORTS_FILE, CHANNEL_FILE):
+            self.open(name, "wb").close()
 
     def claim(self) -> Claim | None:
         """The claim made in this very folder, if any. One in a copy is the original's."""
@@ -212,9 +218,14 @@ def files_of_training(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("*")) if not is_ours(path)]
 
 
+def was_supervised(folder: Path) -> bool:
+    """Whether a supervisor may have left something to adopt or to end in a trial's folder."""
+    return HAS_SUPERVISORS and (folder / LOCK_FILE).exists()
+
+
 def is_in_use(folder: Path) -> bool:
     """Whether a training's supervisor still holds a trial's folder."""
-    if not (folder / LOCK_FILE).exists():
+    if not was_supervised(folder):
         return False
     with contextlib.closing(AttemptFolder.at(folder)) as opened:
         return not opened.try_lock()

@@ -1,20 +1,22 @@
-"""Trials as processes on this machine, each under a supervisor."""
+"""Trials as processes on this machine, each under a supervisor. One may be Slurm's `srun`."""
 
 import contextlib
 import dataclasses
+import logging
 import os
 import pickle
 import secrets
 import socket
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
 from archsift import channel
-from archsift.errors import ArchsiftError, InputError, check_count
+from archsift.errors import ArchsiftError, InputError, TrialsFailing, check_count
 from archsift.runners.base import Assignment, Fingerprint, Runner, Training
-from archsift.runners.local import processes
+from archsift.runners.local import attempt_files, processes, slurm
 from archsift.runners.local.adoption import INTERRUPTED, LOST, Dismissal, kill, pass_on, take_over
 from archsift.runners.local.attempt_files import CHANNEL_FILE, AttemptFolder, ReportTail, outcome_in
 from archsift.runners.local.devices import GpuPool, threads_for_each
@@ -28,6 +30,9 @@ _CHUNK_BYTES = 2**16
 # Reports and stops act at once. This is only how soon a stop that went unheard is repeated, at
 # the price of waking one thread for each worker.
 _REMINDER_SECONDS = 0.25
+# Slurm lets a job that no node can fit wait for ever, so a wait this long is told, with its reason.
+_NOTABLE_WAIT_SECONDS = 30
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,16 +43,23 @@ class Terms:
         timeout: The seconds after which a training is ended, or None for no limit.
         threads: Each training's OMP_NUM_THREADS, unless the user has set it.
         outlives_us: Whether a training goes on when this process dies.
+        srun: How to have Slurm run it, or None for this machine.
 
     Raises:
-        InputError: The timeout is not above 0.
+        InputError: The timeout is not above 0, or this is Windows.
     """
 
     timeout: float | None = None
     threads: int | None = None
     outlives_us: bool = False
+    srun: slurm.Srun | None = None
 
     def __post_init__(self) -> None:
+        if not attempt_files.HAS_SUPERVISORS:
+            raise InputError(
+                "Trials in processes of their own need Linux or macOS. On Windows, use WSL, ask "
+                "and tell, or a function with one worker and no timeout."
+            )
         if self.timeout is not None and not self.timeout > 0:
             raise InputError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
 
@@ -61,6 +73,7 @@ class LocalRunner(Runner):
         timeout: The seconds after which a training is ended, and fails.
         gpus: The GPUs, which are divided among the workers. To share one, list it twice.
         outlives_us: Whether trainings go on when this process dies, for the next search to adopt.
+        srun: How to have Slurm run each training, or None for this machine.
 
     Raises:
         InputError: A number is out of range, there are too few GPUs, or this is Windows.
@@ -76,12 +89,8 @@ class LocalRunner(Runner):
         gpus: Sequence[int | str] = (),
         *,
         outlives_us: bool = True,
+        srun: slurm.Srun | None = None,
     ) -> None:
-        if os.name != "posix":
-            raise InputError(
-                "Trials in processes of their own need Linux or macOS. On Windows, use WSL, "
-                "or a function with one worker and no timeout."
-            )
         default_workers = len(gpus) or 1
         self.workers = check_count("workers", default_workers if workers is None else workers)
         if 0 < len(gpus) < self.workers:
@@ -90,7 +99,8 @@ class LocalRunner(Runner):
                 "To share a GPU, list it twice."
             )
         self.source, self._jobs, self._gpus = jobs.source, jobs, GpuPool(gpus, self.workers)
-        self._terms = Terms(timeout, threads_for_each(self.workers), outlives_us)
+        threads = None if srun else threads_for_each(self.workers)  # our cores are not a node's
+        self._terms = Terms(timeout, threads, outlives_us, srun)
         self._server, self.reads_until = ForkServer(), jobs.reads_until
 
     def start(self, assignment: Assignment) -> Training:
@@ -159,7 +169,15 @@ class LocalTraining(BackgroundTraining):
             return dataclasses.replace(
                 outcome, cause=INTERRUPTED.cause, message=INTERRUPTED.message
             )
+        if outcome.message == slurm.REFUSED.message:
+            raise TrialsFailing(
+                f"Slurm did not start trial {self._trial.number}, and so the search stops. Mend "
+                f"the cause and resume: that cost no budget.\n{self._last_lines(5)}"
+            )
         return outcome
+
+    def _last_lines(self, count: int) -> str:
+        return "\n".join(self._trial.log_tail().splitlines()[-count:])
 
     def _shared_environment(self) -> dict[str, str]:
         """The variables that the training gets, whatever its job is."""
@@ -174,9 +192,14 @@ class LocalTraining(BackgroundTraining):
         return environment | channel.environment_for(str(channel_path))
 
     def _order(self, job: Job) -> Order:
-        launch = job.prepare(self._trial)
+        launch, srun = job.prepare(self._trial), self._terms.srun
+        prefix = srun.prefix(self._trial.number) if srun else []
         return Order(
-            launch=dataclasses.replace(launch, environment=self._environment | launch.environment),
+            launch=dataclasses.replace(
+                launch,
+                arguments=prefix + launch.arguments,
+                environment=self._environment | launch.environment,
+            ),
             workdir=str(self._workdir),
             token=self._token,
             mark=secrets.token_hex(16),
@@ -184,6 +207,7 @@ class LocalTraining(BackgroundTraining):
             gpu=self._gpu,
             timeout=self._terms.timeout,
             leaves_with_search=not self._terms.outlives_us,
+            srun=srun,
         )
 
     def _train(self, job: Job) -> Outcome:
@@ -212,6 +236,8 @@ class LocalTraining(BackgroundTraining):
     def _end_orphans(self, mark: str, session: int) -> None:
         # Until it is reaped, the dead supervisor shows that its session's number is still ours.
         claim = self._folder.claim()
+        if claim and claim.slurm_job:
+            slurm.scancel(claim.slurm_job)
         training = processes.find(claim.training) if claim else None
         processes.end_training(mark, session, [p for p in (self._supervisor, training) if p])
 
@@ -224,14 +250,23 @@ class LocalTraining(BackgroundTraining):
             connection.sendall(pickle.dumps(order))
         connection.settimeout(_REMINDER_SECONDS)
         answer, tail, dismissal = b"", ReportTail(self._folder), Dismissal()
+        notice_at = time.monotonic() + _NOTABLE_WAIT_SECONDS if order.srun else None
         while True:
             if self._stopping.is_set():
                 dismissal.press(self._supervisor)
+            elif notice_at and time.monotonic() > notice_at:
+                notice_at = None
+                self._tell_if_queued()
             chunk = _receive(connection)
             pass_on(tail, self._add)
             if chunk == b"":
                 return answer
             answer += chunk or b""
+
+    def _tell_if_queued(self) -> None:
+        if (claim := self._folder.claim()) and not claim.slurm_job:
+            said = [line for line in self._last_lines(2).splitlines() if line.startswith("srun:")]
+            _log.warning("\n".join([f"Trial {self._trial.number} waits for Slurm.", *said]))
 
 
 def _receive(connection: socket.socket) -> bytes | None:

@@ -24,7 +24,7 @@ from typing import IO
 import psutil
 
 from archsift.channel import json_line
-from archsift.runners.local import fork_server, processes
+from archsift.runners.local import fork_server, processes, slurm
 from archsift.runners.local.attempt_files import CHANNEL_FILE, AttemptFolder, Claim, outcome_in
 from archsift.runners.local.job import Launch
 from archsift.runners.metrics.readers import ChannelReader, OutputReader
@@ -54,6 +54,7 @@ class Order:
         gpu: Its GPU, noted for a search that adopts it.
         timeout: The seconds after which it is ended, or None for no limit.
         leaves_with_search: Whether to end it once the search's end of the socket is closed.
+        srun: How Slurm was asked, if `launch` goes through it.
     """
 
     launch: Launch
@@ -64,6 +65,7 @@ class Order:
     gpu: str | None
     timeout: float | None
     leaves_with_search: bool
+    srun: slurm.Srun | None
 
 
 class _Events:
@@ -79,11 +81,14 @@ class _Events:
         for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
 
-    def wait(self, seconds: float) -> None:
-        ready, _, _ = select.select(self._watched, [], [], min(seconds, _LONGEST_WAIT_SECONDS))
+    def wait(self, seconds: float, *pipes: int) -> bool:
+        """Also wakes when one of the pipes can be read, and says whether it can."""
+        watched = [*self._watched, *pipes]
+        ready, _, _ = select.select(watched, [], [], min(seconds, _LONGEST_WAIT_SECONDS))
         numbers = os.read(self._signals, _CHUNK_BYTES) if self._signals in ready else b""
         if _STDIN in ready or signal.SIGTERM in numbers or signal.SIGINT in numbers:
             self.must_leave = True
+        return any(pipe in ready for pipe in pipes)
 
 
 class _Output:
@@ -91,19 +96,22 @@ class _Output:
 
     def __init__(self, order: Order, folder: AttemptFolder, search: socket.socket) -> None:
         self._launch, self._folder, self._search = order.launch, folder, search
+        self._is_srun = bool(order.srun)
         self._log = folder.open(order.log_name, "ab")
         self._printed = MetricTracker(self._launch.metric, self._pass_on, self._launch.given)
         self._reader = OutputReader(self._printed)
         self._reading = threading.Lock()
         self.has_ended = threading.Event()
+        self.last_words = b""
 
     def pump(self, pipe: IO[bytes]) -> None:
         while chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
             with contextlib.suppress(OSError):
                 self._log.write(chunk)
+            self.last_words = (self.last_words + chunk)[-_CHUNK_BYTES:]
             if not self._launch.returns_outcome:
                 with self._reading:
-                    self._reader.feed(chunk)
+                    self._reader.feed(slurm.without_messages(chunk) if self._is_srun else chunk)
 
     def tail_channel(self) -> None:
         reader = ChannelReader(MetricTracker(self._launch.metric, self._pass_on))
@@ -145,7 +153,7 @@ def _poll_seconds(quiet_seconds: float) -> float:
 
 
 def _train(order: Order, folder: AttemptFolder, search: socket.socket) -> Outcome:
-    launch, output = order.launch, _Output(order, folder, search)
+    launch, srun, output = order.launch, order.srun, _Output(order, folder, search)
     events = _Events(order.leaves_with_search)
     adopts_orphans = processes.adopt_orphans()
     ourselves = processes.identity_of(os.getpid())
@@ -153,43 +161,78 @@ def _train(order: Order, folder: AttemptFolder, search: socket.socket) -> Outcom
     folder.save_claim(claim)
     outcome_reader, outcome_writer = os.pipe()
     try:
-        training = _start(order, [outcome_writer] if launch.returns_outcome else [])
+        training, printed = _start(order, outcome_writer)
     except (OSError, ValueError) as error:
         return Outcome(cause=Cause.EXIT, message=f"The command could not start: {error}.")
     os.close(outcome_writer)
     returned = bytearray()
-    threads = [_in_background(output.pump, training.stdout), _in_background(output.tail_channel)]
+    threads = [_in_background(output.pump, printed), _in_background(output.tail_channel)]
     if launch.stdin:
         threads.append(_in_background(_send, training.stdin, launch.stdin))
-    if launch.returns_outcome:
-        threads.append(_in_background(_receive, outcome_reader, returned))
-    has_left_nothing = False
+    step, job, has_left_nothing = None, None, False
     try:
-        folder.save_claim(dataclasses.replace(claim, training=processes.identity_of(training.pid)))
-        ending = _wait_for(training.pid, order.timeout, events)
+        claim = dataclasses.replace(claim, training=processes.identity_of(training.pid))
+        folder.save_claim(claim)
+        if srun and (step := _wait_in_queue(outcome_reader, returned, events)):
+            job = srun.job_of(step)
+            folder.save_claim(dataclasses.replace(claim, slurm_job=job))
+        if launch.returns_outcome or srun:
+            threads.append(_in_background(_receive, outcome_reader, returned))
+        ending = _wait_for(training.pid, order.timeout, events, is_srun=bool(srun))
+        if job and ending.cause in (Cause.LOST, Cause.TIMEOUT):
+            _end_job(job, training.pid, events)
         has_left_nothing = ending.cause is None and adopts_orphans and not _has_children()
     finally:
         if not has_left_nothing:  # this looks at every process of the machine
             processes.end_training(order.mark, claim.session, [psutil.Process()])
+    if job:
+        folder.save_claim(claim)  # Slurm may give the id to another job one day
     output.has_ended.set()
     for thread in threads:
         thread.join(processes.GRACE_SECONDS)
-    return output.finish(outcome_in(bytes(returned)) or ending)
+    by_slurm = None
+    if srun and ending.cause in (None, Cause.EXIT):
+        by_slurm = srun.ending_in(output.last_words, step) if step else slurm.REFUSED
+    return output.finish(by_slurm or outcome_in(bytes(returned)) or ending)
 
 
-def _start(order: Order, descriptors: list[int]) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [*order.launch.arguments, *map(str, descriptors)],
-        env=order.launch.environment | {processes.MARK: order.mark},
-        stdin=subprocess.PIPE if order.launch.stdin else subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        pass_fds=descriptors,
+def _start(order: Order, outcome_writer: int) -> tuple[subprocess.Popen[bytes], IO[bytes] | None]:
+    """The training's first process, and the pipe that has what it prints."""
+    launch = order.launch
+    descriptor = slurm.OUTCOME_DESCRIPTOR if order.srun else outcome_writer
+    training = subprocess.Popen(
+        [*launch.arguments, str(descriptor)] if launch.returns_outcome else launch.arguments,
+        env=launch.environment | {processes.MARK: order.mark},
+        stdin=subprocess.PIPE if launch.stdin else subprocess.DEVNULL,
+        stdout=outcome_writer if order.srun else subprocess.PIPE,
+        stderr=subprocess.PIPE if order.srun else subprocess.STDOUT,
+        pass_fds=[outcome_writer] if launch.returns_outcome else [],
         process_group=0,  # so that a script's `kill 0` spares us
     )
+    return training, training.stdout or training.stderr
 
 
-def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:
+def _wait_in_queue(pipe: int, received: bytearray, events: _Events) -> str | None:
+    """The id of Slurm's job step once it runs. None if `srun` gives up first, or we must."""
+    while not (step := slurm.step_in(bytes(received))) and not events.must_leave:
+        if events.wait(math.inf, pipe):
+            if not (chunk := os.read(pipe, _CHUNK_BYTES)):
+                break
+            received += chunk
+    return step
+
+
+def _end_job(job: str, srun_pid: int, events: _Events) -> None:
+    """`srun` would answer SIGTERM by killing the training, with no time to clean up."""
+    slurm.scancel(job, "--signal=TERM")
+    deadline = time.monotonic() + processes.GRACE_SECONDS
+    with contextlib.suppress(ChildProcessError):  # it has been reaped
+        while not os.waitpid(srun_pid, os.WNOHANG)[0] and (left := deadline - time.monotonic()) > 0:
+            events.wait(left)
+    slurm.scancel(job)
+
+
+def _wait_for(pid: int, timeout: float | None, events: _Events, is_srun: bool) -> Outcome:
     """How the training ended, or why it must."""
     lost = Outcome(cause=Cause.LOST, message="Its supervisor was told to end.")
     deadline = time.monotonic() + (timeout or math.inf)
@@ -210,6 +253,8 @@ def _wait_for(pid: int, timeout: float | None, events: _Events) -> Outcome:
         return lost
     if code == 0:
         return Outcome()
+    if code < 0 and is_srun:  # a signal to the training shows as a code above 128
+        return Outcome(cause=Cause.LOST, message="Its srun was killed.")
     if code < 0:
         message = f"It was ended by signal {-code} ({signal.strsignal(-code)})."
         return Outcome(cause=Cause.EXIT, message=message)
