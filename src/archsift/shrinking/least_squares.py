@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-# The ridge, as a share of each column's variance. It holds a refit near the trained weights. A
-# column that hardly varies gets it on the second share of the mean variance.
+# The least ridge, as a share of each column's variance. It holds a refit near the trained weights.
+# A column that hardly varies gets it on the second share of the mean variance.
 _RIDGE, _FLOOR = 0.01, 0.1
 # Products are summed in strips of so many columns, and only above the diagonal.
 _STRIP = 384
@@ -19,6 +19,7 @@ class Moments:
 
     def __init__(self, has_bias: bool) -> None:
         self._has_bias, self.weight = has_bias, 0.0
+        self._square_weights = 0.0
         self._sums = self._products = torch.zeros(())
 
     def add(self, rows: Tensor, weights: Tensor) -> None:
@@ -30,6 +31,7 @@ class Moments:
             self._products[strip, start:].addmm_(weighted[:, strip].T, rows[:, start:])
         self._sums = self._sums + weighted.sum(0)
         self.weight += float(weights.sum())
+        self._square_weights += float(weights.double().square().sum())
 
     def root(self) -> Tensor:
         """The Cholesky factor of the covariance with its ridge."""
@@ -40,7 +42,10 @@ class Moments:
         if self._has_bias:
             covariance.addr_(sums, sums, alpha=-1 / self.weight)
         variances = covariance.diagonal()
-        variances += _RIDGE * (variances + _FLOOR * variances.mean()) + floor
+        # With about as many columns as rows, a plain fit would only learn those rows by heart.
+        effective_rows = self.weight**2 / self._square_weights
+        ridge = max(_RIDGE, (len(covariance) / effective_rows) ** 2)
+        variances += ridge * (variances + _FLOOR * variances.mean()) + floor
         return torch.linalg.cholesky(covariance)
 
     def solve(self, products: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:

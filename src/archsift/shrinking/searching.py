@@ -41,7 +41,8 @@ class Shrunk:
     """
 
     def __init__(self, study: Study, models: _Models, best: Trial) -> None:
-        self.study, self._models = study, models
+        self.study = study
+        self._models = models
         self.model = self.model_of(best)
         self.left = models.shrinker.structure.left
 
