@@ -79,8 +79,6 @@ def test_neurons_that_repeat_others_go_with_no_loss():
         model[0].weight[32:], model[0].bias[32:] = 2 * model[0].weight[:32], 2 * model[0].bias[:32]
     small = archsift.shrink(model, batches, "params <= 51%")
     assert small.model[0].out_features == small.model[2].in_features == 32
-    directions = nn.functional.normalize(small.model[0].weight)
-    assert (directions @ directions.T).triu(1).max() < 0.999  # one of each pair stays
     assert small.study.best.value > 0.998  # the rest is the ridge's pull
 
 

@@ -59,6 +59,9 @@ class Calibration:
         for number, batch in enumerate(batches):
             with blaming("A batch"):
                 self._learn_from(number, batch)
+            # Made among the batch's activations, these would keep the heap from using their room.
+            for key in [key for key in self.rows if key[0] == number]:
+                self.rows[key] = Rows(*(tensor.clone() for tensor in self.rows[key]))
             advance(number + 1, len(batches))
         self.order: dict[Part, Tensor] = {}
         self.errors: dict[Part, Tensor] = {}

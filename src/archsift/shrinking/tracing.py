@@ -69,9 +69,11 @@ class Trace:
         reals = {name: p for name, p in self._model.named_parameters() if p.is_floating_point()}
         self.leaves: dict[str, list[Tensor]] = {n: [p.requires_grad_()] for n, p in reals.items()}
         self.tuple_lengths: dict[str, int] = {}
-        for name, module in self._model.named_modules():
-            module.register_forward_hook(functools.partial(self._note_length, name))
-        with torch.enable_grad(), _Unsaturated(), watching(self._model, self._watch):
+        with contextlib.ExitStack() as hooks, torch.enable_grad(), _Unsaturated():
+            hooks.enter_context(watching(self._model, self._watch))
+            for name, module in self._model.named_modules():
+                note = functools.partial(self._note_length, name)
+                hooks.enter_context(module.register_forward_hook(note))
             self.outputs = tensors_in(run(self._model, batch))
         self._names = {id(leaf): name for name, leaves in self.leaves.items() for leaf in leaves}
 
