@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -22,6 +23,8 @@ BLAMELESS = (Cause.UNREPORTED, Cause.LOST, Cause.STEPS)
 _CLEAR_CHANCE = 0.9
 # Scripts report the largest float for a run that diverged. Its square in noises must stay finite.
 _DIVERGED = 1e100
+# Numbers that differ by less than this share are equal but for rounding in single precision.
+_ROUNDING = 1e-6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +72,7 @@ def ranked(snapshot: Snapshot, end: int | None = None) -> list[Trial]:
         contenders = [*confirmed, *leaders(snapshot, confirmed[-1].number)[:2], *trials[after:]]
         finalists = {keys[trial.number] for trial in contenders}
     # The other objectives break a tie, so that the best is on the front.
-    losses = np.nan_to_num(goal.losses(list(means.values())), nan=np.inf).tolist()
+    losses = np.nan_to_num(_trade_offs(list(means.values()), goal), nan=np.inf).tolist()
     doubtful = set()
     if (margins := _margins(snapshot, runs)).is_known:
         doubtful = set(itertools.compress(means, ~margins.are_sure(list(means.values()))))
@@ -122,7 +125,7 @@ def certainty(snapshot: Snapshot) -> Certainty | None:
 
 
 def front(contenders: Sequence[Trial], goal: Goal) -> list[Trial]:
-    losses = goal.losses(contenders)
+    losses = _trade_offs(contenders, goal)
     whole = np.flatnonzero(~np.isnan(losses).any(1))
     return [contenders[row] for row in whole[pareto.front(losses[whole])].tolist()]
 
@@ -169,6 +172,18 @@ def room_to_leave(snapshot: Snapshot) -> Array | float:
     """How far within each measured limit a search must aim."""
     has_limits = snapshot.goal.has_measured_limits
     return _margins(snapshot, _runs_by_key(snapshot)).room if has_limits else 0
+
+
+def _trade_offs(trials: Sequence[Trial], goal: Goal) -> Array:
+    """The losses. With several objectives, rounding must not outweigh a real difference."""
+    losses = goal.losses(trials)
+    for column in losses.T if losses.shape[1] > 1 else ():
+        equal = math.nan
+        for row in np.argsort(column).tolist():
+            if not math.isclose(column[row], equal, rel_tol=_ROUNDING):
+                equal = column[row]
+            column[row] = equal
+    return losses
 
 
 def _margins(snapshot: Snapshot, runs: dict[bytes, list[Trial]]) -> Margins:
