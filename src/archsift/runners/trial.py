@@ -81,7 +81,7 @@ class Trial:
         reason: Why it failed, in words.
         cause: Why it failed, for programs, one of "exit", "exception", "timeout", "memory",
             "told", "not_finite", "unreported", "steps" and "lost".
-        predicted: The score that the search expected before the training, if it had a model.
+        predicted: The final score that the search expected before the training, if it could tell.
         origin: Why it is in the study: "proposed" by the search, "enqueued" or "added" by you,
             your "baseline", "confirming" a leader, "remeasuring" one that is near a measured limit,
             "revived" to train a stopped architecture in full, "promoted" after a short training, or

@@ -45,7 +45,7 @@ class Start(NamedTuple):
     stop_at: int | None = None
     origin: Origin = "proposed"
     loss: float | None = None
-    """What the strategy expects."""
+    """What the strategy expects at the end of a full training."""
     dropped: tuple[int, ...] = ()
     """Paused trials that are given up."""
 
@@ -174,7 +174,9 @@ def _scheduled(
 def _proposed(snapshot: Snapshot, strategy: Strategy, history: History) -> Start:
     rng = np.random.default_rng([snapshot.settings.seed, len(snapshot.trials)])
     proposal = strategy.propose(history, rng)
-    return Start(proposal.genes, loss=proposal.predicted)
+    # Forecasts serve to rank. In the score's unit, they may lie nearer an early step than the last.
+    has_forecasts = history.noisiness is not None and (history.noisiness > 1).any()
+    return Start(proposal.genes, loss=None if has_forecasts else proposal.predicted)
 
 
 def _audit(snapshot: Snapshot, trials: Sequence[Trial], start: Start) -> Start:
