@@ -231,7 +231,7 @@ def test_the_command_line_offers_and_takes_a_prior(cli, tmp_path):
     assert cli(f"{search} new --prior old", *script, "changed").code == 0
     (trust,) = json.loads(cli("status new --json").out)["priors"]
     assert (trust["name"], trust["results"]) == ("old", 6)
-    assert "The prior old, with 6 results, has a weight" in cli("status new").err
+    assert "The prior old, with 6 results, h" in cli("status new").err
     assert float(cli("ask third --space s.toml --prior old --prior new").rows[0]["x"]) > 0.9
 
 

@@ -25,9 +25,9 @@ _RESULTS_TO_JUDGE = 5
 _CLEAR = 2.0
 _log = logging.getLogger(__name__)
 _IN_WORDS = {
-    "helps": "helps: what it favours scores better",
-    "reversed": "points the wrong way: what it favours scores worse",
-    "unclear": "has shown no clear link to the score",
+    "helps": "helped: what it favours scored better here",
+    "reversed": "pointed the wrong way: what it favours scored worse here",
+    "unclear": "has not been shown to help: what it favours did not score clearly better here",
 }
 
 
@@ -62,10 +62,7 @@ class Trust:
             subject = f"The prior {shown}, with {self.results} results,"
         if self.verdict is None:
             return f"{subject} cannot be judged until there are five results that it tells apart."
-        return (
-            f"{subject} has a weight of {self.weight:z.2f}. It {_IN_WORDS[self.verdict]} "
-            f"(Kendall's tau {self.agreement:z.2f})."
-        )
+        return f"{subject} {_IN_WORDS[self.verdict]}."
 
 
 def trust_in(snapshot: Snapshot) -> list[Trust]:
