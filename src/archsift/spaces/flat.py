@@ -1,15 +1,17 @@
 """An architecture as a flat row: a value for each choice, and a text for each cell or chain."""
 
 import collections
-from collections.abc import Iterator, Mapping
+import itertools
+import statistics
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from archsift.spaces.arrays import Genes
-from archsift.spaces.base import Space
+from archsift.spaces.arrays import Array, Genes
+from archsift.spaces.base import Space, is_number
 from archsift.spaces.cells.base import CellOrChain
-from archsift.spaces.choices.layout import Field
+from archsift.spaces.choices.layout import Field, Key
 from archsift.spaces.choices.space import ChoiceSpace
 from archsift.spaces.choices.values import write_value
 
@@ -72,51 +74,80 @@ def _flatten(space: Space, genes: Genes) -> list[dict[str, Any]]:
 def traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
     """What a person would compare.
 
-    That is each choice's value, each repeat's length, the mean of each number in a repeat, and
-    how often each other value in a repeat and each operation is used.
+    That is each choice's value, each repeat's length, the mean of each number in a repeat and the
+    total of each whole one, and how often each other value in a repeat and each operation is used.
     """
-    return space.per_row(genes, _traits)
-
-
-def _traits(space: Space, genes: Genes) -> list[dict[str, Any]]:
-    single = {
-        name for name, field in fields_of(space).items() if field.choice and not field.repeats
-    }
-    rows = [{k: v for k, v in row.items() if k in single} for row in _flatten(space, genes)]
-    for name, values in (*_operation_counts(space, genes), *_repeat_summaries(space, genes)):
-        for row, value in zip(rows, values, strict=True):
-            if value is not None:
-                row[name] = value
+    rows: list[dict[str, Any]] = [{} for _ in genes]
+    for source in trait_sources(space):
+        for row, more in zip(rows, traits_from(space, source, genes), strict=True):
+            row |= more
     return rows
 
 
-def _operation_counts(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
-    for name, part, part_genes in cells_and_chains(space, genes):
-        configs = part.configs(part.canonical(part_genes))
-        counts = [collections.Counter(part.used_ops(config)) for config in configs]
-        for op in part.ops:
-            yield f"{name} {op} count".strip(), [count[op] for count in counts]
+def trait_sources(space: Space) -> dict[Key, Array]:
+    """Each choice, length, cell or chain, with the columns of its genes."""
+    declared = space.declared
+    if isinstance(declared, ChoiceSpace):
+        return {field.key: field.spans.ravel() for field in declared.tree.fields}
+    return {(): np.arange(len(declared.sizes))}
 
 
-def _repeat_summaries(space: Space, genes: Genes) -> Iterator[tuple[str, list[Any]]]:
-    variables = space.variables(genes)
-    for name, field in fields_of(space).items():
-        if not field.repeat and not field.repeats:
-            continue
-        variable = variables[name]
-        # For each architecture, the values in the blocks that it has.
-        used = [row[on] for row, on in zip(variable.values, variable.present, strict=True)]
-        if field.repeat:
-            yield f"{name} count", [int(blocks.sum()) for blocks in used]
-        elif field.choice and field.choice.is_numeric:
-            yield (
-                f"{name} mean",
-                [float(np.mean(blocks)) if len(blocks) else None for blocks in used],
-            )
-        elif field.choice:
-            counts = [collections.Counter(map(write_value, blocks)) for blocks in used]
-            for value in sorted(set().union(*counts)):
-                yield f"{name} {value} count", [count[value] for count in counts]
-        # A repeat of bare values has no field of its own under its name, to give its length.
-        if len(field.repeats) == 1 and field.key[-1] is None:
-            yield f"{name} count", [len(blocks) for blocks in used]
+def traits_from(space: Space, source: Key, genes: Genes) -> list[dict[str, Any]]:
+    """The traits that one of the `trait_sources` sets. One that is absent sets none."""
+
+    def show(plain: Space, genes: Genes) -> list[dict[str, Any]]:
+        if isinstance(plain, ChoiceSpace):
+            return _field_traits(plain, plain.tree.by_key[source], genes)
+        return _operation_counts("", plain, genes)
+
+    return space.per_row(genes, show)
+
+
+def with_absent_from(space: Space, genes: Genes, others: Genes) -> Genes:
+    """The same architectures. What a longer repeat or another branch would add is from `others`."""
+    filled, declared = genes.copy(), space.declared
+    if isinstance(declared, ChoiceSpace):
+        own = slice(len(declared.sizes))
+        is_absent = ~declared.tree.active(declared.tree.presence(genes[:, own]))
+        np.copyto(filled[:, own], others[:, own], where=is_absent)
+    return filled
+
+
+def _operation_counts(name: str, part: Space, genes: Genes) -> list[dict[str, Any]]:
+    if not isinstance(part, CellOrChain):
+        return [{} for _ in genes]
+    configs = part.configs(part.canonical(genes.astype(part.dtype)))
+    counts = (collections.Counter(part.used_ops(config)) for config in configs)
+    return [{f"{name} {op} count".strip(): count[op] for op in part.ops} for count in counts]
+
+
+def _field_traits(space: ChoiceSpace, field: Field, genes: Genes) -> list[dict[str, Any]]:
+    # Repeats of bare values share one name with those, and the outermost gives its count.
+    is_named = not field.repeat or field.key[-1] is not None
+    if not is_named or (field.space and field.repeats):
+        return [{} for _ in genes]
+    if field.space:
+        return _operation_counts(field.name, field.space, genes[:, field.spans])
+    assert field.dimension
+    name = next(name for name, named in space.fields.items() if named.path == field.path)
+    present = space.tree.presence(genes)[field]
+    values = iter(field.dimension.values(genes[:, field.columns][present]))
+    # For each architecture, the values in the blocks that it has.
+    counts = present.reshape(len(genes), field.columns.size).sum(1).tolist()
+    used = [list(itertools.islice(values, count)) for count in counts]
+    if field.repeat:
+        return [{f"{name} count": sum(blocks)} for blocks in used]
+    if not field.repeats:
+        return [{name: blocks[0]} if blocks else {} for blocks in used]
+    if field.dimension.is_numeric:
+        numbers = [list(filter(is_number, blocks)) for blocks in used]
+        summaries: dict[str, Callable[[list[Any]], float]] = {"mean": statistics.fmean}
+        if all(isinstance(value, int) for blocks in numbers for value in blocks):
+            summaries = {"total": sum, **summaries}
+        return [
+            {f"{name} {word}": summary(blocks) for word, summary in summaries.items() if blocks}
+            for blocks in numbers
+        ]
+    tallies = [collections.Counter(map(write_value, blocks)) for blocks in used]
+    seen = sorted(set().union(*tallies))
+    return [{f"{name} {value} count": tally[value] for value in seen} for tally in tallies]
