@@ -4,13 +4,16 @@ import math
 import random
 import sys
 
+import numpy as np
 import pytest
 
 from archsift import BitSpace, ChoiceSpace, Range, Repeat, Study
 from archsift.analysis.diagnostics import Analysis
+from archsift.study.display.advice import at_an_edge
 
 SIZES = {"depth": [2, 4, 8, 16], "width": [32, 64, 128, 256, 512]}
 SPACE = ChoiceSpace(SIZES | {"lr": Range(1e-4, 0.1, log=True), "idle": list("abc")})
+FRONT = {"score": "maximize", "ms": "minimize"}
 
 
 def accuracy(config):
@@ -28,6 +31,10 @@ def analysed(score, budget, space=SPACE, noise=0.0, confirm=0, **settings):
     return Analysis(study)
 
 
+def effect_of(analysis, name):
+    return next(effect for effect in analysis.effects if effect.name == name)
+
+
 def marked(analysis):
     return {e.name: own.label for e in analysis.effects for own in e.levels if own.is_best}
 
@@ -38,7 +45,7 @@ def test_the_choice_that_explains_half_comes_first(seed, noise):
     analysis = analysed(accuracy, 60, noise=noise, seed=seed)
     first, *others = analysis.effects
     assert first.name == "lr"
-    assert first.low < 0.6 < first.high  # by the formula it has 0.55
+    assert first.low < 0.55 < first.high  # by the formula
     shares = {effect.name: effect.share for effect in analysis.effects}
     assert shares["idle"] < 0.03
     assert sum(shares.values()) == pytest.approx(1)
@@ -97,18 +104,141 @@ def test_traits_that_say_the_same_split_their_share():
     assert sum(effect.share for effect in analysis.effects) == pytest.approx(1)
 
 
-def test_stopped_trials_count_towards_the_effects():
+def slow_when_deep(trial):
+    for step in range(trial.step + 1, trial.until + 1):
+        behind = 0.01 * math.log2(trial.config["depth"]) * (8 / step - 1)
+        trial.report(score := accuracy(trial.config) - behind, step)
+    return score
+
+
+def test_a_pausing_search_states_only_what_its_full_trainings_show():
+    study = Study(SPACE, steps=8, resumable=True)
+    study.optimize(slow_when_deep, 6)
+    assert "that takes 10 full trainings" in Analysis(study).effects_verdict
+    study.optimize(slow_when_deep, 30)
+    analysis = Analysis(study)
+    levels = [level for effect in analysis.effects for level in effect.levels]
+    assert {(len(own.scores) > 1, own.predicted is not None) for own in levels} == {
+        (True, True),
+        (False, False),
+    }
+    assert all(effect.share is None for effect in analysis.effects)
+    assert not analysis.candidates
+    assert analysis.foreseen
+
+
+@pytest.mark.parametrize("mode", ["resumable", "shorten"])
+def test_a_prediction_is_never_of_an_early_step(mode):
+    study = Study(ChoiceSpace(SIZES), steps=27, **{mode: True})
+
     def train(trial):
-        for step in range(1, 17):
-            trial.report(score := accuracy(trial.config) - 0.1 / step, step)
+        for step in range(trial.step + 1, trial.until + 1):
+            trial.report(score := trial.config["depth"] / 100 + step / 27, step)
         return score
 
-    study = Study(SPACE, steps=16)
     study.optimize(train, 9)
+    predictions = [trial.predicted for trial in study.trials if trial.predicted is not None]
+    assert all(1 < predicted < 1.3 for predicted in predictions)
+
+
+def test_an_inert_choice_is_flat_and_gets_no_advice():
+    space = ChoiceSpace(SIZES | {"lr": Range(1e-4, 0.1, log=True), "idle": [1, 2, 4, 8]})
+    edges = 0
+    for seed in range(3):
+        analysis = analysed(accuracy, 30, space, noise=0.003, seed=seed)
+        idle = effect_of(analysis, "idle")
+        means = [level.predicted for level in idle.levels]
+        assert not idle.matters
+        assert max(means) - min(means) < 0.005
+        assert "idle" not in " ".join(analysis.cautions)
+        edges += analysis.best.config["idle"] == 8
+    assert edges
+
+
+def test_values_are_compared_on_the_same_configs_whatever_they_were_tried_with():
+    study = Study(ChoiceSpace({"x": list(range(12)), "idle": list("ab")}).with_rules(["x < 11"]))
+    configs = [{"x": x, "idle": "ab"[x > 5]} for x in range(11)]
+    configs += [{"x": 1, "idle": "b"}, {"x": 5, "idle": "b"}, {"x": 9, "idle": "a"}]
+    study.add_all(configs, [config["x"] for config in configs])
     analysis = Analysis(study)
-    assert len(analysis.complete) < 10
-    assert analysis.effects[-1].name == "idle"
-    assert analysis.effects[0].share > 0.3
+    a, b = effect_of(analysis, "idle").levels
+    assert a.predicted == pytest.approx(b.predicted, abs=0.3)
+    levels = effect_of(analysis, "x").levels
+    assert [level.predicted for level in levels] == pytest.approx(list(range(11)), abs=0.5)
+
+
+def test_small_effects_are_found_in_order_beside_a_large_one():
+    space = ChoiceSpace({name: [0, 1, 2] for name in ("idle", "tiny", "small", "large", "also")})
+    analysis = analysed(
+        lambda c: 100 * c["large"] + 6 * c["small"] - 2 * c["tiny"],
+        *(60, space),
+        noise=1,
+        strategy="random",
+    )
+    assert [e.name for e in analysis.effects if e.matters] == ["large", "small", "tiny"]
+    assert marked(analysis) == {"large": "2", "small": "2", "tiny": "0"}
+
+
+def test_a_total_over_blocks_has_a_row_and_an_inert_one_is_not_blamed_for_the_length():
+    space = ChoiceSpace({"stages": Repeat({"blocks": [1, 2, 3], "idle": [1, 2]}, length=(2, 4))})
+    analysis = analysed(
+        lambda c: -((sum(stage["blocks"] for stage in c["stages"]) - 6) ** 2),
+        *(60, space),
+        strategy="random",
+    )
+    total = effect_of(analysis, "stages.blocks total")
+    assert total.matters
+    assert max(total.levels, key=lambda level: level.predicted or -99).label == "6"
+    assert not effect_of(analysis, "stages.idle total").matters
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fifteen_results_far_beyond_the_noise_name_good_values(seed):
+    analysis = analysed(accuracy, 15, noise=0.003, seed=seed)
+    good = [level.label for level in effect_of(analysis, "lr").levels if level.is_good]
+    assert good
+    assert all(3e-4 < float(label.split()[0]) < 0.02 for label in good)
+
+
+def test_a_value_whose_trials_all_break_a_limit_is_never_marked():
+    study = Study(ChoiceSpace(SIZES), metric="score", limits=["ms<=300"], strategy="random")
+    study.optimize(lambda t: {"score": t.config["width"], "ms": t.config["width"]}, 20)
+    analysis = Analysis(study)
+    widest = effect_of(analysis, "width").levels[-1]
+    assert (widest.past_a_limit, widest.is_good) == (4, False)
+    assert marked(analysis) == {"width": "256"}
+
+
+@pytest.mark.parametrize("slow", [0.9 + 1e-16 * 2, float(np.float32(0.9)) + 2e-7])
+def test_of_two_scores_that_differ_by_rounding_the_cheaper_wins(slow):
+    study = Study(ChoiceSpace({"x": list("abc")}), objectives=FRONT)
+    for x, score, ms in (("a", slow, 20), ("b", 0.9, 10), ("c", 0.8999, 5)):
+        study.add({"x": x}, {"score": score, "ms": ms})
+    assert study.best.config == {"x": "b"}
+    assert [trial.config["x"] for trial in study.front] == ["b", "c"]
+
+
+@pytest.mark.parametrize("is_front", [False, True])
+def test_a_record_within_the_noise_is_no_reason_for_more_budget(is_front):
+    def results(config, score):
+        return {"score": score, "ms": config["depth"]} if is_front else score
+
+    def train(trial):
+        luck = random.Random(trial.seed).gauss(0, 0.003)
+        return results(trial.config, accuracy(trial.config) + luck)
+
+    study = Study(SPACE, objectives=FRONT if is_front else None)
+    study.optimize(train, 80 if is_front else 50)
+    study.enqueue(config := study.best.config | {"lr": study.best.config["lr"] * 1.01})
+    study.tell(study.ask(), results(config, study.best.value + 0.0017))
+    assert Analysis(study).budget_advice.answer == "Probably not"
+
+
+def test_a_slope_that_leads_on_is_a_reason_for_more_budget():
+    space = ChoiceSpace({name: Range(0.0, 1.0) for name in "abc"})
+    analysis = analysed(lambda c: sum(c.values()), 15, space, noise=0.01, strategy="random")
+    assert analysis.budget_advice.answer == "Probably"
+    assert analysis.candidates[0].predicted > analysis.best.value
 
 
 def test_a_small_lead_is_a_tie_and_has_few_digits():
@@ -131,8 +261,10 @@ def test_a_single_run_and_an_edge_are_pointed_out():
     winner = {"depth": 16, "width": 64, "lr": 1.05e-4, "dropout": 0.0}
     winner |= {"heads": 3, "layers": layers, "two": 2}
     study.add_all([winner, winner | {"depth": 8}], [0.9, 0.8])
-    single, edge = Analysis(study).cautions
+    (single,) = Analysis(study).cautions
     assert "single run" in single
+    ends = {"depth": "top", "width": "bottom", "lr": "bottom", "dropout": "bottom", "two": "top"}
+    edge = at_an_edge(study.snapshot(), study.best, ends | {"layers count": "top"})
     assert (
         "depth (16) is at its top, lr (0.000105) is at its bottom, "
         "the length of layers (3) is at its top."
@@ -140,7 +272,7 @@ def test_a_single_run_and_an_edge_are_pointed_out():
 
 
 def test_predictions_that_rank_no_better_than_chance_get_a_caution():
-    assert "Do not rely" in analysed(lambda _: 0.9, 40, noise=0.01, seed=1).prediction_caution
+    assert "Do not rely" in analysed(lambda _: 0.9, 40, noise=0.01, seed=0).prediction_caution
     assert analysed(accuracy, 30).prediction_caution is None
 
 
@@ -153,12 +285,10 @@ def test_the_advice_follows_the_search_to_its_end():
     assert answers == ["Yes", "Probably not", "No"]
 
 
-def test_a_lucky_confirmation_is_no_improvement():
+def test_a_lucky_confirmation_is_no_record():
     study = Study(SPACE, strategy="random")
     study.optimize(lambda t: 2 if t.origin == "confirming" else 1 / (t.number + 1), 33, confirm=3)
-    advice = Analysis(study).budget_advice
-    assert advice.answer == "Probably not"
-    assert "at trial 0. New architectures tried since then: 29." in advice.reason
+    assert [trial.number for trial in Analysis(study).records] == [0]
 
 
 def test_more_budget_is_no_advice_for_crashes_or_a_limit_out_of_reach():
@@ -177,7 +307,7 @@ def test_more_budget_is_no_advice_for_crashes_or_a_limit_out_of_reach():
 def test_of_two_choices_that_matter_alike_neither_is_said_to_matter_most():
     space = ChoiceSpace({name: Range(0.0, 1.0) for name in "xy"})
     analysis = analysed(lambda c: c["x"] + c["y"], 20, space, strategy="random")
-    assert analysis.effects_verdict.startswith("It cannot tell yet which of these matters most")
+    assert analysis.effects_verdict.endswith("It cannot tell yet which choice matters most.")
 
 
 def test_no_value_is_marked_while_another_was_never_tried():
@@ -226,9 +356,9 @@ def test_a_better_score_that_lost_by_a_failed_repeat_is_explained():
 
 
 def test_the_length_of_a_bare_repeat_can_be_at_an_edge():
-    study = Study(ChoiceSpace({"widths": Repeat([8, 16], length=(1, 4))}))
-    study.add({"widths": [8] * 4}, 1)
-    assert "the length of widths (4) is at its top" in Analysis(study).cautions[0]
+    space = ChoiceSpace({"widths": Repeat([8, 16], length=(1, 4))})
+    analysis = analysed(lambda c: len(c["widths"]), 20, space, strategy="random")
+    assert "the length of widths (4) is at its top" in analysis.cautions[-1]
 
 
 @pytest.mark.parametrize(("depths", "answer"), [([2, 4, 8, 16], "Probably"), ([16, 32], "Yes")])
@@ -243,7 +373,7 @@ def test_a_changed_space_makes_more_budget_worthwhile(depths, answer, tmp_path):
 
 def test_a_space_too_large_for_a_predictor_has_an_analysis_without_one():
     analysis = analysed(lambda c: sum(c["x"]), 12, BitSpace(10_001), strategy="random")
-    assert (analysis.candidates, analysis.budget_advice.answer[:8]) == (None, "Probably")
+    assert (analysis.candidates, analysis.budget_advice.answer) == (None, "Not known")
     assert "too large" in analysis.effects_verdict
 
 

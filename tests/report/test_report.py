@@ -447,7 +447,7 @@ def test_every_effect_value_caution_and_prior_is_on_the_page(browser, show):
     assert sorted(texts(browser, ".effect summary b")) == sorted(choices)
     assert texts(browser, ".effect summary b")[0] == "c3"
     assert texts(browser, ".level b") == [level.label for level in levels]
-    assert len(texts(browser, ".mark")) == sum(level.is_best for level in levels) > 0
+    assert len(texts(browser, ".mark")) == sum(level.is_good for level in levels) > 0
     assert texts(browser, ".counts .failed") == ["1 failed"] * len(choices)
     said = " ".join(texts(browser, "#sure, #cautions"))
     assert {said.count(own.replace("`", "")) for own in analysis.cautions} == {1}

@@ -8,7 +8,6 @@ import pytest
 from user_surrogates import Ridge
 
 import archsift
-from archsift.analysis.diagnostics import Analysis
 from archsift.surrogates.predictors import PREDICTORS
 
 SPACE = archsift.ChoiceSpace({"x": list(range(40)), "lr": archsift.Range(0.0, 1.0)})
@@ -35,15 +34,11 @@ def x_of(trial):
 
 
 @pytest.mark.parametrize(("predictor", "is_high"), [("ridge", True), ("contrary", False)])
-def test_it_decides_what_a_resumed_study_trains_and_what_its_report_expects(
-    predictor, is_high, tmp_path
-):
+def test_it_decides_what_a_resumed_study_trains(predictor, is_high, tmp_path):
     archsift.Study(SPACE, path=tmp_path, predictor=predictor).optimize(x_of, 8)
     study = archsift.Study.load(tmp_path)
     study.optimize(x_of, 14)
     assert (np.median([trial.value for trial in study.trials[8:]]) > 20) == is_high
-    low, high = Analysis(study).model.predict([{"x": 0, "lr": 0.5}, {"x": 39, "lr": 0.5}])
-    assert (high > low) == is_high
 
 
 @pytest.mark.parametrize(("predictor", "is_high"), [("ridge", True), ("contrary", False)])

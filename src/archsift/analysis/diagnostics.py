@@ -1,38 +1,35 @@
 """What a study's results say: whether to go on, how good its predictions were, what matters."""
 
 import functools
-import logging
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from archsift.analysis.importance import ENOUGH_RESULTS, Effect, Effects, effects_of
+from archsift.analysis.importance import Effect, Effects, effects_of
+from archsift.analysis.outlook import Outlook, outlook_of
+from archsift.analysis.posterior import Posterior
+from archsift.formatting import counted, number
 from archsift.runners import Trial
-from archsift.search.base import BROKEN_AFTER
-from archsift.search.beliefs import lowest_and_spread
-from archsift.search.top_predicted import best_untrained
+from archsift.search.base import BROKEN_AFTER, History, first_confirmed
 from archsift.study import ranking
 from archsift.study.display import advice
 from archsift.study.gain import Gain, gain_of
-from archsift.study.history import teachers
+from archsift.study.history import history_of, teachers
 from archsift.study.scheduling.budget import trainings_saved
 from archsift.study.study import Study
-from archsift.surrogates import Model, fit
 from archsift.surrogates.encoding import can_encode
 from archsift.surrogates.model import DIRECTIONS, kendall_tau
-from archsift.surrogates.predictors import DEFAULT_PREDICTOR, PREDICTORS
+from archsift.surrogates.threads import one_thread
 
-# The report's predictor learns from so many results. More would make writing it slow.
-_MOST_LABELS = 400
+_ENOUGH_RESULTS = 10
 # Fewer predictions than this say nothing about their order, and a lower tau is as good as chance.
 _ENOUGH_FORESEEN = 5
 _USELESS_TAU = 0.1
 _DECIDED = ("complete", "failed")
 _ENDED = (*_DECIDED, "stopped", "paused", "short")
 _GO_ON = "To go on, run the same search with a larger budget."
-_log = logging.getLogger(__name__)
 
 
 class Candidate(NamedTuple):
@@ -90,10 +87,8 @@ class Analysis:
 
     @functools.cached_property
     def foreseen(self) -> list[Trial]:
-        """Results that were predicted. Until one ends, predictions are of early steps instead."""
-        first_end = min((trial.finished or 0 for trial in self.complete), default=0)
-        predicted = (trial for trial in self.complete if trial.predicted is not None)
-        return [trial for trial in predicted if (trial.started or 0) >= first_end]
+        """Results that were predicted."""
+        return [trial for trial in self.complete if trial.predicted is not None]
 
     @property
     def saved(self) -> float:
@@ -111,56 +106,33 @@ class Analysis:
         )
 
     @functools.cached_property
-    def model(self) -> Model | None:
-        if len(self.complete) < ENOUGH_RESULTS or not can_encode(self.snapshot.goal.cover):
-            return None
-        losses = -self.sign * np.array([trial.value for trial in self.complete], float)
-        labels = [self.complete[row] for row in lowest_and_spread(losses, _MOST_LABELS).tolist()]
-        scores = np.array([trial.value for trial in labels], float)
-        if (predictor := self.study.settings.predictor) not in PREDICTORS:
-            _log.info("The predictor %r is not registered, so the default predicts.", predictor)
-            predictor = DEFAULT_PREDICTOR
-        return fit(
-            self.snapshot.goal.cover,
-            [t.config for t in labels],
-            scores,
-            predictor=predictor,
-            direction=self.study.settings.direction,
-        )
-
-    @functools.cached_property
     def candidates(self) -> list[Candidate] | None:
         """The best untried architectures. None where the score alone cannot tell."""
-        study, goal = self.study, self.snapshot.goal
-        if (
-            not self.model
-            or not goal.is_whole
-            or study.required_metrics
-            or study.settings.other_objectives
-        ):
+        model, outlook, goal = self._model, self._outlook, self.snapshot.goal
+        if isinstance(model, str) or not outlook or self.front or not goal.is_whole:
             return None
-        archs = goal.cover.format(
-            best_untrained(self.model, goal.allowed, 3, tried=self.snapshot.genes)
-        )
-        numbers = np.column_stack([self.model.predict(archs), *self.model.interval(archs)]).tolist()
-        return [Candidate(arch, *scores) for arch, scores in zip(archs, numbers, strict=True)]
+        # Where the results are survivors, the interval of an untried one does not hold.
+        if not len(outlook.hopeful) or model.is_of_survivors:
+            return []
+        with one_thread():
+            ranked = outlook.hopeful[np.argsort(-model.quantile(outlook.hopeful))]
+            if not len(best := first_confirmed(goal.allowed, ranked, 3)):
+                return []
+            scores = self.sign * model.draws(best)
+        archs = goal.cover.format(best)
+        numbers = (np.quantile(own, [0.5, 0.05, 0.95]).tolist() for own in scores)
+        return [Candidate(arch, *own) for arch, own in zip(archs, numbers, strict=True)]
 
     @functools.cached_property
     def prediction_caution(self) -> str | None:
-        """Set where the predictions have not shown that they can rank."""
-        taus = {}
-        if len(self.foreseen) >= _ENOUGH_FORESEEN:
-            taus["the trials that it predicted before their training"] = self.foresight_tau
-        if self.model:
-            taus["results that it was not shown"] = self.model.cross_validated_tau
-        for what, tau in taus.items():
-            if not tau > _USELESS_TAU:
-                figure = "" if math.isnan(tau) else f" (Kendall's tau {tau:.2f})"
-                return (
-                    f"Do not rely on the predictor's order: it ranked {what} hardly better than "
-                    f"chance, or worse{figure}."
-                )
-        return None
+        """Set where the search's predictions have not shown that they can rank."""
+        if len(self.foreseen) < _ENOUGH_FORESEEN or (tau := self.foresight_tau) > _USELESS_TAU:
+            return None
+        figure = "" if math.isnan(tau) else f" (Kendall's tau {tau:.2f})"
+        return (
+            "Do not rely on the predictor's order: it ranked the trials that it predicted before "
+            f"their training hardly better than chance, or worse{figure}."
+        )
 
     @functools.cached_property
     def cautions(self) -> list[str]:
@@ -170,7 +142,7 @@ class Analysis:
         sentences = (
             advice.how_sure(self.snapshot),
             advice.passed_over(self.snapshot, self.leaders),
-            advice.at_an_edge(self.snapshot, self.best),
+            advice.at_an_edge(self.snapshot, self.best, {e.name: e.best_end for e in self.effects}),
         )
         return list(filter(None, sentences))
 
@@ -197,7 +169,33 @@ class Analysis:
 
     @functools.cached_property
     def _effects(self) -> Effects:
-        return effects_of(self.snapshot)
+        with one_thread():
+            return effects_of(self.snapshot, self.ranked, self._model)
+
+    @functools.cached_property
+    def _history(self) -> History:
+        return history_of(self.snapshot, teachers(self.snapshot))
+
+    @functools.cached_property
+    def _model(self) -> Posterior | str:
+        """Or else why the results allow none."""
+        if not can_encode(self.snapshot.goal.cover):
+            return "the space is too large for a predictor"
+        losses = self._history.losses[self._history.complete]
+        if len(losses) < _ENOUGH_RESULTS:
+            return f"that takes {_ENOUGH_RESULTS} full trainings, and there are {len(losses)}"
+        if losses.min() == losses.max():
+            return "all results are the same"
+        with one_thread():
+            return Posterior(self.snapshot, self._history)
+
+    @functools.cached_property
+    def _outlook(self) -> Outlook | None:
+        to_beat = self.front if self.snapshot.settings.other_objectives else self.leaders[:1]
+        if isinstance(self._model, str) or not to_beat:
+            return None
+        with one_thread():
+            return outlook_of(self.snapshot, self._history, self._model, to_beat)
 
     @functools.cached_property
     def _first_runs(self) -> list[Trial]:
@@ -235,24 +233,27 @@ class Analysis:
         return None
 
     def _prospect(self) -> BudgetAdvice:
-        searched = [trial.number for trial in self._first_runs if trial.origin != "added"]
         # What was tried before the space changed says little about its new parts.
-        searched = [number for number in searched if number >= self.snapshot.record.space_since]
-        if len(searched) < ENOUGH_RESULTS or not self.records:
+        since = self.snapshot.record.space_since
+        searched = [trial for trial in self._first_runs if trial.number >= since]
+        if len(searched) < _ENOUGH_RESULTS or not self.records:
             has_older = bool(self.records) and len(self.complete) > len(searched)
             reason = "The search has tried too little of this space to have found the best."
             return BudgetAdvice("Probably" if has_older else "Yes", f"{reason} {_GO_ON}")
-        last = max(trial.number for trial in self.front or self.records)
-        idle = sum(number > last for number in searched)
-        since = (
-            f"The {'front' if self.front else 'best score'} last improved at trial {last}. "
-            f"New architectures tried since then: {idle}."
+        if (full := len(self.complete)) < _ENOUGH_RESULTS:
+            reason = f"Only {counted(full, 'training')} ran to the end, too few to hold the best."
+            return BudgetAdvice("Probably", f"{reason} {_GO_ON}")
+        if isinstance(model := self._model, str):
+            return BudgetAdvice("Not known", f"No gain can be predicted: {model}.")
+        if not self._outlook:
+            return BudgetAdvice("Not known", "No result has a value for every objective.")
+        where = "some point of the front" if self.front else "the best score"
+        reason = (
+            f"Twice the budget is expected to improve {where} by {number(self._outlook.gain, 2)}, "
+            f"and differences below about {number(model.noise, 2)} are noise."
         )
-        if idle < max(len(searched) / 4, ENOUGH_RESULTS):
-            return BudgetAdvice("Probably", f"{since} {_GO_ON}")
-        if not self.candidates or self.prediction_caution:
-            return BudgetAdvice("Probably not", since)
-        hope = max(self.sign * end for c in self.candidates for end in (c.low, c.high))
-        if idle < 0.6 * len(searched) and hope > self.sign * (self.records[-1].value or 0):
-            return BudgetAdvice("Perhaps", f"{since} An untried one may still pass it. {_GO_ON}")
-        return BudgetAdvice("Probably not", f"{since} No untried one is a clear improvement.")
+        if self._outlook.gain > model.noise:
+            return BudgetAdvice("Probably", f"{reason} {_GO_ON}")
+        if model.is_of_survivors:
+            reason += " Only full trainings count: slow starters that were cut short may be better."
+        return BudgetAdvice("Probably not", reason)

@@ -57,7 +57,7 @@ def shares(analysis: Analysis) -> dict[str, Plot]:
         ends = [Point(100 * (end or 0), row) for end in (effect.low, effect.high)]
         plot.add_line("interval", "90% interval", ends)
         plot.add_dots("result", "estimate", [Point(100 * (effect.share or 0), row, effect.name)])
-    plot.notes += filter(None, [analysis.effects_verdict, analysis.prediction_caution])
+    plot.notes.append(analysis.effects_verdict)
     return {"effects": plot}
 
 

@@ -29,6 +29,7 @@ class Warp:
         scores: Higher is better.
         focus: The quantile of the scores around which differences count the most.
         width: How far the linear part reaches, in units of the way from the median to the top.
+        least_way: What that way counts as, where the scores crowd closer together.
 
     Attributes:
         targets: One for each score.
@@ -36,13 +37,13 @@ class Warp:
             can be compared (Snelson et al., "Warped Gaussian Processes", 2003).
     """
 
-    def __init__(self, scores: Array, focus: float, width: float) -> None:
+    def __init__(self, scores: Array, focus: float, width: float, least_way: float = 0) -> None:
         scores = scores.clip(-HUGE, HUGE)
         self._scores, first = np.unique(scores, return_index=True)
         quantiles = np.array([0.5, _UNIT_QUANTILE, focus]) * (len(first) - 1)
         median, top, centre = np.interp(quantiles, np.arange(len(first)), self._scores)
         # The floor keeps the offsets finite, however far an outlier lies.
-        unit = max(width * (top - median), 1 / HUGE)
+        unit = max(width * max(top - median, least_way), 1 / HUGE)
         offsets = (scores - centre) / unit
         compressed = np.arcsinh(offsets)
         self.targets = standardize(compressed)
@@ -67,11 +68,11 @@ class Warp:
         """The lowest and the highest score for targets within `width` of `mean`."""
         # The best predictions are picked for running past the best label, and scores often level
         # off there. No label vouches for that lead, so the lower end does not count on it.
-        low = self._extrapolated(np.minimum(mean, self._targets[-1]) - width)
-        high, predicted = self._extrapolated(mean + width), self.to_scores(mean)
+        low = self.extrapolated(np.minimum(mean, self._targets[-1]) - width)
+        high, predicted = self.extrapolated(mean + width), self.to_scores(mean)
         return np.minimum(low, predicted), np.maximum(high, predicted)
 
-    def _extrapolated(self, targets: Array) -> Array:
+    def extrapolated(self, targets: Array) -> Array:
         """Like `to_scores`, but past the labels it keeps the slope of their outer tenth.
 
         A prediction is safest near the labels. A range must also hold what lies far beyond them.

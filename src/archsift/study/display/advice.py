@@ -1,7 +1,7 @@
 """What a reader should know of a search and its winner, in sentences."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -70,8 +70,13 @@ def meaningful_decimals(snapshot: Snapshot) -> int | None:
     return max(0, -math.floor(math.log10(least_digit)))
 
 
-def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
-    """Which of the winner's numbers are the least or the greatest that the space offers."""
+def at_an_edge(
+    snapshot: Snapshot, winner: Trial, best_ends: Mapping[str, str | None]
+) -> str | None:
+    """Which of the winner's numbers are the least or the greatest that the space offers.
+
+    That may be chance, so it counts only where `best_ends` says that scores improve towards it.
+    """
     space, edges = snapshot.goal.space, []
     genes = space.parse([winner.config])
     variables = space.variables(genes)
@@ -97,9 +102,10 @@ def at_an_edge(snapshot: Snapshot, winner: Trial) -> str | None:
             is_least, is_most = value == offered.min(), value == offered.max()
         # Below zero, or below one of something, there is usually nothing to try.
         is_floor = choice.least == 0 or (choice.least == 1 and isinstance(value, int))
-        if is_most or (is_least and not is_floor):
+        end = best_ends.get(f"{name} count" if field.repeat else name)
+        if (is_most and end == "top") or (is_least and not is_floor and end == "bottom"):
             what = f"the length of {name}" if field.repeat else name
-            edges.append(f"{what} ({value:g}) is at its {'top' if is_most else 'bottom'}")
+            edges.append(f"{what} ({value:g}) is at its {end}")
     if not edges:
         return None
     more = f", and {len(edges) - _MOST_NAMED} more are at theirs" * (len(edges) > _MOST_NAMED)
