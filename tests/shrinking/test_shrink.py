@@ -13,6 +13,7 @@ from tiny_models import FAMILIES, make
 from torch import nn
 
 import archsift
+from archsift.analysis.diagnostics import Analysis
 from archsift.shrinking.inputs import as_batch, run, tensors_in
 from archsift.spaces.facts.torch_counts import count_flops
 
@@ -145,6 +146,7 @@ def test_a_stored_study_resumes_and_has_a_report(tmp_path, cli):
 
     first, again = shrink(), shrink()
     assert len(calls) == 2
+    assert Analysis(first.study).budget_advice.answer == "Not known"
     assert error(again.model).item() == pytest.approx(first.study.best.value)
     assert len(shrink(budget=3).study.trials) == 4
     assert params(shrink("params <= 80%").model) > 0.75 * params(model)

@@ -236,6 +236,11 @@ class Analysis:
         # What was tried before the space changed says little about its new parts.
         since = self.snapshot.record.space_since
         searched = [trial for trial in self._first_runs if trial.number >= since]
+        if {trial.origin for trial in searched} == {"baseline", "enqueued"}:
+            reason = (
+                "Only what was picked in advance has been tried, which may be the best already."
+            )
+            return BudgetAdvice("Not known", f"{reason} {_GO_ON}")
         if len(searched) < _ENOUGH_RESULTS or not self.records:
             has_older = bool(self.records) and len(self.complete) > len(searched)
             reason = "The search has tried too little of this space to have found the best."

@@ -10,6 +10,7 @@ from archsift.analysis.diagnostics import Analysis
 from archsift.formatting import number, shortened
 from archsift.report.plot import Axis, Plot, Point
 from archsift.runners import Trial
+from archsift.study.scoring import judged_curve
 
 _MOST_CURVES, _MOST_STEPS = 100, 80
 """Curves in each state, and points on each curve. More make the page larger and harder to read."""
@@ -38,7 +39,7 @@ def plots(analysis: Analysis) -> dict[str, Plot]:
             elif name != study.settings.metric and measured:
                 found[f"limit:{name}"] = _trade_off(analysis, name, measured, [])
         found["progress"] = _progress(analysis, results)
-    if curves := _finite_curves(analysis.trials):
+    if curves := _finite_curves(analysis):
         found["curves"] = _curves(analysis, curves)
     if len(analysis.foreseen) >= _FEWEST_PREDICTIONS:
         found["predictions"] = _predictions(analysis)
@@ -107,10 +108,10 @@ def _trade_off(analysis: Analysis, name: str, results: list[Trial], front: list[
     return plot
 
 
-def _finite_curves(trials: Sequence[Trial]) -> list[_Curve]:
+def _finite_curves(analysis: Analysis) -> list[_Curve]:
     curves = (
-        (trial, [(step, score) for step, score in trial.curve if math.isfinite(score)])
-        for trial in trials
+        (trial, judged_curve(trial, analysis.study.settings))
+        for trial in analysis.trials
         if trial.state not in ("forgotten", "waiting")
     )
     return [(trial, curve) for trial, curve in curves if curve]

@@ -53,7 +53,7 @@ class Study:
         path: The study's folder. Without one, the study lasts only as long as this object.
         strategy: "guided", which is the default, "published", "evolution", "genetic", "annealing"
             or "random".
-        predictor: The model behind the guided search and the report's predictions: "gp", which is
+        predictor: The model behind the guided search and its forecasts of curves: "gp", which is
             the default, "assessor", or a name that was given to `register_predictor`.
         metric: The name of the score, where a training reports several numbers.
         score: Which report of the metric counts: the "last", which is the default, or the "best".
