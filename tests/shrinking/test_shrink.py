@@ -11,6 +11,7 @@ import tiny_models
 import torch
 from tiny_models import FAMILIES, make
 from torch import nn
+from torch.nn.utils import prune
 
 import archsift
 from archsift.analysis.diagnostics import Analysis
@@ -51,7 +52,7 @@ def test_a_model_of_each_family_is_halved_and_ships(family, tmp_path):
     assert best.metrics["params"] == params(small.model) < params(model)
     assert best.metrics["flops"] == count_flops(small.model, as_batch(batches[0], ""))[0]
     assert 0.45 < best.metrics["flops"] / original.metrics["flops"] <= 0.5
-    assert original.value == 1 > best.value > 0.6
+    assert original.value == 1 > best.value > 0.4
 
     small.save(tmp_path)
     assert {file.name for file in tmp_path.iterdir()} == {"shrunk.json", "model.safetensors"}
@@ -278,3 +279,56 @@ def test_a_refit_in_groups_of_batches_is_as_good_as_one_of_all(monkeypatch):
     assert errors[0] != errors[1]
     assert errors[0] == pytest.approx(errors[1], rel=0.1)
     assert grouped.model.config.use_cache
+
+
+def test_every_output_counts_whatever_its_offset():
+    class Heads(nn.Module):
+        def __init__(self, offset):
+            super().__init__()
+            self.classes, self.boxes, self.offset = mlp()[0], mlp(48)[0], torch.eye(4)[0] * offset
+
+        def forward(self, x):
+            return {"classes": self.classes(x), "boxes": self.boxes(x) + self.offset}
+
+    batches = mlp()[1]
+    plain, offset = (archsift.shrink(Heads(n), batches, "params <= 50%") for n in (0, 10))
+    assert offset.study.best.value == pytest.approx(plain.study.best.value, abs=0.01)
+    wanted, found = (model(batches[1])["boxes"] for model in (Heads(0), plain.model))
+    assert (wanted - found).square().mean() < 0.15 * wanted.var(0).mean()
+
+
+def test_experts_that_get_only_some_rows():
+    class Routed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.trunk, self.router = nn.Linear(8, 32), nn.Linear(32, 4)
+            self.experts = nn.ModuleList(
+                nn.Sequential(nn.Linear(32, 16), nn.ReLU(), nn.Linear(16, 4)) for _ in range(4)
+            )
+
+        def forward(self, x):
+            hidden, y = self.trunk(x).tanh(), x.new_zeros(len(x), 4)
+            routes = self.router(hidden).argmax(1)
+            for route in routes.unique().tolist():
+                y[routes == route] = self.experts[route](hidden[routes == route])
+            return y
+
+    batches = mlp()[1]
+    assert archsift.shrink(Routed(), batches, "params <= 90%").study.best.value > 0.5
+
+
+def test_a_weight_that_a_hook_computes_is_left():
+    model, batches = mlp()
+    first = prune.l1_unstructured(nn.Linear(8, 8), "weight", 0.5)
+    assert "0" in archsift.shrink(nn.Sequential(first, model), batches, "params <= 60%").left
+
+
+def test_a_score_that_failed_is_tried_again_on_a_resume(tmp_path):
+    scores = iter([math.nan, math.nan, 2, 1])
+
+    def shrink():
+        return archsift.shrink(*mlp(), "params <= 50%", lambda _: next(scores), tmp_path)
+
+    with pytest.raises(archsift.InputError, match="could not be scored"):
+        shrink()
+    assert shrink().study.best.value == 1

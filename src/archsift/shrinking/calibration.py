@@ -92,8 +92,10 @@ class Calibration:
 
         with torch.enable_grad(), watching(self._model, watch):
             outputs = outputs_of(self._model, batch, must_be_finite=True)
+        outputs = [output for output in outputs if output.values.requires_grad]
         directions = [output.random_direction(self._generator) for output in outputs]
-        torch.autograd.grad([o.values for o in outputs], anchor, directions, allow_unused=True)
+        if outputs:
+            torch.autograd.grad([o.values for o in outputs], anchor, directions, allow_unused=True)
 
     def _add(self, key: tuple[int, str, int], x: Tensor, gradient: Tensor) -> None:
         name = key[1]

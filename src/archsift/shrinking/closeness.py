@@ -22,9 +22,13 @@ class Output(NamedTuple):
 
     @property
     def _spread(self) -> Tensor:
-        """Around the mean, since an offset that all numbers share would hide any error."""
-        centre = self.values.mean() if self.values.numel() > 1 else 0
-        return (self.values - centre).norm().clamp(min=1e-15)
+        """Around the mean over the inputs, since an offset that they share would hide any error."""
+        centre = self.values.mean(0) if len(self.values) > 1 else 0
+        return (
+            (self.values - centre)
+            .norm()
+            .clamp(min=1e-3 * float(self.values.detach().norm()) + 1e-15)
+        )
 
     def distance(self, other: Output) -> float:
         if not self.is_logits:
@@ -46,20 +50,21 @@ class Output(NamedTuple):
 
 
 def outputs_of(model: nn.Module, batch: Batch, must_be_finite: bool = False) -> list[Output]:
-    """Those that are named logits, or else the first."""
+    """Each tensor of reals that it returns, but for a loss, which is one number."""
     result = run(model, batch)
-    named = result.items() if isinstance(result, Mapping) else ()
-    logits = tensors_in([value for name, value in named if str(name).endswith("logits")])
-    reals = [t for t in logits or tensors_in(result) if t.is_floating_point() and t.ndim]
+    named = result.items() if isinstance(result, Mapping) else [("", result)]
+    reals = [
+        (tensor, str(name).endswith("logits") and tensor.shape[-1] > 1)
+        for name, value in named
+        for tensor in tensors_in(value)
+        if tensor.is_floating_point() and tensor.ndim
+    ]
     if not reals:
         raise InputError(
             f"The model gives a {type(result).__name__} that holds no tensor of reals, so there is "
             "nothing to keep close. Wrap it in a module that returns its logits or embeddings."
         )
-    outputs = [
-        Output(_unpadded(tensor, batch).float(), bool(logits) and tensor.shape[-1] > 1)
-        for tensor in (reals if logits else reals[:1])
-    ]
+    outputs = [Output(_unpadded(tensor, batch).float(), is_logits) for tensor, is_logits in reals]
     if must_be_finite and not all(output.values.sum().isfinite() for output in outputs):
         raise InputError("The model's output for a batch has NaN or infinity. Drop such inputs.")
     return outputs

@@ -95,12 +95,21 @@ def blaming(place: str) -> Iterator[None]:
         ) from error
 
 
-@torch.no_grad()
 def cut_short(batch: Batch, model: nn.Module) -> Batch:
-    """Its first two inputs, if the model takes those. That is enough to see its structure."""
+    """Its first two inputs, if those go through the same modules. They then show the structure."""
     length = max(len(tensor) if tensor.ndim else 0 for tensor in tensors_in(batch)[:1])
     short = tree_map_only(Tensor, lambda t: t[:2] if t.shape[:1] == (length,) else t, batch)
     with contextlib.suppress(Exception):
-        run(model, short)
-        return short
+        if _called(model, short) == _called(model, batch):
+            return short
     return batch
+
+
+@torch.no_grad()
+def _called(model: nn.Module, batch: Batch) -> set[nn.Module]:
+    called: set[nn.Module] = set()
+    with contextlib.ExitStack() as hooks:
+        for module in model.modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda m, _: called.add(m)))
+        run(model, batch)
+    return called

@@ -131,7 +131,9 @@ class Refit:
         moments = self._moments.setdefault(name, Moments(bias is not None))
         products = sums = torch.zeros(())
         for number, (ours, theirs) in pairs.items():
-            if rows := self._rows.get((number, name, call)):
+            # A router may have sent the two models' layer other rows, which cannot be paired.
+            is_paired = layer.row_count(ours.tensor) == layer.row_count(theirs.tensor)
+            if is_paired and (rows := self._rows.get((number, name, call))):
                 wanted = layer.output_rows(theirs.tensor, rows.indices)[:, channels]
                 errors = (wanted - layer.output_rows(ours.tensor, rows.indices)) * inverse_gain
                 errors *= rows.weights[:, None]

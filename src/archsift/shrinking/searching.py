@@ -157,6 +157,12 @@ def shrink(
             _log.info("%s", shrinker.what_is_left)
         study, is_new_goal = _study(shrinker, allocator, bounds, score, direction, front, path)
         models = _Models(shrinker, study)
+        if failed := [
+            t
+            for t in study.trials
+            if t.state == "failed" and (not t.ruled_out or t.origin == "baseline")
+        ]:
+            study.retry(failed)
 
         def train(trial: Trial) -> dict[str, Any]:
             smaller = models.of(trial)

@@ -55,7 +55,11 @@ def twin_of[Model: nn.Module](model: Model) -> Model:
     """A copy with modules and parameters of its own, whose numbers are shared."""
     shared: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
     shared |= {id(p): nn.Parameter(p.detach(), p.requires_grad) for p in model.parameters()}
-    return copy.deepcopy(model, shared)
+    # A weight that a hook computes, as after `weight_norm`, cannot be copied with its graph.
+    loose = (
+        v for module in model.modules() for v in vars(module).values() if isinstance(v, Tensor)
+    )
+    return copy.deepcopy(model, {id(tensor): tensor.detach() for tensor in loose} | shared)
 
 
 def unshare(model: nn.Module) -> None:

@@ -41,7 +41,7 @@ def what_stopping_saved(snapshot: Snapshot) -> str | None:
     verb = "Shortening" if snapshot.settings.shorten else "Stopping or pausing"
     if not (count := len(cut_short(snapshot))):
         return None
-    return f"{verb} {count} trials saved {trainings_saved(snapshot):.1f} full trainings"
+    return f"{verb} {counted(count, 'trial')} saved {trainings_saved(snapshot):.1f} full trainings"
 
 
 def passed_over(snapshot: Snapshot, leaders: Sequence[Trial]) -> str | None:
