@@ -19,7 +19,7 @@ class Moments:
 
     def __init__(self, has_bias: bool) -> None:
         self._has_bias, self.weight = has_bias, 0.0
-        self._square_weights = 0.0
+        self._rows = 0
         self._sums = self._products = torch.zeros(())
 
     def add(self, rows: Tensor, weights: Tensor) -> None:
@@ -31,9 +31,9 @@ class Moments:
             self._products[strip, start:].addmm_(weighted[:, strip].T, rows[:, start:])
         self._sums = self._sums + weighted.sum(0)
         self.weight += float(weights.sum())
-        self._square_weights += float(weights.double().square().sum())
+        self._rows += len(rows)
 
-    def root(self) -> Tensor:
+    def root(self, ridge: float = _RIDGE) -> Tensor:
         """The Cholesky factor of the covariance with its ridge."""
         upper, sums = precise(self._products).triu(), precise(self._sums)
         covariance = upper + upper.triu(1).T
@@ -42,9 +42,6 @@ class Moments:
         if self._has_bias:
             covariance.addr_(sums, sums, alpha=-1 / self.weight)
         variances = covariance.diagonal()
-        # With about as many columns as rows, a plain fit would only learn those rows by heart.
-        effective_rows = self.weight**2 / self._square_weights
-        ridge = max(_RIDGE, (len(covariance) / effective_rows) ** 2)
         variances += ridge * (variances + _FLOOR * variances.mean()) + floor
         return torch.linalg.cholesky(covariance)
 
@@ -53,7 +50,9 @@ class Moments:
         products, sums, mean = precise(products), precise(sums), precise(self._sums) / self.weight
         if self._has_bias:
             products = products - mean.outer(sums)
-        matrix = torch.cholesky_solve(products, self.root()).T
+        # With about as many columns as rows, a plain fit would only learn those rows by heart.
+        ridge = max(_RIDGE, (len(products) / self._rows) ** 2)
+        matrix = torch.cholesky_solve(products, self.root(ridge)).T
         return matrix, sums / self.weight - matrix @ mean
 
 
