@@ -46,7 +46,8 @@ OF_KERNEL = {
 }
 OF_FIT = {"poor networks are noisier": {"surrogates.model._NOISE_SLOPE": 0}}
 OF_SEARCH = {
-    "less optimism if smooth": {"search.acquisition._OPTIMISM_IF_SMOOTH": 2.0},
+    "refining turn": {"search.acquisition._OPTIMISM": (2.0,)},
+    "less optimism if smooth": {"search.acquisition._OPTIMISM_IF_SMOOTH": (2.0,)},
     "longer start on reals": {"search.bayesian._MOST_RANDOM": 3},
 }
 

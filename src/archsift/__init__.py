@@ -86,13 +86,18 @@ _PACKAGES = (
     "search",
     "study",
     "runners.ray.runner",
-    "shrinking",
 )
+# `import *` leaves these out, since they need PyTorch.
+_OF_SHRINKING = ("Latency", "Shrunk", "load_shrunk", "measure_latency", "shrink")
+for _name in _OF_SHRINKING:
+    __all__.remove(_name)
 
 
 def __getattr__(name: str) -> Any:
     if name in ("nets", "optuna", "report"):
         return importlib.import_module(f"archsift.{name}")
+    if name in _OF_SHRINKING:
+        return getattr(importlib.import_module("archsift.shrinking"), name)
     if name in __all__:
         for package in _PACKAGES:
             module = importlib.import_module(f"archsift.{package}")
@@ -103,4 +108,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_OF_SHRINKING]

@@ -329,6 +329,8 @@ def test_optuna_gets_each_list_and_its_summary():
         "layers.heads mean": 3,
         "layers.ffn": "[64,128]",
         "layers.ffn mean": 96,
+        "layers.heads total": 6,
+        "layers.ffn total": 192,
     }
 
 

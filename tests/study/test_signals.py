@@ -107,7 +107,7 @@ def test_a_stored_study_says_which_signals_helped_without_their_function(cli, tm
     assert study.priors == study.signals[:1]
     assert Study.load(tmp_path / "run").signals == study.signals
     told = cli("status run").err
-    for words in ("good .* helps", "noise .* no clear link", "contrary .* the wrong way"):
+    for words in ("good helped", "noise has not been shown", "contrary pointed the wrong way"):
         assert re.search(f"The signal {words}", told)
     assert json.loads(cli("status run --json").out)["signals"][1]["agreement"] == 1
 

@@ -14,8 +14,10 @@ from archsift.surrogates.recipes import FOR_RANKING
 from archsift.surrogates.signals import limit_name
 from archsift.surrogates.warping import HUGE
 
-# Deviations added to the mean. A smooth function hides less, and takes many trials to close in on.
-_OPTIMISM, _OPTIMISM_IF_SMOOTH = 2.0, 1.0
+# Deviations added to the mean, in turn: two trials explore, then one refines.
+_OPTIMISM = (2.0, 2.0, 0.7)
+# A smooth function hides less, and its optimum takes many trials to close in on.
+_OPTIMISM_IF_SMOOTH = (1.0, 1.0, 0.25)
 # In deviations of the targets. A bound this far short of the best is worth about half as much.
 _SOFTNESS = 0.15
 # The powers of the chances to meet a limit and not to fail. More wastes fewer trainings, and keeps
@@ -96,7 +98,8 @@ class _UpperConfidenceGain:
 
     def __init__(self, beliefs: Beliefs, x: Array, history: History) -> None:
         self.surrogate, self._warp = beliefs.about_objective(0, x, history)
-        self._optimism = _OPTIMISM_IF_SMOOTH if self.surrogate.recipe.is_smooth else _OPTIMISM
+        optimism = _OPTIMISM_IF_SMOOTH if self.surrogate.recipe.is_smooth else _OPTIMISM
+        self._optimism = optimism[len(x) % len(optimism)]
         self._best = self._warp.to_target(-history.losses[history.eligible].min(initial=np.inf))
 
     def __call__(self, x: Array) -> Array:
