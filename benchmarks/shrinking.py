@@ -20,7 +20,7 @@ from shrinking_tasks import TASKS
 
 import archsift
 
-RUNS, FEW_BATCHES = 20, 8
+RUNS, FEW_BATCHES = 20, 5
 
 
 def weights(module):

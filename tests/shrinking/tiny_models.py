@@ -46,7 +46,9 @@ def vit():
 
 def resnet():
     sizes = {"channels": (8, 16, 16, 16), "num_classes": 5, "zero_init_last": False}
-    return timm.models.ResNet(timm.models.resnet.BasicBlock, (2, 2, 1, 1), **sizes), images(24, size=32)
+    return timm.models.ResNet(timm.models.resnet.BasicBlock, (2, 2, 1, 1), **sizes), images(
+        24, size=32
+    )
 
 
 class Inverted(nn.Module):
