@@ -18,6 +18,7 @@ import archsift
 from archsift.cli.options import seconds_in
 from archsift.runners import Cause
 from archsift.study.scheduling.moves import MOST_PAUSED
+from archsift.study.scheduling.observations import rungs_of
 from archsift.surrogates import encoder_for
 from archsift.surrogates.curves import CurveModel
 from archsift.surrogates.gp import GaussianSurrogate
@@ -399,8 +400,8 @@ def test_a_time_budget_is_kept_and_weighs_starting_up(clock, resumable, start_up
     study.optimize(train, max_time=20_000)
     assert 17_000 < clock[0] - begin <= 20_000
     assert study.best.number > 0
-    shortest = min(trial.step for trial in study.trials[6:])
-    assert (shortest == 1) if not start_up else (shortest >= 2)
+    assert (rungs_of(study.snapshot())[0] == 1) == (not start_up)
+    assert not start_up or min(trial.step for trial in study.trials[6:]) >= 2
 
 
 def test_what_runs_at_the_deadline_is_interrupted_and_costs_nothing_more(cli):

@@ -24,9 +24,9 @@ from archsift.surrogates.model import DIRECTIONS, kendall_tau
 from archsift.surrogates.threads import one_thread
 
 _ENOUGH_RESULTS = 10
-# Fewer predictions than this say nothing about their order, and a lower tau is as good as chance.
+# Fewer predictions than this say nothing about their order, and a higher tau needs no caution.
 _ENOUGH_FORESEEN = 5
-_USELESS_TAU = 0.1
+_USEFUL_TAU = 0.3
 _DECIDED = ("complete", "failed")
 _ENDED = (*_DECIDED, "stopped", "paused", "short")
 _GO_ON = "To go on, run the same search with a larger budget."
@@ -126,7 +126,10 @@ class Analysis:
     @functools.cached_property
     def prediction_caution(self) -> str | None:
         """Set where the search's predictions have not shown that they can rank."""
-        if len(self.foreseen) < _ENOUGH_FORESEEN or (tau := self.foresight_tau) > _USELESS_TAU:
+        if (count := len(self.foreseen)) < _ENOUGH_FORESEEN:
+            return None
+        by_chance = math.sqrt((4 * count + 10) / (9 * count * (count - 1)))  # tau's deviation
+        if (tau := self.foresight_tau) > min(2 * by_chance, _USEFUL_TAU):
             return None
         figure = "" if math.isnan(tau) else f" (Kendall's tau {tau:.2f})"
         return (
